@@ -1,0 +1,7 @@
+//! What a front thread tracks for one connected client. Like a shard, it is told the time.
+
+mod liveness;
+mod window;
+
+pub use liveness::{Liveness, Verdict};
+pub use window::{ACK_TIMEOUT, Parcel, Window};

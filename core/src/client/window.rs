@@ -1,0 +1,151 @@
+//! The pushes on their way to one client.
+//!
+//! A subscription has at most one push in flight and one waiting, which each newer list replaces.
+//! So a client that stops reading costs no more as time passes, and ends on the last state.
+
+use std::cell::OnceCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hashbrown::HashMap;
+
+use crate::model::{Filter, ServiceKey};
+use crate::shard::StampedList;
+use crate::time::Moment;
+
+/// A push that is not acknowledged in this time is sent again, with the list as it then is.
+pub const ACK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The most pushes in flight to one client. Further subscriptions wait their turn.
+const IN_FLIGHT_MAX: usize = 256;
+
+/// One push, shared by all of its subscribers on a thread.
+#[derive(Debug)]
+pub struct Parcel {
+    /// What acknowledgements name.
+    pub id: u64,
+    pub list: StampedList,
+    /// The message on the wire, which the first connection to send it makes for the rest.
+    pub message: OnceCell<Bytes>,
+}
+
+impl Parcel {
+    pub fn new(id: u64, list: StampedList) -> Rc<Self> {
+        Rc::new(Self { id, list, message: OnceCell::new() })
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Window {
+    subscriptions: HashMap<ServiceKey, Subscription>,
+    /// Exactly the subscriptions with a push waiting and none in flight.
+    ready: VecDeque<ServiceKey>,
+    /// Oldest first.
+    in_flight: VecDeque<InFlight>,
+}
+
+#[derive(Debug, Default)]
+struct Subscription {
+    filter: Filter,
+    newest_stamp_ms: u64,
+    waiting: Option<Rc<Parcel>>,
+    in_flight: Option<u64>,
+}
+
+#[derive(Debug)]
+struct InFlight {
+    id: u64,
+    service: ServiceKey,
+    timeout_at: Moment,
+}
+
+impl Window {
+    pub fn subscribe(&mut self, service: &ServiceKey, filter: &Filter) {
+        if self.subscriptions.get(service).is_none_or(|known| known.filter != *filter) {
+            self.unsubscribe(service);
+            let subscription = Subscription { filter: filter.clone(), ..Subscription::default() };
+            self.subscriptions.insert(service.clone(), subscription);
+        }
+    }
+
+    pub fn unsubscribe(&mut self, service: &ServiceKey) {
+        if self.subscriptions.remove(service).is_some_and(|ended| ended.waiting.is_some()) {
+            self.ready.retain(|ready| ready != service);
+        }
+    }
+
+    /// Takes a push, unless it is outdated. Returns whether there is now something new to send.
+    pub fn offer(&mut self, parcel: &Rc<Parcel>) -> bool {
+        let StampedList { listing, stamp_ms } = &parcel.list;
+        let Some(subscription) = self.subscriptions.get_mut(listing.service()) else {
+            return false;
+        };
+        if *stamp_ms <= subscription.newest_stamp_ms || subscription.filter != *listing.filter() {
+            return false;
+        }
+        subscription.newest_stamp_ms = *stamp_ms;
+        let was_idle = subscription.waiting.replace(parcel.clone()).is_none()
+            && subscription.in_flight.is_none();
+        if was_idle {
+            self.ready.push_back(listing.service().clone());
+        }
+        was_idle
+    }
+
+    /// Whether [`poll_send`](Self::poll_send) has something to give.
+    pub fn can_send(&self) -> bool {
+        !self.ready.is_empty() && self.in_flight.len() < IN_FLIGHT_MAX
+    }
+
+    /// The next push to write. Call it only when the connection can take one.
+    pub fn poll_send(&mut self, now: Moment) -> Option<Rc<Parcel>> {
+        if !self.can_send() {
+            return None;
+        }
+        let service = self.ready.pop_front()?;
+        let subscription = self.subscriptions.get_mut(&service)?;
+        let parcel = subscription.waiting.take()?;
+        subscription.in_flight = Some(parcel.id);
+        self.in_flight.push_back(InFlight {
+            id: parcel.id,
+            service,
+            timeout_at: now + ACK_TIMEOUT,
+        });
+        Some(parcel)
+    }
+
+    pub fn handle_ack(&mut self, id: u64) {
+        if let Some(index) = self.in_flight.iter().position(|push| push.id == id) {
+            self.land(index);
+        }
+    }
+
+    /// When to call [`poll_resend`](Self::poll_resend).
+    pub fn timeout_at(&self) -> Option<Moment> {
+        self.in_flight.front().map(|push| push.timeout_at)
+    }
+
+    /// Gives up on overdue pushes. Yields each service that needs its list fetched again.
+    pub fn poll_resend(&mut self, now: Moment) -> Option<ServiceKey> {
+        while self.timeout_at()? <= now {
+            if let Some(idle) = self.land(0) {
+                return Some(idle);
+            }
+        }
+        None
+    }
+
+    /// Ends a push's flight. Returns its service if that has nothing more to send.
+    fn land(&mut self, index: usize) -> Option<ServiceKey> {
+        let InFlight { id, service, .. } = self.in_flight.remove(index)?;
+        let subscription = self.subscriptions.get_mut(&service)?;
+        subscription.in_flight.take_if(|current| *current == id)?;
+        if subscription.waiting.is_none() {
+            return Some(service);
+        }
+        self.ready.push_back(service);
+        None
+    }
+}

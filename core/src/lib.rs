@@ -1,0 +1,19 @@
+//! Rollcall's registry, without sockets or files.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`model`] | Services, instances and filters. A value that exists has been validated. |
+//! | [`shard`] | One partition of the registry: commands and time in, replies and pushes out. |
+//! | [`client`] | What is tracked for one connected client: its pushes and its silence. |
+//! | [`runtime`] | The threads that run shards, and the [`Registry`] handle that calls them. |
+//!
+//! Only [`runtime`] reads a clock or starts a thread. The rest is told the time, so tests replay
+//! it exactly.
+
+pub mod client;
+pub mod model;
+pub mod runtime;
+pub mod shard;
+pub mod time;
+
+pub use runtime::{Registry, Session, Unavailable};

@@ -1,0 +1,196 @@
+//! A registered endpoint.
+
+use std::fmt;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::Metadata;
+use super::invalid::{Invalid, NameRule, is_name_char};
+
+/// The cluster of an instance that names none.
+pub const DEFAULT_CLUSTER: &str = "DEFAULT";
+/// The highest weight. The lowest is 0.
+pub const WEIGHT_MAX: f64 = 10_000.0;
+
+const HOST: NameRule = NameRule { param: "ip", chars_max: 128, allows: is_name_char };
+const ID: NameRule = NameRule { param: "instanceId", chars_max: 1024, allows: |_| true };
+pub(super) const CLUSTER: NameRule = NameRule {
+    param: "cluster",
+    chars_max: 64,
+    allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
+};
+
+/// Where an instance listens. A service lists each address once.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    ip: CompactString,
+    port: u16,
+}
+
+impl Address {
+    /// `ip` may also be a host name. It is kept as written.
+    pub fn new(ip: &str, port: i64) -> Result<Self, Invalid> {
+        let ip = HOST.required(ip)?.into();
+        Ok(Self { ip, port: port.try_into().map_err(|_| Invalid::PORT)? })
+    }
+
+    pub fn ip(&self) -> &str {
+        &self.ip
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.ip, self.port)
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_string().fmt(f)
+    }
+}
+
+/// An instance as a caller describes it, not yet validated.
+#[derive(Clone, Debug)]
+pub struct InstanceSpec<'a> {
+    pub address: Address,
+    /// Blank for the default cluster.
+    pub cluster: &'a str,
+    /// Blank for an id made of the address, cluster and service.
+    pub id: &'a str,
+    pub weight: f64,
+    pub healthy: bool,
+    pub enabled: bool,
+    pub metadata: Metadata,
+}
+
+impl InstanceSpec<'_> {
+    /// An instance at `address` with Nacos's defaults.
+    pub fn at(address: Address) -> Self {
+        Self {
+            address,
+            cluster: "",
+            id: "",
+            weight: 1.0,
+            healthy: true,
+            enabled: true,
+            metadata: Metadata::default(),
+        }
+    }
+
+    pub fn validate(self) -> Result<Instance, Invalid> {
+        let Self { address, cluster, id, weight, healthy, enabled, metadata } = self;
+        let cluster = CLUSTER.or(cluster, DEFAULT_CLUSTER)?;
+        // Nacos lets a filter name such a cluster, but no instance join one.
+        if cluster.contains('_') {
+            return Err(Invalid::InstanceCluster(cluster.into()));
+        }
+        if !(0.0..=WEIGHT_MAX).contains(&weight) {
+            return Err(Invalid::Weight);
+        }
+        let id = ID.or(id, "")?.into();
+        let cluster = cluster.into();
+        Ok(Instance(Arc::new(Fields { address, cluster, id, weight, healthy, enabled, metadata })))
+    }
+}
+
+/// A valid instance. Immutable, so lists on any thread share it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance(Arc<Fields>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Fields {
+    address: Address,
+    cluster: CompactString,
+    id: Box<str>,
+    weight: f64,
+    healthy: bool,
+    enabled: bool,
+    metadata: Metadata,
+}
+
+// A valid weight is never NaN. `Eq` also lets `Arc` compare by pointer first.
+impl Eq for Fields {}
+
+impl Instance {
+    pub fn address(&self) -> &Address {
+        &self.0.address
+    }
+
+    pub fn cluster(&self) -> &str {
+        &self.0.cluster
+    }
+
+    /// The id that the caller supplied, if any.
+    pub fn id(&self) -> Option<&str> {
+        Some(&*self.0.id).filter(|id| !id.is_empty())
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.0.weight
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.0.healthy
+    }
+
+    pub fn is_enabled(&self) -> bool {
+        self.0.enabled
+    }
+
+    pub fn metadata(&self) -> &Metadata {
+        &self.0.metadata
+    }
+
+    /// This instance in the given state of health.
+    pub fn with_health(&self, healthy: bool) -> Self {
+        if self.is_healthy() == healthy {
+            return self.clone();
+        }
+        Self(Arc::new(Fields { healthy, ..Fields::clone(&self.0) }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec() -> InstanceSpec<'static> {
+        InstanceSpec::at(Address::new("127.0.0.2", 80).unwrap())
+    }
+
+    #[test]
+    fn addresses_take_ipv6_and_host_names() {
+        for ip in ["::1", "[::1]", "pay-1.localhost"] {
+            assert_eq!(Address::new(ip, 0).unwrap().ip(), ip);
+        }
+        assert_eq!(Address::new("", 80), Err(Invalid::Missing("ip")));
+        assert_eq!(Address::new("a b", 80), Err(Invalid::Characters("ip")));
+        assert_eq!(Address::new("::1", 65536), Err(Invalid::PORT));
+        assert_eq!(Address::new("::1", -1), Err(Invalid::PORT));
+    }
+
+    #[test]
+    fn weights_are_refused_rather_than_clamped() {
+        for weight in [-0.1, 10_000.1, f64::NAN, f64::INFINITY] {
+            assert_eq!(InstanceSpec { weight, ..spec() }.validate(), Err(Invalid::Weight));
+        }
+        for weight in [0.0, WEIGHT_MAX] {
+            assert_eq!(InstanceSpec { weight, ..spec() }.validate().unwrap().weight(), weight);
+        }
+    }
+
+    #[test]
+    fn cluster_names_are_checked() {
+        let cluster = |cluster| InstanceSpec { cluster, ..spec() }.validate();
+        assert_eq!(cluster(" ").unwrap().cluster(), "DEFAULT");
+        assert_eq!(cluster("a_b"), Err(Invalid::InstanceCluster("a_b".into())));
+        assert_eq!(cluster("a,b"), Err(Invalid::Characters("cluster")));
+    }
+}

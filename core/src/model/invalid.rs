@@ -1,0 +1,64 @@
+//! Why a value is refused, in Nacos's words where it has some.
+
+use super::WEIGHT_MAX;
+
+/// A parameter that the registry does not accept.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("Param '{0}' is required.")]
+    Missing(&'static str),
+    #[error("Param '{param}' is illegal, the param length should not exceed {max}.")]
+    TooLong { param: &'static str, max: usize },
+    #[error("Param '{0}' is illegal, illegal characters should not appear in the param.")]
+    Characters(&'static str),
+    #[error("Param '{param}' is illegal, the value should be {expected}.")]
+    Value { param: &'static str, expected: &'static str },
+    #[error("instance format invalid: The weights range from 0.0 to {WEIGHT_MAX:.1}")]
+    Weight,
+    #[error("Instance 'clusterName' should be characters with only 0-9a-zA-Z-. (current: {0})")]
+    InstanceCluster(String),
+    #[error(
+        "Instance 'heart beat interval' must less than 'heart beat timeout' and 'ip delete timeout'."
+    )]
+    BeatTiming,
+}
+
+impl Invalid {
+    /// A port that is no number, or out of range.
+    pub const PORT: Self = Self::Value { param: "port", expected: "between 0 and 65535" };
+}
+
+/// The length and alphabet of one kind of name.
+pub(super) struct NameRule {
+    pub(super) param: &'static str,
+    pub(super) chars_max: usize,
+    pub(super) allows: fn(char) -> bool,
+}
+
+impl NameRule {
+    /// Checks a name that has no default.
+    #[inline]
+    pub(super) fn required<'a>(&self, name: &'a str) -> Result<&'a str, Invalid> {
+        if name.trim().is_empty() {
+            return Err(Invalid::Missing(self.param));
+        }
+        if name.len() > self.chars_max && name.chars().nth(self.chars_max).is_some() {
+            return Err(Invalid::TooLong { param: self.param, max: self.chars_max });
+        }
+        if !name.chars().all(self.allows) {
+            return Err(Invalid::Characters(self.param));
+        }
+        Ok(name)
+    }
+
+    /// Checks a name for which blank means `default`.
+    #[inline]
+    pub(super) fn or<'a>(&self, name: &'a str, default: &'a str) -> Result<&'a str, Invalid> {
+        if name.trim().is_empty() { Ok(default) } else { self.required(name) }
+    }
+}
+
+/// Nacos's alphabet for service names and hosts: all but white space and the main Chinese block.
+pub(super) fn is_name_char(c: char) -> bool {
+    !matches!(c, ' ' | '\t'..='\r' | '\u{4E00}'..='\u{9FA5}')
+}

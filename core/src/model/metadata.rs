@@ -1,0 +1,166 @@
+//! An instance's string map, and the `preserved.*` keys that the registry acts on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Serializer;
+
+use super::Invalid;
+
+/// The most bytes of keys and values on one instance.
+pub const METADATA_BYTES_MAX: usize = 64 * 1024;
+
+/// How often an HTTP registration beats, and how long it may be silent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BeatTiming {
+    pub interval: Duration,
+    pub unhealthy_after: Duration,
+    pub expires_after: Duration,
+}
+
+impl BeatTiming {
+    /// Nacos's defaults.
+    pub const DEFAULT: Self = Self {
+        interval: Duration::from_secs(5),
+        unhealthy_after: Duration::from_secs(15),
+        expires_after: Duration::from_secs(30),
+    };
+}
+
+/// A string map, held as one JSON object with sorted keys. Lists copy it as it is, and equal
+/// maps are equal bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Metadata {
+    /// Empty, and so not allocated, for the empty map.
+    json: Box<str>,
+    preserved: Option<Box<Preserved>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Preserved {
+    timing: BeatTiming,
+    id_generator: Option<Box<str>>,
+}
+
+impl Metadata {
+    /// Builds the map, sorting `entries` as it goes. The last of equal keys wins.
+    pub fn new<S: AsRef<str>>(entries: &mut [(S, S)]) -> Result<Self, Invalid> {
+        if entries.is_empty() {
+            return Ok(Self::default());
+        }
+        let bytes: usize = entries.iter().map(|(k, v)| k.as_ref().len() + v.as_ref().len()).sum();
+        if bytes > METADATA_BYTES_MAX {
+            return Err(Invalid::TooLong { param: "Metadata", max: METADATA_BYTES_MAX });
+        }
+        entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
+        let distinct = || {
+            let runs = entries.chunk_by(|a, b| a.0.as_ref() == b.0.as_ref());
+            runs.filter_map(<[_]>::last).map(|(key, value)| (key.as_ref(), value.as_ref()))
+        };
+
+        // Exact unless something needs escaping: four quotes, a colon and a comma per entry.
+        let mut json = Vec::with_capacity(bytes + 6 * entries.len() + 1);
+        let written = serde_json::Serializer::new(&mut json).collect_map(distinct());
+        let json = written.ok().and_then(|()| String::from_utf8(json).ok());
+        Ok(Self {
+            json: json.ok_or(Invalid::Characters("Metadata"))?.into(),
+            preserved: Preserved::find(distinct())?,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.json.is_empty()
+    }
+
+    /// The map as a JSON object.
+    pub fn as_json(&self) -> &str {
+        if self.is_empty() { "{}" } else { &self.json }
+    }
+
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        serde_json::from_str(self.as_json()).unwrap_or_default()
+    }
+
+    pub fn beat_timing(&self) -> BeatTiming {
+        self.preserved.as_ref().map_or(BeatTiming::DEFAULT, |preserved| preserved.timing)
+    }
+
+    /// The value of `preserved.instance.id.generator`.
+    pub fn id_generator(&self) -> Option<&str> {
+        self.preserved.as_ref()?.id_generator.as_deref()
+    }
+}
+
+impl Preserved {
+    fn find<'a>(
+        entries: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Option<Box<Self>>, Invalid> {
+        const NONE: Preserved = Preserved { timing: BeatTiming::DEFAULT, id_generator: None };
+        let mut found = NONE;
+        for (key, value) in entries {
+            let duration = match key {
+                "preserved.heart.beat.interval" => &mut found.timing.interval,
+                "preserved.heart.beat.timeout" => &mut found.timing.unhealthy_after,
+                "preserved.ip.delete.timeout" => &mut found.timing.expires_after,
+                "preserved.instance.id.generator" => {
+                    found.id_generator = Some(value.into());
+                    continue;
+                }
+                _ => continue,
+            };
+            // SDKs take the default for a value that is not a number, and beat accordingly.
+            if let Ok(millis) = value.trim().parse() {
+                *duration = Duration::from_millis(millis);
+            }
+        }
+        let timing = found.timing;
+        if timing.unhealthy_after.min(timing.expires_after) < timing.interval {
+            return Err(Invalid::BeatTiming);
+        }
+        Ok((found != NONE).then(|| Box::new(found)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_sorted_and_the_last_value_wins() {
+        let metadata = Metadata::new(&mut [("b", "1"), ("a", "\"雪\n"), ("b", "2")]).unwrap();
+        assert_eq!(metadata.as_json(), r#"{"a":"\"雪\n","b":"2"}"#);
+        assert_eq!(metadata.to_map()["a"], "\"雪\n");
+    }
+
+    #[test]
+    fn preserved_keys_override_the_timing() {
+        let metadata = Metadata::new(&mut [
+            ("preserved.heart.beat.interval", " 1000"),
+            ("preserved.heart.beat.timeout", "3000"),
+            ("preserved.ip.delete.timeout", "soon"),
+        ]);
+        let expected = BeatTiming {
+            interval: Duration::from_secs(1),
+            unhealthy_after: Duration::from_secs(3),
+            expires_after: Duration::from_secs(30),
+        };
+        assert_eq!(metadata.unwrap().beat_timing(), expected);
+    }
+
+    #[test]
+    fn a_timeout_below_the_interval_is_refused() {
+        for key in ["preserved.heart.beat.timeout", "preserved.ip.delete.timeout"] {
+            assert_eq!(Metadata::new(&mut [(key, "4999")]), Err(Invalid::BeatTiming));
+        }
+    }
+
+    #[test]
+    fn the_size_limit_counts_keys_and_values() {
+        let value = "v".repeat(METADATA_BYTES_MAX - 1);
+        assert!(Metadata::new(&mut [("k", &*value)]).is_ok());
+        assert_eq!(
+            Metadata::new(&mut [("kk", &*value)]),
+            Err(Invalid::TooLong { param: "Metadata", max: METADATA_BYTES_MAX })
+        );
+    }
+}

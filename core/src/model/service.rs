@@ -1,0 +1,178 @@
+//! The name of a service: namespace, group and name.
+
+use std::fmt;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use smallvec::SmallVec;
+
+use super::invalid::{Invalid, NameRule, is_name_char};
+
+/// The namespace of a request that names none.
+pub const DEFAULT_NAMESPACE: &str = "public";
+/// The group of a request that names none.
+pub const DEFAULT_GROUP: &str = "DEFAULT_GROUP";
+
+const NAMESPACE_END: &str = "##";
+const GROUP_END: &str = "@@";
+
+const NAMESPACE: NameRule = NameRule {
+    param: "namespaceId/tenant",
+    chars_max: 64,
+    allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
+};
+const GROUP: NameRule = NameRule {
+    param: "group",
+    chars_max: 128,
+    allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':' | '.'),
+};
+const NAME: NameRule = NameRule { param: "serviceName", chars_max: 512, allows: is_name_char };
+
+/// A group within a namespace: the scope in which services are listed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Group {
+    namespace: CompactString,
+    name: CompactString,
+}
+
+impl Group {
+    /// Blank names take their defaults.
+    pub fn new(namespace: &str, name: &str) -> Result<Self, Invalid> {
+        Ok(Self {
+            namespace: NAMESPACE.or(namespace, DEFAULT_NAMESPACE)?.into(),
+            name: GROUP.or(name, DEFAULT_GROUP)?.into(),
+        })
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The group of `service`.
+    pub fn of(service: &ServiceKey) -> Self {
+        Self { namespace: service.namespace().into(), name: service.group().into() }
+    }
+}
+
+/// Identifies a service. Cheap to clone. Keys of one group sort by name.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ServiceKey {
+    /// `namespace##group@@name`
+    text: Arc<str>,
+    group_at: u8,
+    name_at: u8,
+}
+
+const _: () = assert!(
+    NAMESPACE.chars_max + NAMESPACE_END.len() + GROUP.chars_max + GROUP_END.len()
+        <= u8::MAX as usize,
+    "both names are ASCII, and the offsets past them fit a byte"
+);
+
+impl ServiceKey {
+    /// A blank namespace or group takes its default.
+    pub fn new(namespace: &str, group: &str, name: &str) -> Result<Self, Invalid> {
+        let namespace = NAMESPACE.or(namespace, DEFAULT_NAMESPACE)?;
+        let group = GROUP.or(group, DEFAULT_GROUP)?;
+        let name = NAME.required(name)?;
+        if name.starts_with('@') || name.contains(GROUP_END) {
+            return Err(Invalid::Characters(NAME.param));
+        }
+        let mut text = SmallVec::<[u8; 128]>::new();
+        for part in [namespace, NAMESPACE_END, group, GROUP_END, name] {
+            text.extend_from_slice(part.as_bytes());
+        }
+        let group_at = namespace.len() + NAMESPACE_END.len();
+        Ok(Self {
+            text: String::from_utf8_lossy(&text).into(),
+            group_at: group_at as u8,
+            name_at: (group_at + group.len() + GROUP_END.len()) as u8,
+        })
+    }
+
+    /// As [`new`](Self::new), but a name of the form `group@@name` overrides `group`.
+    pub fn from_grouped(namespace: &str, group: &str, name: &str) -> Result<Self, Invalid> {
+        match name.split_once(GROUP_END) {
+            Some((group, name)) if !group.is_empty() => Self::new(namespace, group, name),
+            _ => Self::new(namespace, group, name),
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.text[..usize::from(self.group_at) - NAMESPACE_END.len()]
+    }
+
+    pub fn group(&self) -> &str {
+        &self.text[usize::from(self.group_at)..usize::from(self.name_at) - GROUP_END.len()]
+    }
+
+    pub fn name(&self) -> &str {
+        &self.text[usize::from(self.name_at)..]
+    }
+
+    /// `group@@name`, as Nacos writes it.
+    pub fn grouped_name(&self) -> &str {
+        &self.text[usize::from(self.group_at)..]
+    }
+
+    /// A hash that is the same on every node and in every release.
+    pub fn stable_hash(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(self.text.as_bytes())
+    }
+}
+
+impl fmt::Debug for ServiceKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parts(key: &ServiceKey) -> [&str; 4] {
+        [key.namespace(), key.group(), key.name(), key.grouped_name()]
+    }
+
+    #[test]
+    fn blank_names_take_defaults() {
+        let key = ServiceKey::new(" ", "", "pay").unwrap();
+        assert_eq!(parts(&key), ["public", "DEFAULT_GROUP", "pay", "DEFAULT_GROUP@@pay"]);
+    }
+
+    #[test]
+    fn a_grouped_name_overrides_the_group() {
+        let key = ServiceKey::from_grouped("dev", "other", "shop@@pay##é").unwrap();
+        assert_eq!(parts(&key), ["dev", "shop", "pay##é", "shop@@pay##é"]);
+    }
+
+    #[test]
+    fn the_longest_names_fit() {
+        let (namespace, group, name) = ("n".repeat(64), "g".repeat(128), "é".repeat(512));
+        let key = ServiceKey::new(&namespace, &group, &name).unwrap();
+        assert_eq!(parts(&key)[..3], [&namespace, &group, &name]);
+    }
+
+    #[test]
+    fn refusals_name_the_parameter() {
+        let long = "x".repeat(513);
+        for (namespace, group, name, refusal) in [
+            ("", "", " ", Invalid::Missing("serviceName")),
+            ("", "", "a b", Invalid::Characters("serviceName")),
+            ("", "", "服务", Invalid::Characters("serviceName")),
+            ("", "", "@@pay", Invalid::Characters("serviceName")),
+            ("", "", "g@@a@@b", Invalid::Characters("serviceName")),
+            ("", "", "g@@", Invalid::Missing("serviceName")),
+            ("", "", &long, Invalid::TooLong { param: "serviceName", max: 512 }),
+            ("", "a/b", "pay", Invalid::Characters("group")),
+            ("a.b", "", "pay", Invalid::Characters("namespaceId/tenant")),
+        ] {
+            assert_eq!(ServiceKey::from_grouped(namespace, group, name), Err(refusal), "{name}");
+        }
+    }
+}

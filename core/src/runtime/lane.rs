@@ -1,0 +1,143 @@
+//! Lock-free queues that carry batches from one thread to another.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll};
+
+use crossbeam_queue::ArrayQueue;
+use futures_util::task::AtomicWaker;
+
+/// Batches that a lane holds. When it is full, the sender keeps adding to its unsent batch and is
+/// woken when there is room. Senders bound that batch: see [`Duplex::is_backed_up`].
+const BATCHES_MAX: usize = 32;
+
+/// Wakes a thread. Ringing one that is awake costs an atomic swap.
+#[derive(Debug, Default)]
+pub(super) struct Bell {
+    rung: AtomicBool,
+    waker: AtomicWaker,
+}
+
+impl Bell {
+    pub(super) fn ring(&self) {
+        if !self.rung.swap(true, Ordering::AcqRel) {
+            self.waker.wake();
+        }
+    }
+
+    /// Ready if the bell has rung since it was last ready.
+    pub(super) fn poll(&self, cx: &Context) -> Poll<()> {
+        let rung = || self.rung.swap(false, Ordering::AcqRel);
+        if rung() {
+            return Poll::Ready(());
+        }
+        self.waker.register(cx.waker());
+        if rung() { Poll::Ready(()) } else { Poll::Pending }
+    }
+}
+
+#[derive(Debug)]
+struct Lane<T> {
+    batches: ArrayQueue<Vec<T>>,
+    sender_waiting: AtomicBool,
+}
+
+/// One thread's end of a pair of lanes.
+#[derive(Debug)]
+pub(super) struct Duplex<Out, In> {
+    unsent: Vec<Out>,
+    backed_up: bool,
+    outgoing: Arc<Lane<Out>>,
+    incoming: Arc<Lane<In>>,
+    far_bell: Arc<Bell>,
+}
+
+/// Connects the threads that `a` and `b` wake.
+pub(super) fn duplex<A, B>(a: &Arc<Bell>, b: &Arc<Bell>) -> (Duplex<A, B>, Duplex<B, A>) {
+    let (from_a, from_b) = (Lane::new(), Lane::new());
+    (Duplex::new(from_a.clone(), from_b.clone(), b), Duplex::new(from_b, from_a, a))
+}
+
+impl<T> Lane<T> {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { batches: ArrayQueue::new(BATCHES_MAX), sender_waiting: false.into() })
+    }
+}
+
+impl<Out, In> Duplex<Out, In> {
+    fn new(outgoing: Arc<Lane<Out>>, incoming: Arc<Lane<In>>, far_bell: &Arc<Bell>) -> Self {
+        Self {
+            unsent: Vec::new(),
+            backed_up: false,
+            outgoing,
+            incoming,
+            far_bell: far_bell.clone(),
+        }
+    }
+
+    /// Adds to the batch that the next [`flush`](Self::flush) sends.
+    pub(super) fn send(&mut self, item: Out) {
+        self.unsent.push(item);
+    }
+
+    pub(super) fn flush(&mut self) {
+        if self.unsent.is_empty() {
+            return;
+        }
+        let lane = &self.outgoing;
+        let sent = lane.batches.push(std::mem::take(&mut self.unsent)).or_else(|batch| {
+            // The receiver may have emptied the lane just before it could see the flag.
+            lane.sender_waiting.swap(true, Ordering::AcqRel);
+            lane.batches.push(batch)
+        });
+        self.backed_up = sent.is_err();
+        match sent {
+            Ok(()) => self.far_bell.ring(),
+            Err(batch) => self.unsent = batch,
+        }
+    }
+
+    /// Whether the last flush found the lane full. Hold back what can wait until it does not.
+    pub(super) fn is_backed_up(&self) -> bool {
+        self.backed_up
+    }
+
+    pub(super) fn has_incoming(&self) -> bool {
+        !self.incoming.batches.is_empty()
+    }
+
+    pub(super) fn receive(&self) -> Option<Vec<In>> {
+        let batch = self.incoming.batches.pop()?;
+        if self.incoming.sender_waiting.swap(false, Ordering::AcqRel) {
+            self.far_bell.ring();
+        }
+        Some(batch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    #[test]
+    fn a_full_lane_loses_nothing_and_wakes_its_sender() {
+        let (sender_bell, receiver_bell) = (Arc::default(), Arc::default());
+        let (mut sender, receiver) = duplex::<usize, ()>(&sender_bell, &receiver_bell);
+        let rung = |bell: &Bell| bell.poll(&Context::from_waker(Waker::noop())).is_ready();
+
+        for item in 0..BATCHES_MAX + 3 {
+            sender.send(item);
+            sender.flush();
+        }
+        assert!(sender.is_backed_up() && rung(&receiver_bell) && !rung(&sender_bell));
+
+        let mut received = receiver.receive().unwrap();
+        assert!(rung(&sender_bell));
+        sender.flush();
+        assert!(!sender.is_backed_up());
+        received.extend(std::iter::from_fn(|| receiver.receive()).flatten());
+        assert_eq!(received, Vec::from_iter(0..BATCHES_MAX + 3));
+    }
+}

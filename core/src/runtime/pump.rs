@@ -1,0 +1,90 @@
+//! The task that moves a front thread's calls out, and its replies and pushes in.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
+use std::task::Poll;
+use std::vec;
+
+use super::lane::Duplex;
+use super::registry::Shared;
+use super::{Event, Registry};
+use crate::client::Parcel;
+use crate::model::SessionId;
+use crate::shard::Push;
+
+/// Subscribers woken before other work gets a turn. Pushes take turns at this, so one with
+/// thousands of subscribers does not hold up one with few.
+const SUBSCRIBERS_PER_TURN: usize = 64;
+
+/// With this many pushes half delivered, the lanes are left to fill, and shards coalesce.
+const DELIVERIES_MAX: usize = 1024;
+
+#[derive(Default)]
+struct Pump {
+    deliveries: VecDeque<(Rc<Parcel>, vec::IntoIter<SessionId>)>,
+    parcels_made: u64,
+}
+
+pub(super) async fn run(registry: Registry) {
+    let mut pump = Pump::default();
+    poll_fn(|cx| {
+        // Take a pending ring first: anything that arrives during the turn then wakes the task.
+        while registry.0.bell.poll(cx).is_ready() {}
+        if pump.turn(&registry.0) {
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    })
+    .await
+}
+
+impl Pump {
+    /// Returns whether there is more to do.
+    fn turn(&mut self, shared: &Shared) -> bool {
+        let mut shards = shared.shards.borrow_mut();
+        shards.iter_mut().for_each(Duplex::flush);
+
+        let mut more = self.deliveries.len() >= DELIVERIES_MAX;
+        if !more {
+            for event in shards.iter().filter_map(Duplex::receive).flatten() {
+                self.handle(event, shared);
+            }
+            more = shards.iter().any(Duplex::has_incoming);
+        }
+        self.deliver(shared);
+        more || !self.deliveries.is_empty()
+    }
+
+    fn handle(&mut self, event: Event, shared: &Shared) {
+        match event {
+            Event::Reply { call, reply } => {
+                if let Some(caller) = shared.calls.borrow_mut().try_remove(call) {
+                    // The caller may have gone.
+                    let _ = caller.send(reply);
+                }
+            }
+            Event::Push(Push { list, sessions }) => {
+                self.parcels_made += 1;
+                let parcel = Parcel::new(self.parcels_made, list);
+                self.deliveries.push_back((parcel, sessions.into_iter()));
+            }
+        }
+    }
+
+    fn deliver(&mut self, shared: &Shared) {
+        let sessions = shared.sessions.borrow();
+        let mut budget = SUBSCRIBERS_PER_TURN;
+        while budget > 0
+            && let Some((parcel, mut audience)) = self.deliveries.pop_front()
+        {
+            for session in audience.by_ref().take(budget) {
+                sessions.deliver(session, &parcel);
+                budget -= 1;
+            }
+            if audience.len() > 0 {
+                self.deliveries.push_back((parcel, audience));
+            }
+        }
+    }
+}

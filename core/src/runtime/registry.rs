@@ -1,0 +1,187 @@
+//! A front thread's handle to the shards.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_channel::oneshot;
+use futures_util::future::try_join_all;
+use slab::Slab;
+
+use super::lane::{Bell, Duplex};
+use super::list_cache::ListCache;
+use super::session::{Session, Sessions};
+use super::{Call, Clock, Event};
+use crate::model::{Address, Filter, Group, Instance, ServiceKey};
+use crate::shard::{Command, Layout, Lookup, Reply, ServicePage, StampedList};
+
+/// The most calls that one front thread has waiting on shards. It bounds the lanes both ways.
+const CALLS_MAX: usize = 32 * 1024;
+
+/// The registry did not take a call. Nothing has changed, and the caller may try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("the server is overloaded; try again")]
+    Overloaded,
+    #[error("the server is stopping; try another")]
+    Stopping,
+}
+
+/// Calls the registry from one thread. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Registry(pub(super) Rc<Shared>);
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub(super) layout: Layout,
+    pub(super) clock: Arc<Clock>,
+    pub(super) bell: Arc<Bell>,
+    pub(super) shards: RefCell<Vec<Duplex<Call, Event>>>,
+    pub(super) calls: RefCell<Slab<oneshot::Sender<Reply>>>,
+    pub(super) sessions: RefCell<Sessions>,
+    lists: RefCell<ListCache>,
+}
+
+/// Awaits a reply of the kind that the command documents.
+macro_rules! reply {
+    ($call:expr, $kind:pat => $value:expr) => {
+        match $call.await {
+            Ok($kind) => Ok($value),
+            _ => Err(Unavailable::Stopping),
+        }
+    };
+}
+pub(super) use reply;
+
+impl Registry {
+    pub(super) fn new(
+        front: u16,
+        layout: Layout,
+        clock: Arc<Clock>,
+        bell: Arc<Bell>,
+        shards: Vec<Duplex<Call, Event>>,
+    ) -> Self {
+        Self(Rc::new(Shared {
+            layout,
+            clock,
+            bell,
+            shards: RefCell::new(shards),
+            calls: RefCell::default(),
+            sessions: RefCell::new(Sessions::new(front)),
+            lists: RefCell::default(),
+        }))
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    /// Starts a session for a connection. Dropping it ends its instances and subscriptions.
+    pub fn open_session(&self) -> Session {
+        Session::open(self.clone())
+    }
+
+    /// Registers an instance that stays for as long as it [`beat`](Self::beat)s.
+    pub async fn register(
+        &self,
+        service: ServiceKey,
+        instance: Instance,
+    ) -> Result<(), Unavailable> {
+        let call = self.call(self.shard_of(&service), Command::Register { service, instance })?;
+        reply!(call, Reply::Done => ())
+    }
+
+    /// Removes what [`register`](Self::register) put at `address`, if anything.
+    pub async fn deregister(
+        &self,
+        service: ServiceKey,
+        address: Address,
+    ) -> Result<(), Unavailable> {
+        let call = self.call(self.shard_of(&service), Command::Deregister { service, address })?;
+        reply!(call, Reply::Done => ())
+    }
+
+    /// Renews the instance at `address`, or registers `fallback` if it is unknown. Returns the
+    /// interval at which to beat, or `None` if the caller has to register again.
+    pub async fn beat(
+        &self,
+        service: ServiceKey,
+        address: Address,
+        fallback: Option<Instance>,
+    ) -> Result<Option<Duration>, Unavailable> {
+        let shard = self.shard_of(&service);
+        let call = self.call(shard, Command::Beat { service, address, fallback })?;
+        reply!(call, Reply::Beat(interval) => interval)
+    }
+
+    /// The current list. It shows every write that this node has acknowledged.
+    pub async fn query(
+        &self,
+        service: ServiceKey,
+        filter: Filter,
+    ) -> Result<StampedList, Unavailable> {
+        let key = (service, filter);
+        if let Some(list) = self.0.lists.borrow().get(&key, self.clock().now().epoch_ms()) {
+            return Ok(list);
+        }
+        let (service, filter) = key;
+        let call = self.call(self.shard_of(&service), Command::Query { service, filter })?;
+        let list = reply!(call, Reply::List(list) => list)?;
+        self.0.lists.borrow_mut().insert(&list.listing);
+        Ok(list)
+    }
+
+    pub async fn lookup(
+        &self,
+        service: ServiceKey,
+        address: Address,
+    ) -> Result<Lookup, Unavailable> {
+        let call = self.call(self.shard_of(&service), Command::Lookup { service, address })?;
+        reply!(call, Reply::Lookup(found) => found)
+    }
+
+    /// Page `number` (from 1) of a group's services, in order of name.
+    pub async fn list_services(
+        &self,
+        group: Group,
+        number: usize,
+        size: usize,
+    ) -> Result<ServicePage, Unavailable> {
+        let skip = number.saturating_sub(1).saturating_mul(size);
+        let command = Command::ListServices { group, limit: skip.saturating_add(size) };
+        let parts = (0..self.0.layout.shards()).map(
+            async |shard| reply!(self.call(shard, command.clone())?, Reply::Services(part) => part),
+        );
+        Ok(ServicePage::merge(try_join_all(parts).await?, skip, size))
+    }
+
+    pub(super) fn shard_of(&self, service: &ServiceKey) -> usize {
+        self.0.layout.shard_of(service)
+    }
+
+    pub(super) fn call(
+        &self,
+        shard: usize,
+        command: Command,
+    ) -> Result<oneshot::Receiver<Reply>, Unavailable> {
+        if self.0.calls.borrow().len() >= CALLS_MAX {
+            return Err(Unavailable::Overloaded);
+        }
+        Ok(self.send(shard, command))
+    }
+
+    /// For commands that must not be lost. Their number is bounded by what sessions hold.
+    pub(super) fn tell(&self, shard: usize, command: Command) {
+        drop(self.send(shard, command));
+    }
+
+    fn send(&self, shard: usize, command: Command) -> oneshot::Receiver<Reply> {
+        let (sender, receiver) = oneshot::channel();
+        let id = self.0.calls.borrow_mut().insert(sender);
+        self.0.shards.borrow_mut()[shard].send(Call { id, command });
+        // The pump queues behind the tasks that are ready now, and so sends their calls too.
+        self.0.bell.ring();
+        receiver
+    }
+}

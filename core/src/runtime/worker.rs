@@ -1,0 +1,79 @@
+//! The loop of a shard's thread, whatever executor runs it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::lane::{Bell, Duplex};
+use super::{Call, Clock, Event};
+use crate::shard::{Push, Shard, Ticket};
+use crate::time::Now;
+
+/// The most pushes made between two looks at the lanes.
+const PUSHES_PER_TURN: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct Worker {
+    pub(super) shard: Shard,
+    pub(super) fronts: Vec<Duplex<Event, Call>>,
+    pub(super) clock: Arc<Clock>,
+    pub(super) bell: Arc<Bell>,
+    pub(super) stop: Arc<AtomicBool>,
+}
+
+impl Worker {
+    /// Works until there is nothing to do. Returns how long to wait for the bell, or `None` to stop.
+    pub(super) fn work(&mut self) -> Option<Duration> {
+        while !self.stop.load(Ordering::Acquire) {
+            let now = self.clock.now();
+            if self.turn(now) {
+                continue;
+            }
+            let timeout_at = self.shard.timeout_at();
+            let push_at = self.shard.push_at().filter(|_| self.may_push());
+            let idle = push_at.map_or(timeout_at, |at| at.min(timeout_at)).since(now.moment);
+            if !idle.is_zero() {
+                return Some(idle);
+            }
+        }
+        None
+    }
+
+    /// Takes one batch from each front. Returns whether there was any.
+    fn turn(&mut self, now: Now) -> bool {
+        if self.shard.timeout_at() <= now.moment {
+            self.clock.follow_system_date();
+            self.shard.handle_timeout(now);
+        }
+        let mut busy = false;
+        for (front, lanes) in (0..).zip(&self.fronts) {
+            for Call { id, command } in lanes.receive().into_iter().flatten() {
+                self.shard.handle_command(Ticket { front, call: id }, command, now);
+                busy = true;
+            }
+        }
+        while let Some((Ticket { front, call }, reply)) = self.shard.poll_reply() {
+            self.fronts[usize::from(front)].send(Event::Reply { call, reply });
+        }
+        if self.may_push() {
+            for _ in 0..PUSHES_PER_TURN {
+                let Some(push) = self.shard.poll_push(now) else { break };
+                self.route(&push);
+            }
+        }
+        self.fronts.iter_mut().for_each(Duplex::flush);
+        busy
+    }
+
+    /// While a front is behind, changes coalesce in the shard instead of queueing for it.
+    fn may_push(&self) -> bool {
+        !self.fronts.iter().any(Duplex::is_backed_up)
+    }
+
+    fn route(&mut self, push: &Push) {
+        for sessions in push.sessions.chunk_by(|a, b| a.front() == b.front()) {
+            let share = Push { list: push.list.clone(), sessions: sessions.to_vec() };
+            self.fronts[usize::from(sessions[0].front())].send(Event::Push(share));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! What goes into a shard and what comes out.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::StampedList;
+use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId};
+
+/// What one session publishes in one service: usually a single instance.
+pub type Instances = SmallVec<[Instance; 1]>;
+
+/// Pairs a reply with its command. The shard only hands it back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticket {
+    pub front: u16,
+    pub call: usize,
+}
+
+/// An operation on one shard. None can fail: its arguments were validated when they were made.
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Replaces all that `session` publishes in `service`. No instances means deregister.
+    Publish { session: SessionId, service: ServiceKey, instances: Instances },
+    /// Ends the session's instances and subscriptions.
+    Disconnect { session: SessionId },
+    /// Registers an instance on a lease, which lasts while beats arrive.
+    Register { service: ServiceKey, instance: Instance },
+    /// Ends a lease. What sessions publish at the address stays.
+    Deregister { service: ServiceKey, address: Address },
+    /// Renews a lease, or registers `fallback` if there is none. Replies [`Reply::Beat`].
+    Beat { service: ServiceKey, address: Address, fallback: Option<Instance> },
+    /// Replaces the session's subscription to `service`. Replies [`Reply::List`].
+    Subscribe { session: SessionId, service: ServiceKey, filter: Filter },
+    /// Ends the subscription, whatever its filter. Replies [`Reply::List`] for `filter`.
+    Unsubscribe { session: SessionId, service: ServiceKey, filter: Filter },
+    /// Pushes the current list again to a subscriber that did not acknowledge it.
+    Resend { session: SessionId, service: ServiceKey },
+    /// Replies [`Reply::List`].
+    Query { service: ServiceKey, filter: Filter },
+    /// Replies [`Reply::Lookup`].
+    Lookup { service: ServiceKey, address: Address },
+    /// Replies [`Reply::Services`] with the shard's first `limit` services in `group`.
+    ListServices { group: Group, limit: usize },
+}
+
+/// The answer to a [`Command`].
+#[derive(Debug)]
+pub enum Reply {
+    Done,
+    /// The interval at which to beat, or `None` if there is no such lease.
+    Beat(Option<Duration>),
+    List(StampedList),
+    Lookup(Lookup),
+    Services(ServicePage),
+}
+
+/// What is listed at an address, enabled or not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Found(Instance),
+    NoSuchAddress,
+    NoInstances,
+}
+
+/// Some of a group's services, in order of name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServicePage {
+    /// How many the group has in all.
+    pub total: usize,
+    pub services: Vec<ServiceKey>,
+}
+
+impl ServicePage {
+    /// Joins the shards' first `skip + take` services each into one page.
+    pub fn merge(parts: impl IntoIterator<Item = Self>, skip: usize, take: usize) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.total += part.total;
+            all.services.extend(part.services);
+        }
+        all.services.sort();
+        Self { services: all.services.into_iter().skip(skip).take(take).collect(), ..all }
+    }
+}
+
+/// A list, and the sessions to send it to.
+#[derive(Debug)]
+pub struct Push {
+    pub list: StampedList,
+    /// In ascending order.
+    pub sessions: Vec<SessionId>,
+}

@@ -1,0 +1,196 @@
+//! One service as its readers see it: its lists, their stamps, and the pace of its pushes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::store::{Change, Store};
+use super::{Encoder, Listing, Push, StampedList};
+use crate::model::{Filter, ServiceKey, SessionId};
+use crate::time::{Moment, Now};
+
+/// How far a stamp may run ahead of the clock. Each new list needs a higher millisecond, so a
+/// service that is changed and read more than 1,000 times a second makes its readers wait.
+const STAMP_LEAD_MS_MAX: u64 = 50;
+
+/// How many lists are kept for filters that are queried but not subscribed to.
+const QUERY_VIEWS_MAX: usize = 16;
+
+// What a push is taken to cost a front thread, for each subscriber and for each byte sent.
+const COST_PER_SUBSCRIBER: Duration = Duration::from_micros(5);
+const COST_PER_KIB: Duration = Duration::from_nanos(400);
+/// A churning service is spaced out to this many times the cost of its pushes, within the bounds.
+const GAP_PER_COST: u32 = 3;
+const GAP_MIN: Duration = Duration::from_millis(1);
+const GAP_MAX: Duration = Duration::from_millis(200);
+/// Pushes that may follow one without a gap, as when an instance leaves and its successor joins.
+const BURST: u32 = 2;
+
+/// What it takes to make a list of one service.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub(super) store: &'a Store,
+    pub(super) service: &'a ServiceKey,
+    pub(super) encoder: Encoder,
+}
+
+impl Source<'_> {
+    pub(super) fn list(self, filter: &Filter, stamp_ms: u64) -> StampedList {
+        let instances = self.store.select(self.service, filter);
+        let listing = Listing::new(self.service, filter, instances, self.encoder, stamp_ms);
+        StampedList { listing: Arc::new(listing), stamp_ms }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Feed {
+    views: SmallVec<[View; 1]>,
+    stamps: Stamps,
+    /// When the gaps that past pushes earned run out.
+    paid_until: Moment,
+    gap: Duration,
+}
+
+/// The service through one filter.
+#[derive(Debug)]
+struct View {
+    filter: Filter,
+    listing: Option<Arc<Listing>>,
+    subscribers: BTreeSet<SessionId>,
+    /// The subscribers are owed a push.
+    changed: bool,
+}
+
+#[derive(Debug, Default)]
+struct Stamps {
+    /// The highest that a retired list went out with.
+    highest_ms: u64,
+    /// The lowest that a new list may have.
+    floor_ms: u64,
+}
+
+impl Feed {
+    pub(super) fn subscribe(&mut self, session: SessionId, filter: &Filter) {
+        self.unsubscribe(session);
+        let index = self.view_index(filter);
+        self.views[index].subscribers.insert(session);
+    }
+
+    pub(super) fn unsubscribe(&mut self, session: SessionId) {
+        for view in &mut self.views {
+            view.subscribers.remove(&session);
+        }
+    }
+
+    /// Retires the lists that `change` touches. Returns whether a push is owed now but was not.
+    pub(super) fn handle_change(&mut self, change: &Change) -> bool {
+        let owed = self.owes_push();
+        for view in &mut self.views {
+            if change.before.iter().chain(&change.after).any(|one| view.filter.selects(one)) {
+                view.retire(&mut self.stamps);
+                view.changed = !view.subscribers.is_empty();
+            }
+        }
+        self.stamps.floor_ms = self.stamps.highest_ms + 1;
+        !owed && self.owes_push()
+    }
+
+    /// The current list, or `None` if it has to wait for the clock.
+    pub(super) fn read(
+        &mut self,
+        source: Source,
+        filter: &Filter,
+        now: Now,
+    ) -> Option<StampedList> {
+        let index = self.view_index(filter);
+        let ready = self.views[index].listing.is_some() || self.stamps.wait(now).is_zero();
+        ready.then(|| self.views[index].list(source, &self.stamps, now))
+    }
+
+    /// The earliest moment for the next push to all subscribers.
+    pub(super) fn push_at(&self, now: Now) -> Moment {
+        let pace = self.paid_until.since(now.moment).saturating_sub(self.gap * BURST);
+        now.moment + pace.max(self.stamps.wait(now))
+    }
+
+    /// Makes the pushes that are owed, one per filter.
+    pub(super) fn push_to_all(&mut self, source: Source, now: Now, out: &mut impl Extend<Push>) {
+        let mut cost = Duration::ZERO;
+        for view in &mut self.views {
+            if !std::mem::take(&mut view.changed) || view.subscribers.is_empty() {
+                continue;
+            }
+            let list = view.list(source, &self.stamps, now);
+            let kib = (list.listing.encoded().len() / 1024) as u32;
+            cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * view.subscribers.len() as u32;
+            out.extend([Push { list, sessions: view.subscribers.iter().copied().collect() }]);
+        }
+        self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);
+        self.paid_until = self.paid_until.max(now.moment) + self.gap;
+    }
+
+    /// Makes a push for one subscriber, unless it is about to get one anyway.
+    pub(super) fn push_to(&mut self, source: Source, session: SessionId, now: Now) -> Option<Push> {
+        let view = self.views.iter_mut().find(|view| view.subscribers.contains(&session))?;
+        (!view.changed)
+            .then(|| Push { list: view.list(source, &self.stamps, now), sessions: vec![session] })
+    }
+
+    /// Frees the lists. Returns `false` if nobody has used the feed since the last sweep.
+    pub(super) fn sweep(&mut self) -> bool {
+        let used = !self.views.is_empty();
+        self.views.retain(|view| {
+            view.retire(&mut self.stamps);
+            !view.subscribers.is_empty()
+        });
+        used
+    }
+
+    fn owes_push(&self) -> bool {
+        self.views.iter().any(|view| view.changed)
+    }
+
+    fn view_index(&mut self, filter: &Filter) -> usize {
+        if let Some(index) = self.views.iter().position(|view| view.filter == *filter) {
+            return index;
+        }
+        let mut queried = (0..self.views.len()).filter(|&i| self.views[i].subscribers.is_empty());
+        if let (Some(oldest), Some(_)) = (queried.next(), queried.nth(QUERY_VIEWS_MAX - 2)) {
+            self.views.remove(oldest).retire(&mut self.stamps);
+        }
+        let filter = filter.clone();
+        self.views.push(View {
+            filter,
+            listing: None,
+            subscribers: BTreeSet::new(),
+            changed: false,
+        });
+        self.views.len() - 1
+    }
+}
+
+impl View {
+    fn list(&mut self, source: Source, stamps: &Stamps, now: Now) -> StampedList {
+        self.listing.clone().and_then(|kept| kept.stamp(now.epoch_ms())).unwrap_or_else(|| {
+            let list = source.list(&self.filter, stamps.floor_ms.max(now.epoch_ms()));
+            self.listing = Some(list.listing.clone());
+            list
+        })
+    }
+
+    fn retire(&mut self, stamps: &mut Stamps) {
+        if let Some(listing) = self.listing.take() {
+            stamps.highest_ms = stamps.highest_ms.max(listing.retire());
+            stamps.floor_ms = stamps.floor_ms.max(stamps.highest_ms);
+        }
+    }
+}
+
+impl Stamps {
+    /// How long a new list has to wait, to keep its stamp near the clock.
+    fn wait(&self, now: Now) -> Duration {
+        Duration::from_millis(self.floor_ms.saturating_sub(now.epoch_ms() + STAMP_LEAD_MS_MAX))
+    }
+}

@@ -1,0 +1,144 @@
+//! The subscriber index, and the schedule of pushes across a shard's services.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::feed::{Feed, Source};
+use super::store::{Change, Store};
+use super::{Encoder, Push, StampedList};
+use crate::model::{Filter, ServiceKey, SessionId};
+use crate::time::{Moment, Now, Timers};
+
+/// A new subscriber is pushed the list once more after this long. The Rust SDK ignores the reply
+/// to a subscription, and in the others a late reply can overwrite a newer push. The delay
+/// outlasts the lead of a stamp that the client brought from another node.
+const FOLLOW_UP_AFTER: Duration = Duration::from_millis(200);
+
+/// How long a list is kept for further readers.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Audience {
+    All,
+    One(SessionId),
+}
+
+/// A feed exists while its service is read or subscribed to, whether or not it has instances.
+#[derive(Debug)]
+pub(super) struct Feeds {
+    encoder: Encoder,
+    feeds: HashMap<ServiceKey, Feed>,
+    subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
+    owed: Timers<(Audience, ServiceKey)>,
+    /// At most one per filter of one service.
+    made: VecDeque<Push>,
+    sweeps: Timers<ServiceKey>,
+}
+
+impl Feeds {
+    pub(super) fn new(encoder: Encoder) -> Self {
+        Self {
+            encoder,
+            feeds: HashMap::new(),
+            subscriptions: HashMap::new(),
+            owed: Timers::default(),
+            made: VecDeque::new(),
+            sweeps: Timers::default(),
+        }
+    }
+
+    pub(super) fn subscribe(
+        &mut self,
+        session: SessionId,
+        service: &ServiceKey,
+        filter: &Filter,
+        now: Moment,
+    ) {
+        self.open(service, now).subscribe(session, filter);
+        self.subscriptions.entry(session).or_default().insert(service.clone());
+        self.resend(session, service.clone(), now + FOLLOW_UP_AFTER);
+    }
+
+    pub(super) fn unsubscribe(&mut self, session: SessionId, service: &ServiceKey) {
+        if let Some(services) = self.subscriptions.get_mut(&session) {
+            services.remove(service);
+        }
+        if let Some(feed) = self.feeds.get_mut(service) {
+            feed.unsubscribe(session);
+        }
+    }
+
+    pub(super) fn disconnect(&mut self, session: SessionId) {
+        for service in self.subscriptions.remove(&session).into_iter().flatten() {
+            self.unsubscribe(session, &service);
+        }
+    }
+
+    pub(super) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
+        self.owed.set(due, (Audience::One(session), service));
+    }
+
+    /// The current list, or `None` if it has to wait for the clock.
+    pub(super) fn read(
+        &mut self,
+        store: &Store,
+        service: &ServiceKey,
+        filter: &Filter,
+        now: Now,
+    ) -> Option<StampedList> {
+        let source = Source { store, service, encoder: self.encoder };
+        if self.feeds.contains_key(service) || store.find(service).is_some() {
+            return self.open(service, now.moment).read(source, filter, now);
+        }
+        // Asking for an unknown name leaves nothing behind. The stamp is a millisecond old, so
+        // that a list made later in this millisecond outranks it.
+        let list = source.list(filter, now.epoch_ms().saturating_sub(1));
+        list.listing.retire();
+        Some(list)
+    }
+
+    pub(super) fn handle_change(&mut self, service: &ServiceKey, change: &Change, now: Now) {
+        if let Some(feed) = self.feeds.get_mut(service)
+            && feed.handle_change(change)
+        {
+            self.owed.set(feed.push_at(now), (Audience::All, service.clone()));
+        }
+    }
+
+    pub(super) fn push_at(&self) -> Option<Moment> {
+        if self.made.is_empty() { self.owed.next_due() } else { Some(Moment::START) }
+    }
+
+    pub(super) fn poll_push(&mut self, store: &Store, now: Now) -> Option<Push> {
+        while self.made.is_empty() {
+            let (audience, service) = self.owed.pop_due(now.moment)?;
+            let Some(feed) = self.feeds.get_mut(&service) else { continue };
+            let source = Source { store, service: &service, encoder: self.encoder };
+            match audience {
+                Audience::All => feed.push_to_all(source, now, &mut self.made),
+                Audience::One(session) => self.made.extend(feed.push_to(source, session, now)),
+            }
+        }
+        self.made.pop_front()
+    }
+
+    /// Frees one feed's lists, and the feed if it is unused. Returns whether one was due.
+    pub(super) fn sweep_next(&mut self, now: Moment) -> bool {
+        let Some(service) = self.sweeps.pop_due(now) else { return false };
+        if self.feeds.get_mut(&service).is_some_and(Feed::sweep) {
+            self.sweeps.set(now + SWEEP_INTERVAL, service);
+        } else {
+            self.feeds.remove(&service);
+        }
+        true
+    }
+
+    fn open(&mut self, service: &ServiceKey, now: Moment) -> &mut Feed {
+        self.feeds.entry_ref(service).or_insert_with(|| {
+            self.sweeps.set(now + SWEEP_INTERVAL, service.clone());
+            Feed::default()
+        })
+    }
+}

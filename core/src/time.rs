@@ -1,0 +1,97 @@
+//! Time as the state machines see it.
+
+use std::collections::BTreeSet;
+use std::ops::Add;
+use std::time::Duration;
+
+/// A point on one node's monotonic clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    micros: u64,
+}
+
+impl Moment {
+    /// When the node's clock started.
+    pub const START: Self = Self { micros: 0 };
+
+    /// The time from `earlier` to this moment, or zero if `earlier` is later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.micros.saturating_sub(earlier.micros))
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self { micros: self.micros.saturating_add(micros(duration)) }
+    }
+}
+
+/// The present, on both clocks. Neither ever runs backwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Now {
+    /// For timers.
+    pub moment: Moment,
+    /// Microseconds since 1970, for stamps.
+    pub epoch_us: u64,
+}
+
+impl Now {
+    /// Milliseconds since 1970, the unit of `lastRefTime`.
+    pub fn epoch_ms(self) -> u64 {
+        self.epoch_us / 1000
+    }
+}
+
+impl Add<Duration> for Now {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self {
+            moment: self.moment + duration,
+            epoch_us: self.epoch_us.saturating_add(micros(duration)),
+        }
+    }
+}
+
+/// A timer that fires this late shows that the process was paused. Clients could not be heard
+/// meanwhile, so their silence proves nothing.
+pub(crate) const PAUSE: Duration = Duration::from_secs(1);
+
+pub(crate) fn micros(duration: Duration) -> u64 {
+    u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
+}
+
+/// Deadlines in order. Work is proportional to what is due, not to what is waiting.
+#[derive(Debug)]
+pub(crate) struct Timers<T> {
+    waiting: BTreeSet<(Moment, T)>,
+}
+
+impl<T> Default for Timers<T> {
+    fn default() -> Self {
+        Self { waiting: BTreeSet::new() }
+    }
+}
+
+impl<T: Ord> Timers<T> {
+    pub(crate) fn set(&mut self, due: Moment, item: T) {
+        self.waiting.insert((due, item));
+    }
+
+    pub(crate) fn cancel(&mut self, due: Moment, item: T) {
+        self.waiting.remove(&(due, item));
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Moment> {
+        self.waiting.first().map(|(due, _)| *due)
+    }
+
+    pub(crate) fn pop_due(&mut self, now: Moment) -> Option<T> {
+        if self.next_due()? > now {
+            return None;
+        }
+        self.waiting.pop_first().map(|(_, item)| item)
+    }
+}

@@ -1,0 +1,152 @@
+//! Shards on a fake clock.
+
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use bytes::Bytes;
+use rollcall_core::model::{Address, Filter, Group, Instance, InstanceSpec, ServiceKey, SessionId};
+use rollcall_core::shard::{Command, Layout, Push, Reply, ServicePage, Shard, StampedList, Ticket};
+use rollcall_core::time::{Moment, Now};
+
+pub(crate) fn service(name: &str) -> ServiceKey {
+    ServiceKey::new("", "", name).unwrap()
+}
+
+pub(crate) fn session(number: u64) -> SessionId {
+    SessionId::new(0, number)
+}
+
+pub(crate) fn address(port: u16) -> Address {
+    Address::new("127.0.0.2", port.into()).unwrap()
+}
+
+pub(crate) fn instance(port: u16, weight: f64) -> Instance {
+    InstanceSpec { weight, ..InstanceSpec::at(address(port)) }.validate().unwrap()
+}
+
+pub(crate) fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+/// About as many bytes per instance as the real encoding.
+pub(crate) fn encode(_: &ServiceKey, instances: &[Instance]) -> Bytes {
+    vec![0; 350 * instances.len()].into()
+}
+
+pub(crate) struct Node {
+    pub(crate) now: Now,
+    /// Every push so far, with its time.
+    pub(crate) pushes: Vec<(Now, Push)>,
+    layout: Layout,
+    shards: Vec<Shard>,
+}
+
+impl Node {
+    pub(crate) fn new(shards: u16) -> Self {
+        let now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
+        let layout = Layout::new(NonZeroU16::new(shards).unwrap());
+        let shards = (0..shards).map(|_| Shard::new(encode, now)).collect();
+        Self { now, pushes: Vec::new(), layout, shards }
+    }
+
+    /// Runs `command` on the shard of `service`. Time passes only if the reply has to wait.
+    pub(crate) fn call(&mut self, service: &ServiceKey, command: Command) -> Reply {
+        self.call_shard(self.layout.shard_of(service), command)
+    }
+
+    pub(crate) fn call_all(&mut self, command: &Command) -> Vec<Reply> {
+        (0..self.shards.len()).map(|shard| self.call_shard(shard, command.clone())).collect()
+    }
+
+    fn call_shard(&mut self, shard: usize, command: Command) -> Reply {
+        self.shards[shard].handle_command(Ticket::default(), command, self.now);
+        self.run_due();
+        loop {
+            match self.shards[shard].poll_reply() {
+                Some((_, reply)) => return reply,
+                None => self.wait(ms(1)),
+            }
+        }
+    }
+
+    /// Lets `duration` pass, stopping at every timer on the way.
+    pub(crate) fn wait(&mut self, duration: Duration) {
+        let end = self.now.moment + duration;
+        while self.now.moment < end {
+            let timers = self.shards.iter().flat_map(|one| [Some(one.timeout_at()), one.push_at()]);
+            let next = timers.flatten().fold(end, Moment::min);
+            self.pause(next.since(self.now.moment));
+        }
+    }
+
+    /// Lets `duration` pass with the process stopped.
+    pub(crate) fn pause(&mut self, duration: Duration) {
+        self.now = self.now + duration;
+        self.run_due();
+    }
+
+    fn run_due(&mut self) {
+        for shard in &mut self.shards {
+            if shard.timeout_at() <= self.now.moment {
+                shard.handle_timeout(self.now);
+            }
+            let due = std::iter::from_fn(|| shard.poll_push(self.now));
+            self.pushes.extend(due.map(|push| (self.now, push)));
+        }
+    }
+
+    pub(crate) fn publish(&mut self, by: u64, service: &ServiceKey, instances: &[Instance]) {
+        let (session, instances) = (session(by), instances.into());
+        self.call(service, Command::Publish { session, service: service.clone(), instances });
+    }
+
+    pub(crate) fn register(&mut self, service: &ServiceKey, instance: Instance) {
+        self.call(service, Command::Register { service: service.clone(), instance });
+    }
+
+    pub(crate) fn beat(
+        &mut self,
+        service: &ServiceKey,
+        address: Address,
+        fallback: Option<Instance>,
+    ) -> Option<Duration> {
+        match self.call(service, Command::Beat { service: service.clone(), address, fallback }) {
+            Reply::Beat(interval) => interval,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub(crate) fn subscribe(
+        &mut self,
+        by: u64,
+        service: &ServiceKey,
+        filter: Filter,
+    ) -> StampedList {
+        let command = Command::Subscribe { session: session(by), service: service.clone(), filter };
+        list(self.call(service, command))
+    }
+
+    pub(crate) fn query(&mut self, service: &ServiceKey, filter: Filter) -> StampedList {
+        list(self.call(service, Command::Query { service: service.clone(), filter }))
+    }
+
+    pub(crate) fn listed(&mut self, service: &ServiceKey) -> Vec<Instance> {
+        self.query(service, Filter::default()).listing.instances().to_vec()
+    }
+
+    pub(crate) fn services(&mut self, group: Group, skip: usize, take: usize) -> ServicePage {
+        let parts = self.call_all(&Command::ListServices { group, limit: skip + take });
+        let parts = parts.into_iter().map(|reply| match reply {
+            Reply::Services(part) => part,
+            other => panic!("{other:?}"),
+        });
+        ServicePage::merge(parts, skip, take)
+    }
+}
+
+fn list(reply: Reply) -> StampedList {
+    match reply {
+        Reply::List(list) => list,
+        other => panic!("{other:?}"),
+    }
+}

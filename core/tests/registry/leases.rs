@@ -1,0 +1,45 @@
+//! Instances that live on beats.
+
+use rollcall_core::shard::TICK;
+
+use crate::harness::{Node, address, instance, ms, service};
+
+#[test]
+fn silence_makes_an_instance_unhealthy_and_then_removes_it() {
+    let (mut node, pay, one) = (Node::new(1), service("pay"), instance(80, 1.0));
+    node.register(&pay, one.clone());
+    let mut after = |millis| {
+        node.wait(ms(millis));
+        node.listed(&pay)
+    };
+    assert_eq!(after(14_900), [one.with_health(true)]);
+    assert_eq!(after(100), [one.with_health(false)]);
+    assert_eq!(after(14_900), [one.with_health(false)]);
+    assert_eq!(after(100), []);
+}
+
+#[test]
+fn a_paused_node_gives_leases_a_full_timeout() {
+    let (mut node, pay) = (Node::new(1), service("pay"));
+    node.register(&pay, instance(80, 1.0));
+    node.register(&pay, instance(81, 1.0));
+    node.pause(ms(120_000));
+    node.wait(ms(14_900));
+    assert_eq!(node.listed(&pay), [instance(80, 1.0), instance(81, 1.0)]);
+
+    for _ in 0..2 {
+        assert_eq!(node.beat(&pay, address(80), None), Some(ms(5000)));
+        node.wait(ms(10_000));
+    }
+    assert_eq!(node.listed(&pay), [instance(80, 1.0)]);
+}
+
+#[test]
+fn many_leases_expire_together_and_on_time() {
+    let (mut node, pay) = (Node::new(1), service("pay"));
+    (0..5000).for_each(|port| node.register(&pay, instance(port, 1.0)));
+    node.wait(ms(29_900));
+    assert_eq!(node.listed(&pay).len(), 5000);
+    node.wait(2 * TICK);
+    assert_eq!(node.listed(&pay), []);
+}

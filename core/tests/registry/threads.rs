@@ -1,0 +1,92 @@
+//! Shards on real threads, called through the handle.
+
+use std::future::poll_fn;
+use std::num::NonZeroU16;
+use std::sync::mpsc;
+
+use futures_util::future::{FutureExt, join_all};
+use rollcall_core::model::{Filter, Group};
+use rollcall_core::runtime::{Config, Executor, Shards};
+use rollcall_core::shard::Encoder;
+use rollcall_core::{Registry, Unavailable};
+
+use crate::harness::{encode, instance, service};
+
+/// Runs `test` with two fronts' handles to four shards, and a channel that hears of shard deaths.
+fn with_registry(
+    executor: Executor,
+    encoder: Encoder,
+    test: impl AsyncFnOnce(Registry, Registry, mpsc::Receiver<()>),
+) {
+    let [shards, fronts] = [4, 2].map(|count| NonZeroU16::new(count).unwrap());
+    let (died, deaths) = mpsc::channel();
+    let config = Config { shards, fronts, executor, encoder };
+    let (_shards, plugs) = Shards::start(config, move || died.send(()).unwrap()).unwrap();
+    let runtime = tokio::runtime::LocalRuntime::new().unwrap();
+    let mut handles = plugs.into_iter().map(|plug| {
+        let (registry, pump) = plug.attach();
+        runtime.spawn_local(pump);
+        registry
+    });
+    runtime.block_on(test(handles.next().unwrap(), handles.next().unwrap(), deaths));
+}
+
+#[test]
+fn a_write_on_one_front_is_read_and_pushed_on_another() {
+    for executor in [Executor::best(), Executor::Thread] {
+        with_registry(executor, encode, async |near, far, _| {
+            let (publisher, subscriber) = (near.open_session(), far.open_session());
+            subscriber.subscribe(service("pay"), Filter::default()).await.unwrap();
+            let pushed = async |expected: &[_]| loop {
+                let parcel = poll_fn(|cx| subscriber.poll_push(cx)).await;
+                subscriber.handle_ack(parcel.id);
+                if parcel.list.listing.instances() == expected {
+                    break;
+                }
+            };
+            for weight in 1..=100 {
+                let batch = [instance(80, weight.into())];
+                publisher.publish(service("pay"), batch.clone().into()).await.unwrap();
+                for _ in 0..2 {
+                    let list = far.query(service("pay"), Filter::default()).await.unwrap();
+                    assert_eq!(list.listing.instances(), batch);
+                }
+            }
+            pushed(&[instance(80, 100.0)]).await;
+            drop(publisher);
+            pushed(&[]).await;
+        });
+    }
+}
+
+#[test]
+fn calls_past_the_limit_are_refused_and_change_nothing() {
+    with_registry(Executor::best(), encode, async |registry, _, _| {
+        let register = |n| registry.register(service(&format!("s{n}")), instance(80, 1.0));
+        let mut calls: Vec<_> = (0..33_000).map(|n| Box::pin(register(n))).collect();
+        let first_polls = calls.iter_mut().map(FutureExt::now_or_never);
+        let refused = first_polls.filter(|poll| *poll == Some(Err(Unavailable::Overloaded)));
+        assert_eq!(refused.count(), 33_000 - 32_768);
+
+        calls.truncate(32_768);
+        assert!(join_all(calls).await.iter().all(Result::is_ok));
+        let page = registry.list_services(Group::new("", "").unwrap(), 1, 2).await.unwrap();
+        assert_eq!((page.total, page.services), (32_768, vec![service("s0"), service("s1")]));
+    });
+}
+
+#[test]
+fn a_shard_that_dies_says_so() {
+    for executor in [Executor::best(), Executor::Thread] {
+        with_registry(
+            executor,
+            |_, _| panic!("on purpose"),
+            async |registry, _, deaths| {
+                let mut query = Box::pin(registry.query(service("pay"), Filter::default()));
+                assert!(query.as_mut().now_or_never().is_none());
+                tokio::task::yield_now().await;
+                deaths.recv().unwrap();
+            },
+        );
+    }
+}

@@ -1,0 +1,71 @@
+//! The pushes on their way to one client.
+
+use std::rc::Rc;
+
+use rollcall_core::client::{ACK_TIMEOUT, Parcel, Window};
+use rollcall_core::model::Filter;
+use rollcall_core::time::Moment;
+
+use crate::harness::{Node, instance, ms, service};
+
+const START: Moment = Moment::START;
+
+/// Successive lists of the service `name`, with the given ids.
+fn parcels<const N: usize>(name: &str, ids: [u64; N]) -> [Rc<Parcel>; N] {
+    let mut node = Node::new(1);
+    ids.map(|id| {
+        node.register(&service(name), instance(80, id as f64));
+        Parcel::new(id, node.query(&service(name), Filter::default()))
+    })
+}
+
+fn subscribed(names: &[&str]) -> Window {
+    let mut window = Window::default();
+    names.iter().for_each(|name| window.subscribe(&service(name), &Filter::default()));
+    window
+}
+
+fn sent(window: &mut Window) -> Vec<u64> {
+    std::iter::from_fn(|| window.poll_send(START)).map(|parcel| parcel.id).collect()
+}
+
+#[test]
+fn only_the_latest_list_waits_for_the_ack() {
+    let mut window = subscribed(&["pay", "cart"]);
+    let [first, second, third] = parcels("pay", [1, 2, 3]);
+    window.offer(&first);
+    assert_eq!(sent(&mut window), [1]);
+
+    for parcel in [&second, &third, &second, &parcels("cart", [4])[0]] {
+        window.offer(parcel);
+    }
+    assert_eq!(sent(&mut window), [4]);
+    assert_eq!([&first, &second].map(Rc::strong_count), [1, 1]);
+    window.handle_ack(1);
+    assert_eq!(sent(&mut window), [3]);
+}
+
+#[test]
+fn an_unacknowledged_push_is_fetched_again_unless_a_newer_one_waits() {
+    let mut window = subscribed(&["pay", "cart"]);
+    let ([old, new], [only]) = (parcels("pay", [1, 2]), parcels("cart", [3]));
+    window.offer(&old);
+    window.offer(&only);
+    assert_eq!(sent(&mut window), [1, 3]);
+    window.offer(&new);
+
+    assert_eq!(window.poll_resend(START + (ACK_TIMEOUT - ms(1))), None);
+    assert_eq!(window.timeout_at(), Some(START + ACK_TIMEOUT));
+    assert_eq!(window.poll_resend(START + ACK_TIMEOUT), Some(service("cart")));
+    assert_eq!(sent(&mut window), [2]);
+}
+
+#[test]
+fn pushes_for_an_ended_or_replaced_subscription_are_dropped() {
+    let mut window = subscribed(&["pay", "cart"]);
+    let ([pay], [cart]) = (parcels("pay", [1]), parcels("cart", [2]));
+    window.offer(&pay);
+    window.unsubscribe(&service("pay"));
+    window.subscribe(&service("cart"), &Filter::new("east", false).unwrap());
+    assert!(!window.offer(&pay) && !window.offer(&cart) && !window.can_send());
+}
