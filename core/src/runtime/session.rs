@@ -79,17 +79,20 @@ impl Session {
         reply!(call, Reply::List(list) => list)
     }
 
-    /// The next push to write. Poll only when the connection can take one, and poll again after
+    /// Ready if there is a push to [`take`](Self::take_push). Poll it again after
     /// [`handle_ack`](Self::handle_ack) or [`handle_timeout`](Self::handle_timeout).
-    pub fn poll_push(&self, cx: &Context) -> Poll<Rc<Parcel>> {
+    pub fn poll_can_push(&self, cx: &Context) -> Poll<()> {
         let mut inbox = self.inbox.borrow_mut();
-        if inbox.window.can_send()
-            && let Some(parcel) = inbox.window.poll_send(self.registry.clock().now().moment)
-        {
-            return Poll::Ready(parcel);
+        if inbox.window.can_send() {
+            return Poll::Ready(());
         }
         inbox.waker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
         Poll::Pending
+    }
+
+    /// The next push. Take it only when the connection can write it: until then, it stays fresh.
+    pub fn take_push(&self) -> Option<Rc<Parcel>> {
+        self.inbox.borrow_mut().window.poll_send(self.registry.clock().now().moment)
     }
 
     pub fn handle_ack(&self, parcel_id: u64) {

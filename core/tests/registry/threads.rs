@@ -38,7 +38,8 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
             let (publisher, subscriber) = (near.open_session(), far.open_session());
             subscriber.subscribe(service("pay"), Filter::default()).await.unwrap();
             let pushed = async |expected: &[_]| loop {
-                let parcel = poll_fn(|cx| subscriber.poll_push(cx)).await;
+                poll_fn(|cx| subscriber.poll_can_push(cx)).await;
+                let parcel = subscriber.take_push().unwrap();
                 subscriber.handle_ack(parcel.id);
                 if parcel.list.listing.instances() == expected {
                     break;

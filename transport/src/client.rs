@@ -1,0 +1,108 @@
+//! A client for any Nacos-compatible server.
+//!
+//! [`Client`] speaks gRPC and [`HttpClient`] speaks HTTP. Both fail over among their servers and
+//! keep their registrations alive until they are dropped. [`Connection`] is one gRPC connection
+//! with none of that, for sending messages by hand.
+//!
+//! ```no_run
+//! # async fn watch() -> Result<(), Box<dyn std::error::Error>> {
+//! use rollcall_core::model::{Filter, ServiceKey};
+//! use rollcall_transport::client::Client;
+//!
+//! let client = Client::connect(vec!["127.0.0.1:8848".parse()?]).await?;
+//! let pay = ServiceKey::new("", "", "pay")?;
+//! let mut subscription = client.subscribe(&pay, &Filter::default()).await?;
+//! while let Some(list) = subscription.next().await {
+//!     println!("{} instances", list.instances()?.len());
+//! }
+//! # Ok(()) }
+//! ```
+
+mod connection;
+mod grpc;
+mod http;
+mod list;
+mod requests;
+mod supervisor;
+
+use std::time::Duration;
+
+pub use connection::{Connection, ServerRequests};
+pub use grpc::{Client, Subscription};
+pub use http::HttpClient;
+pub use list::{List, ServiceNames};
+
+pub use crate::grpc::framing::{Message, StreamError};
+pub use crate::json::Malformed;
+
+/// How long an operation may take, reconnecting included.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one server has to accept a connection or answer a health check.
+const SERVER_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no server was given")]
+    NoServers,
+    #[error("the server refused with code {code}: {message}")]
+    Refused { code: i64, message: String },
+    #[error("the server did not answer in time")]
+    Timeout,
+    #[error("pushes do not name their namespace, so one client cannot watch {0} in two")]
+    Ambiguous(String),
+    #[error("cannot read the server's answer: {0}")]
+    Malformed(#[from] Malformed),
+    #[error("the server listed an invalid instance: {0}")]
+    Invalid(#[from] rollcall_core::model::Invalid),
+    #[error("the connection failed: {0}")]
+    Connection(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl Error {
+    fn connection(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self::Connection(cause.into())
+    }
+
+    /// Whether another connection, or a later try, may do better.
+    fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Connection(_) | Self::Timeout | Self::Refused { code: 300 | 301 | 503, .. }
+        )
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout))
+}
+
+async fn dial(address: (&str, u16)) -> Result<tokio::net::TcpStream, Error> {
+    let socket = tokio::net::TcpStream::connect(address).await.map_err(Error::connection)?;
+    socket.set_nodelay(true).map_err(Error::connection)?;
+    Ok(socket)
+}
+
+/// Ends a background task when its owner is dropped.
+#[derive(Debug)]
+struct Task(tokio::task::AbortHandle);
+
+impl Task {
+    fn spawn(work: impl Future<Output: Send> + Send + 'static) -> Self {
+        Self(tokio::spawn(work).abort_handle())
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Every critical section leaves its data whole, so a poisoned lock is still good.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

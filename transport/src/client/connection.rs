@@ -1,0 +1,152 @@
+//! One gRPC connection to one server.
+
+use bytes::Bytes;
+use h2::SendStream;
+use h2::client::{ResponseFuture, SendRequest};
+use http::header::{CONTENT_TYPE, HeaderValue, TE};
+use http::{Method, Request, Uri};
+
+use super::requests::{self, Envelope};
+use super::{Error, Message, SERVER_TIMEOUT, Task, dial, within};
+use crate::Endpoint;
+use crate::grpc::framing::{GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, Reader, encode};
+use crate::grpc::{CALL_PATH, STREAM_PATH};
+use crate::json::Writer;
+
+/// The largest list that the client reads. The windows hold several.
+const MESSAGE_BYTES_MAX: usize = 256 * 1024 * 1024;
+const WINDOW: u32 = 1024 * 1024 * 1024;
+
+const SETUP: &str = concat!(
+    r#"{"headers":{},"module":"internal","tenant":"","clientVersion":"Rollcall-Rust-Client:v"#,
+    env!("CARGO_PKG_VERSION"),
+    r#"","labels":{"source":"sdk","module":"naming"}}"#
+);
+
+/// Closes when it is dropped.
+#[derive(Debug)]
+pub struct Connection {
+    sender: SendRequest<Bytes>,
+    call_uri: Uri,
+    stream_uri: Uri,
+    _driver: Task,
+}
+
+/// What the server sends on a connection's stream.
+#[derive(Debug)]
+pub struct ServerRequests {
+    /// A server may hold the stream's headers back until it has something to send.
+    response: ResponseFuture,
+    reader: Option<Reader>,
+    writer: SendStream<Bytes>,
+}
+
+impl Connection {
+    /// Connects and completes Nacos's handshake.
+    pub async fn open(server: &Endpoint) -> Result<(Self, ServerRequests), Error> {
+        within(SERVER_TIMEOUT, async {
+            let connection = Self::dial(server).await?;
+            Envelope::of_success(
+                &connection.send(requests::internal("ServerCheckRequest")).await?,
+            )?;
+            let stream = connection.set_up(SETUP).await?;
+            // Nacos refuses calls that overtake the setup, and tells nobody when it has arrived.
+            while let Err(error) = connection.check_health().await {
+                let Error::Refused { code: 301, .. } = error else { return Err(error) };
+                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            }
+            Ok((connection, stream))
+        })
+        .await
+    }
+
+    /// Connects, and sends nothing.
+    pub async fn dial(server: &Endpoint) -> Result<Self, Error> {
+        let handshake = h2::client::Builder::new()
+            .initial_window_size(WINDOW)
+            .initial_connection_window_size(WINDOW)
+            .handshake(dial(server.grpc()).await?);
+        let (sender, driver) = handshake.await.map_err(Error::connection)?;
+        let uri = |path| format!("http://{server}{path}").parse().map_err(Error::connection);
+        let (call_uri, stream_uri) = (uri(CALL_PATH)?, uri(STREAM_PATH)?);
+        Ok(Self { sender, call_uri, stream_uri, _driver: Task::spawn(driver) })
+    }
+
+    /// Opens the stream, and sends `json` on it as the `ConnectionSetupRequest`.
+    pub async fn set_up(&self, json: &str) -> Result<ServerRequests, Error> {
+        let setup = encode("ConnectionSetupRequest", json.as_bytes());
+        let (response, writer) = self.start(&self.stream_uri, setup, false).await?;
+        Ok(ServerRequests { response, reader: None, writer })
+    }
+
+    /// Sends a request of type `kind`, and returns the response whatever its code.
+    pub async fn call(&self, kind: &str, json: &str) -> Result<Message, Error> {
+        self.send(encode(kind, json.as_bytes())).await
+    }
+
+    pub(super) async fn check_health(&self) -> Result<(), Error> {
+        Envelope::of_success(&self.send(requests::internal("HealthCheckRequest")).await?).map(drop)
+    }
+
+    pub(super) async fn send(&self, request: Bytes) -> Result<Message, Error> {
+        let (mut response, _writer) = self.start(&self.call_uri, request, true).await?;
+        let mut reader = read(&mut response).await?;
+        let message = next(&mut reader).await?;
+        // Leaving before the trailers would cancel the stream, which costs a frame and a write.
+        reader.next().await.map_err(Error::connection)?;
+        Ok(message)
+    }
+
+    async fn start(
+        &self,
+        uri: &Uri,
+        message: Bytes,
+        is_last: bool,
+    ) -> Result<(ResponseFuture, SendStream<Bytes>), Error> {
+        let mut request = Request::new(());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = uri.clone();
+        request.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
+        request.headers_mut().insert(TE, HeaderValue::from_static("trailers"));
+        let mut sender = self.sender.clone().ready().await.map_err(Error::connection)?;
+        let (response, mut writer) =
+            sender.send_request(request, false).map_err(Error::connection)?;
+        writer.send_data(message, is_last).map_err(Error::connection)?;
+        Ok((response, writer))
+    }
+}
+
+impl ServerRequests {
+    /// The next request, or why the stream ended.
+    pub async fn next(&mut self) -> Result<Message, Error> {
+        match &mut self.reader {
+            Some(reader) => next(reader).await,
+            None => next(self.reader.insert(read(&mut self.response).await?)).await,
+        }
+    }
+
+    /// Reports success, in a response of type `kind`.
+    pub fn acknowledge(&mut self, kind: &str, request_id: &str) -> Result<(), Error> {
+        let mut json = Writer::with_capacity(96);
+        json.raw(r#"{"resultCode":200,"errorCode":0,"success":true,"requestId":"#)
+            .value(request_id);
+        let message = encode(kind, json.raw("}").as_bytes());
+        self.writer.send_data(message, false).map_err(Error::connection)
+    }
+}
+
+async fn read(response: &mut ResponseFuture) -> Result<Reader, Error> {
+    let (head, body) = response.await.map_err(Error::connection)?.into_parts();
+    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+    match header(GRPC_STATUS).and_then(|status| status.parse().ok()) {
+        None | Some(0) => Ok(Reader::new(body, MESSAGE_BYTES_MAX)),
+        Some(code) => {
+            Err(Error::Refused { code, message: header(GRPC_MESSAGE).unwrap_or("").into() })
+        }
+    }
+}
+
+async fn next(reader: &mut Reader) -> Result<Message, Error> {
+    let message = reader.next().await.map_err(Error::connection)?;
+    message.ok_or_else(|| Error::connection("the server ended the stream"))
+}

@@ -1,0 +1,69 @@
+//! Lists as a server sends them.
+
+use std::time::Instant;
+
+use bytes::Bytes;
+use rollcall_core::model::{Instance, ServiceKey};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Error;
+use crate::json::{self, InstanceJson, Text};
+
+/// A service's instances at one time. They are parsed only when asked for.
+#[derive(Clone, Debug)]
+pub struct List {
+    pub service: ServiceKey,
+    /// The server's `lastRefTime`.
+    pub stamp_ms: u64,
+    pub received_at: Instant,
+    hosts: Bytes,
+}
+
+impl List {
+    pub fn instances(&self) -> Result<Vec<Instance>, Error> {
+        let hosts: Vec<InstanceJson> = json::parse(&self.hosts)?;
+        hosts.into_iter().map(|host| Ok(host.validate(&self.service, "")?)).collect()
+    }
+}
+
+/// Nacos's `ServiceInfo`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(super) struct ListJson<'a> {
+    name: Text<'a>,
+    group_name: Text<'a>,
+    last_ref_time: u64,
+    hosts: Option<&'a RawValue>,
+}
+
+impl ListJson<'_> {
+    pub(super) fn grouped_name(&self) -> String {
+        if self.name.contains("@@") {
+            return self.name.to_string();
+        }
+        format!("{}@@{}", &*self.group_name, &*self.name)
+    }
+
+    /// `message` is what this was parsed from.
+    pub(super) fn to_list(&self, service: &ServiceKey, message: &Bytes) -> List {
+        List {
+            service: service.clone(),
+            stamp_ms: self.last_ref_time,
+            received_at: Instant::now(),
+            hosts: self
+                .hosts
+                .map_or("[]".into(), |hosts| message.slice_ref(hosts.get().as_bytes())),
+        }
+    }
+}
+
+/// One page of a group's services.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default)]
+pub struct ServiceNames {
+    /// How many the group has in all.
+    pub count: usize,
+    #[serde(rename = "serviceNames", alias = "doms")]
+    pub names: Vec<String>,
+}

@@ -1,0 +1,94 @@
+//! The gRPC requests that a client sends, and what it reads from their responses.
+
+use bytes::Bytes;
+use rollcall_core::model::{Filter, Group, Instance, ServiceKey};
+use serde::Deserialize;
+
+use super::list::ListJson;
+use super::{Error, Message};
+use crate::grpc::framing::encode;
+use crate::json::{self, Text, Writer, write_instance, write_instances};
+
+/// The fields of all responses and server requests together.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(super) struct Envelope<'a> {
+    pub(super) request_id: Text<'a>,
+    pub(super) service_info: Option<ListJson<'a>>,
+    result_code: i64,
+    error_code: i64,
+    message: Text<'a>,
+}
+
+impl<'a> Envelope<'a> {
+    /// Reads a response, and turns one that reports a failure into an error.
+    pub(super) fn of_success(response: &'a Message) -> Result<Self, Error> {
+        let envelope: Self = json::parse(&response.json)?;
+        if envelope.result_code == 200 {
+            return Ok(envelope);
+        }
+        Err(Error::Refused { code: envelope.error_code, message: envelope.message.to_string() })
+    }
+}
+
+/// Replaces `held`, which the connection publishes in `service`, by `instances`.
+pub(super) fn publish(
+    service: &ServiceKey,
+    instances: &[Instance],
+    held: Option<&Instance>,
+) -> Bytes {
+    let mut json = about(service);
+    let single = match (instances, held) {
+        ([one], _) => Some(("registerInstance", one)),
+        ([], Some(held)) => Some(("deregisterInstance", held)),
+        _ => None,
+    };
+    if let Some((action, instance)) = single {
+        write_instance(
+            json.raw(r#","type":"#).value(action).raw(r#","instance":"#),
+            None,
+            instance,
+        );
+        return finish("InstanceRequest", &mut json);
+    }
+    write_instances(json.raw(r#","type":"batchRegisterInstance","instances":"#), None, instances);
+    finish("BatchInstanceRequest", &mut json)
+}
+
+pub(super) fn subscribe(service: &ServiceKey, filter: &Filter, subscribe: bool) -> Bytes {
+    let mut json = about(service);
+    json.raw(r#","subscribe":"#).value(&subscribe).raw(r#","clusters":"#).value(filter.clusters());
+    finish("SubscribeServiceRequest", &mut json)
+}
+
+pub(super) fn query(service: &ServiceKey, filter: &Filter) -> Bytes {
+    let mut json = about(service);
+    json.raw(r#","cluster":"#).value(filter.clusters());
+    finish("ServiceQueryRequest", json.raw(r#","healthyOnly":"#).value(&filter.is_healthy_only()))
+}
+
+pub(super) fn list_services(group: &Group, number: u32, size: u32) -> Bytes {
+    let mut json = naming(group.namespace(), group.name(), "");
+    json.raw(r#","pageNo":"#).value(&number).raw(r#","pageSize":"#).value(&size);
+    finish("ServiceListRequest", &mut json)
+}
+
+/// A request that has no fields of its own.
+pub(super) fn internal(kind: &str) -> Bytes {
+    encode(kind, br#"{"headers":{},"module":"internal"}"#)
+}
+
+fn about(service: &ServiceKey) -> Writer {
+    naming(service.namespace(), service.group(), service.name())
+}
+
+fn naming(namespace: &str, group: &str, service: &str) -> Writer {
+    let mut json = Writer::with_capacity(768);
+    json.raw(r#"{"headers":{},"module":"naming","namespace":"#).value(namespace);
+    json.raw(r#","groupName":"#).value(group).raw(r#","serviceName":"#).value(service);
+    json
+}
+
+fn finish(kind: &str, json: &mut Writer) -> Bytes {
+    encode(kind, json.raw("}").as_bytes())
+}

@@ -1,0 +1,138 @@
+//! Keeps a client connected: answers the server, fails over, and redoes what was asked for.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use hashbrown::HashMap;
+use rollcall_core::model::{Filter, Instance, ServiceKey};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::requests::{self, Envelope};
+use super::{
+    Connection, Error, List, Message, SERVER_TIMEOUT, ServerRequests, TIMEOUT, lock, within,
+};
+use crate::{Endpoint, json};
+
+const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// The mean wait between rounds in which no server answered.
+const RECONNECT_WAIT: Duration = Duration::from_millis(200);
+
+/// What a client has asked for, whether or not the current connection knows yet.
+#[derive(Debug, Default)]
+pub(super) struct Wanted {
+    pub(super) published: Mutex<HashMap<ServiceKey, Vec<Instance>>>,
+    /// By grouped name, which is all that a push has.
+    pub(super) watched: Mutex<HashMap<String, Watched>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Watched {
+    pub(super) service: ServiceKey,
+    pub(super) filter: Filter,
+    pub(super) latest: watch::Sender<Option<List>>,
+}
+
+impl Wanted {
+    /// Passes a list in a push or in a reply to a subscription on to its subscriber.
+    pub(super) fn receive(&self, envelope: &Envelope, message: &Message) {
+        let Some(json) = &envelope.service_info else { return };
+        let watched = lock(&self.watched);
+        let Some(Watched { service, latest, .. }) = watched.get(&json.grouped_name()) else {
+            return;
+        };
+        let list = json.to_list(service, &message.json);
+        // Replies race with pushes.
+        latest.send_if_modified(|latest| {
+            let is_current = latest.as_ref().is_none_or(|held| held.stamp_ms <= list.stamp_ms);
+            is_current.then(|| *latest = Some(list)).is_some()
+        });
+    }
+
+    async fn redo(&self, connection: &Connection) -> Result<(), Error> {
+        let mut all: Vec<_> = (lock(&self.published).iter())
+            .map(|(service, instances)| requests::publish(service, instances, None))
+            .collect();
+        all.extend(
+            lock(&self.watched).values().map(|w| requests::subscribe(&w.service, &w.filter, true)),
+        );
+        let redo = async |request| {
+            let response = connection.send(request).await?;
+            match Envelope::of_success(&response) {
+                Ok(envelope) => self.receive(&envelope, &response),
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => tracing::warn!(%error, "a server refused what another had accepted"),
+            }
+            Ok(())
+        };
+        within(TIMEOUT, try_join_all(all.into_iter().map(redo))).await.map(drop)
+    }
+}
+
+pub(super) struct Supervisor {
+    pub(super) servers: Vec<Endpoint>,
+    pub(super) next_server: usize,
+    pub(super) wanted: Arc<Wanted>,
+    /// Set once the redo is complete, so that no later call is undone by it.
+    pub(super) current: watch::Sender<Option<Arc<Connection>>>,
+}
+
+impl Supervisor {
+    /// Tries each server once, starting with the one after the last.
+    pub(super) async fn connect(&mut self) -> Result<(Connection, ServerRequests), Error> {
+        let mut outcome = Err(Error::NoServers);
+        for _ in 0..self.servers.len() {
+            outcome = Connection::open(&self.servers[self.next_server]).await;
+            self.next_server = (self.next_server + 1) % self.servers.len();
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    pub(super) async fn run(mut self, mut opened: (Connection, ServerRequests)) {
+        loop {
+            let (connection, stream) = opened;
+            let ended = tokio::select! {
+                ended = self.answer(stream) => ended,
+                ended = self.keep(Arc::new(connection)) => ended,
+            };
+            self.current.send_replace(None);
+            tracing::debug!(?ended, "reconnecting");
+            opened = loop {
+                match self.connect().await {
+                    Ok(opened) => break opened,
+                    Err(_) => sleep(RECONNECT_WAIT.mul_f32(0.5 + fastrand::f32())).await,
+                }
+            };
+        }
+    }
+
+    /// Returns when the stream fails, or the server asks the client to go elsewhere.
+    async fn answer(&self, mut stream: ServerRequests) -> Result<(), Error> {
+        loop {
+            let request = stream.next().await?;
+            let envelope: Envelope = json::parse(&request.json)?;
+            let response = match &request.kind[..] {
+                b"NotifySubscriberRequest" => "NotifySubscriberResponse",
+                b"ClientDetectionRequest" => "ClientDetectionResponse",
+                b"ConnectResetRequest" => return Ok(()),
+                _ => continue,
+            };
+            self.wanted.receive(&envelope, &request);
+            stream.acknowledge(response, &envelope.request_id)?;
+        }
+    }
+
+    /// Returns when the server stops answering.
+    async fn keep(&self, connection: Arc<Connection>) -> Result<(), Error> {
+        self.wanted.redo(&connection).await?;
+        self.current.send_replace(Some(connection.clone()));
+        loop {
+            sleep(HEALTH_CHECK_INTERVAL).await;
+            within(SERVER_TIMEOUT, connection.check_health()).await?;
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A node's address as people write it, and the ports that follow from it.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+
+/// A host and its HTTP port. The other ports are at fixed offsets from that.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Endpoint {
+    /// An IP address in its canonical form, or a name in lower case.
+    host: String,
+    port: u16,
+}
+
+/// Why a text is not an [`Endpoint`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EndpointError {
+    #[error("the host must be an IP address or a host name")]
+    Host,
+    #[error("the port must be from 1 to {}", Endpoint::PORT_MAX)]
+    Port,
+}
+
+impl Endpoint {
+    /// Nacos's HTTP port.
+    pub const DEFAULT_PORT: u16 = 8848;
+    /// The highest HTTP port that leaves room for the ports above it.
+    pub const PORT_MAX: u16 = u16::MAX - Self::PEER_OFFSET;
+    /// How far above the HTTP port the gRPC port is.
+    pub const GRPC_OFFSET: u16 = 1000;
+    const PEER_OFFSET: u16 = 1001;
+
+    pub fn new(host: &str, port: u16) -> Result<Self, EndpointError> {
+        let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
+        let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+        let host = match bare.parse::<IpAddr>() {
+            Ok(ip) => ip.to_string(),
+            Err(_) if !host.is_empty() && host.bytes().all(is_name_byte) => host.to_lowercase(),
+            Err(_) => return Err(EndpointError::Host),
+        };
+        if !(1..=Self::PORT_MAX).contains(&port) {
+            return Err(EndpointError::Port);
+        }
+        Ok(Self { host, port })
+    }
+
+    /// Reads `host`, `host:port`, `[ipv6]:port` or a bare IPv6 address.
+    pub fn parse(text: &str, default_port: u16) -> Result<Self, EndpointError> {
+        let text = text.trim();
+        let text = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
+        match text.rsplit_once(':') {
+            Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
+                Self::new(host.trim(), port.trim().parse().map_err(|_| EndpointError::Port)?)
+            }
+            _ => Self::new(text, default_port),
+        }
+    }
+
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub fn http(&self) -> (&str, u16) {
+        (&self.host, self.port)
+    }
+
+    pub fn grpc(&self) -> (&str, u16) {
+        (&self.host, self.port + Self::GRPC_OFFSET)
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = EndpointError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::parse(text, Self::DEFAULT_PORT)
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.host.parse() {
+            Ok(ip) => SocketAddr::new(ip, self.port).fmt(f),
+            Err(_) => write!(f, "{}:{}", self.host, self.port),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_as_people_write_them() {
+        for (text, expected) in [
+            ("127.0.0.1", Ok("127.0.0.1:8848")),
+            (" Node-1.localhost : 80\r", Ok("node-1.localhost:80")),
+            ("http://localhost:8844/", Ok("localhost:8844")),
+            ("::1", Ok("[::1]:8848")),
+            ("[0::1]", Ok("[::1]:8848")),
+            ("[::1]:80", Ok("[::1]:80")),
+            ("localhost:0", Err(EndpointError::Port)),
+            ("localhost:65000", Err(EndpointError::Port)),
+            ("localhost:http", Err(EndpointError::Port)),
+            (":80", Err(EndpointError::Host)),
+            ("a b", Err(EndpointError::Host)),
+        ] {
+            let read = text.parse::<Endpoint>().map(|endpoint| endpoint.to_string());
+            assert_eq!(read, expected.map(String::from), "{text}");
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! One client's connection, from the handshake to its end.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream};
+use rollcall_core::Registry;
+use rollcall_core::client::{Liveness, Verdict};
+use rollcall_core::time::Moment;
+use tokio::net::TcpStream;
+use tokio::time::{Sleep, sleep_until, timeout};
+
+use super::call::{Caller, reject};
+use super::cork::Corked;
+use super::framing::{Outgoing, StreamError};
+use super::push_stream::PushStream;
+use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Calls at once on one connection. gRPC libraries queue any more on their side.
+const CALLS_MAX: u32 = 1024;
+const HEADER_BYTES_MAX: u32 = 64 * 1024;
+/// A stream's window must hold a whole message, and the connection's holds a few.
+const STREAM_WINDOW: u32 = MESSAGE_BYTES_MAX as u32 + 1024;
+const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
+
+/// Serves Nacos's gRPC protocol on `socket`.
+pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, ()> {
+    Box::pin(async move {
+        let Ok(peer) = socket.peer_addr() else { return };
+        let socket = Corked::new(socket);
+        let handshake = h2::server::Builder::new()
+            .max_concurrent_streams(CALLS_MAX)
+            .max_header_list_size(HEADER_BYTES_MAX)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .handshake(socket.clone());
+        let Ok(Ok(http2)) = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake)).await else { return };
+
+        let now = registry.clock().now();
+        let caller = Caller {
+            connection_id: format!("{}_{}_{}", now.epoch_ms(), peer.ip(), peer.port()),
+            session: registry.open_session(),
+            is_set_up: tokio::sync::watch::Sender::new(false),
+        };
+        let timer = pin!(sleep_until(registry.clock().instant(now.moment).into()));
+        let mut connection = Connection {
+            http2,
+            socket,
+            caller: &caller,
+            start_call: |body, respond| caller.answer(body, respond),
+            calls: FuturesUnordered::new(),
+            stream: None,
+            liveness: Liveness::new(now.moment),
+            timer,
+            timer_at: now.moment,
+        };
+        let ending = poll_fn(|cx| connection.poll(cx)).await;
+        tracing::debug!(connection = caller.connection_id, ?ending, "connection ended");
+    })
+}
+
+#[derive(Debug)]
+enum Ending {
+    Closed,
+    Silent,
+}
+
+struct Connection<'a, Start, Call> {
+    http2: h2::server::Connection<Corked, Outgoing>,
+    socket: Corked,
+    caller: &'a Caller,
+    /// Calls run within the connection's task: spawning would cost more than most of them do.
+    start_call: Start,
+    calls: FuturesUnordered<Call>,
+    stream: Option<PushStream>,
+    liveness: Liveness,
+    timer: Pin<&'a mut Sleep>,
+    timer_at: Moment,
+}
+
+impl<Start, Call> Connection<'_, Start, Call>
+where
+    Start: Fn(RecvStream, SendResponse<Outgoing>) -> Call,
+    Call: Future<Output = ()>,
+{
+    fn poll(&mut self, cx: &mut Context) -> Poll<Ending> {
+        let mut heard = false;
+        loop {
+            while let Poll::Ready(Some(())) = self.calls.poll_next_unpin(cx) {}
+            heard |= self.drive_stream(cx);
+            // This writes what the above produced, and reads what has arrived.
+            match self.http2.poll_accept(cx) {
+                Poll::Ready(Some(Ok((request, respond)))) => self.accept(request, respond),
+                Poll::Ready(_) => return Poll::Ready(Ending::Closed),
+                Poll::Pending => break,
+            }
+            heard = true;
+        }
+        if heard {
+            self.liveness.handle_activity(self.now());
+        }
+        let silent = self.poll_timers(cx);
+        if silent.is_ready() {
+            // One try at telling the client. The socket closes whether or not it is listening.
+            self.close_stream(&StreamError::Closing);
+            let _ = self.http2.poll_closed(cx);
+        }
+        match self.socket.poll_uncork(cx) {
+            Poll::Ready(Err(_)) => Poll::Ready(Ending::Closed),
+            _ => silent.map(|()| Ending::Silent),
+        }
+    }
+
+    fn accept(&mut self, request: http::Request<RecvStream>, mut respond: SendResponse<Outgoing>) {
+        let (head, body) = request.into_parts();
+        match head.uri.path() {
+            // A cancelled call still runs here, though HTTP/2 no longer counts it.
+            CALL_PATH if self.calls.len() >= CALLS_MAX as usize => {
+                respond.send_reset(Reason::REFUSED_STREAM);
+            }
+            CALL_PATH => self.calls.push((self.start_call)(body, respond)),
+            STREAM_PATH => {
+                self.close_stream(&StreamError::Closing);
+                self.stream = PushStream::open(body, respond);
+            }
+            _ => reject(respond, &StreamError::Method),
+        }
+    }
+
+    /// Returns whether the client was heard from.
+    fn drive_stream(&mut self, cx: &mut Context) -> bool {
+        let Some(stream) = &mut self.stream else { return false };
+        let driven = stream.receive(cx, self.caller).and_then(|heard| {
+            match stream.poll_send(cx, self.caller) {
+                Poll::Ready(error) => Err(error),
+                Poll::Pending => Ok(heard),
+            }
+        });
+        driven.inspect_err(|error| self.close_stream(error)).unwrap_or(false)
+    }
+
+    /// The session stays while the socket does, as in Nacos. Calls now tell the client to reconnect.
+    fn close_stream(&mut self, error: &StreamError) {
+        if let Some(stream) = self.stream.take() {
+            stream.close(error);
+            self.caller.is_set_up.send_replace(false);
+        }
+    }
+
+    /// Ready when the client is to be taken for dead.
+    fn poll_timers(&mut self, cx: &mut Context) -> Poll<()> {
+        let fired = self.timer.as_mut().poll(cx).is_ready();
+        if fired {
+            let now = self.now();
+            self.caller.session.handle_timeout(now);
+            match (self.liveness.handle_timeout(now), &mut self.stream) {
+                (Verdict::Dead, _) => return Poll::Ready(()),
+                (Verdict::Probe, Some(stream)) => stream.probe(),
+                _ => {}
+            }
+        }
+        // Activity moves deadlines later all the time. The timer follows only when it fires.
+        let silence_at = self.liveness.timeout_at();
+        let due =
+            self.caller.session.timeout_at().map_or(silence_at, |ack_at| ack_at.min(silence_at));
+        if fired || due < self.timer_at {
+            self.timer_at = due;
+            self.timer.as_mut().reset(self.caller.session.registry().clock().instant(due).into());
+            // Another turn registers the timer, and sends what its firing released.
+            cx.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    fn now(&self) -> Moment {
+        self.caller.session.registry().clock().now().moment
+    }
+}

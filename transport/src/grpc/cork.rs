@@ -1,0 +1,94 @@
+//! Gathers what one turn of a connection writes into one system call.
+//!
+//! h2 flushes after every frame of more than a few hundred bytes. A list's reply would take two
+//! writes, and a write is most of what a request costs.
+
+use std::cell::RefCell;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Buf, BytesMut};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+
+/// With this much gathered, further writes wait for the socket.
+const GATHER_BYTES_MAX: usize = 64 * 1024;
+/// Room for a small message, so that its frames need one allocation.
+const SPARE_BYTES: usize = 256;
+
+/// A socket that ignores flushes. Its owner keeps a clone, and calls [`poll_uncork`] each turn.
+///
+/// [`poll_uncork`]: Self::poll_uncork
+#[derive(Clone, Debug)]
+pub(super) struct Corked(Rc<RefCell<Inner>>);
+
+#[derive(Debug)]
+struct Inner {
+    socket: TcpStream,
+    gathered: BytesMut,
+}
+
+impl Corked {
+    pub(super) fn new(socket: TcpStream) -> Self {
+        Self(Rc::new(RefCell::new(Inner { socket, gathered: BytesMut::new() })))
+    }
+
+    pub(super) fn poll_uncork(&self, cx: &mut Context) -> Poll<io::Result<()>> {
+        let Inner { socket, gathered } = &mut *self.0.borrow_mut();
+        while !gathered.is_empty() {
+            match ready!(Pin::new(&mut *socket).poll_write(cx, gathered))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                // An idle connection keeps no buffer.
+                all if all == gathered.len() => *gathered = BytesMut::new(),
+                some => gathered.advance(some),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncRead for Corked {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context,
+        buf: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0.borrow_mut().socket).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Corked {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context,
+        bufs: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        if self.0.borrow().gathered.len() >= GATHER_BYTES_MAX {
+            ready!(self.poll_uncork(cx))?;
+        }
+        let gathered = &mut self.0.borrow_mut().gathered;
+        let bytes = bufs.iter().map(|buf| buf.len()).sum();
+        gathered.reserve(if gathered.is_empty() { bytes + SPARE_BYTES } else { bytes });
+        bufs.iter().for_each(|buf| gathered.extend_from_slice(buf));
+        Poll::Ready(Ok(bytes))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
+        ready!(self.poll_uncork(cx))?;
+        Pin::new(&mut self.0.borrow_mut().socket).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,101 @@
+//! The stream on which a client is set up, pushed to and probed.
+
+use std::task::{Context, Poll, ready};
+
+use h2::server::SendResponse;
+use h2::{RecvStream, SendStream};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::call::Caller;
+use super::framing::{Message, Outgoing, Reader, StreamError, response_head};
+use super::{MESSAGE_BYTES_MAX, response};
+use crate::json::{self, Text};
+
+/// The fields that matter in a setup or an acknowledgement.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Incoming<'a> {
+    ability_table: Option<IgnoredAny>,
+    request_id: Text<'a>,
+    result_code: Option<i64>,
+}
+
+#[derive(Debug)]
+pub(super) struct PushStream {
+    /// `None` once the client has closed its half.
+    reader: Option<Reader>,
+    writer: SendStream<Outgoing>,
+}
+
+impl PushStream {
+    pub(super) fn open(body: RecvStream, mut respond: SendResponse<Outgoing>) -> Option<Self> {
+        let writer = respond.send_response(response_head(), false).ok()?;
+        Some(Self { reader: Some(Reader::new(body, MESSAGE_BYTES_MAX)), writer })
+    }
+
+    /// Handles what the client has sent. Returns whether there was anything.
+    pub(super) fn receive(
+        &mut self,
+        cx: &mut Context,
+        caller: &Caller,
+    ) -> Result<bool, StreamError> {
+        let mut heard = false;
+        while let Some(Poll::Ready(next)) = self.reader.as_mut().map(|reader| reader.poll_next(cx))
+        {
+            match next? {
+                Some(message) => self.handle(&message, caller)?,
+                None => self.reader = None,
+            }
+            heard = true;
+        }
+        Ok(heard)
+    }
+
+    fn handle(&mut self, message: &Message, caller: &Caller) -> Result<(), StreamError> {
+        // Like Nacos, pass over what cannot be read: there is no way to answer it.
+        let Ok(incoming) = json::parse::<Incoming>(&message.json) else { return Ok(()) };
+        if message.kind == "ConnectionSetupRequest" {
+            let is_first = !caller.is_set_up.send_replace(true);
+            // The C# SDK, which has no table, stops reading if it gets an answer.
+            if is_first && incoming.ability_table.is_some() {
+                self.writer.send_data(response::setup_ack(), false)?;
+            }
+        } else if let (200, Ok(id)) =
+            (incoming.result_code.unwrap_or(200), incoming.request_id.parse())
+        {
+            caller.session.handle_ack(id);
+        }
+        Ok(())
+    }
+
+    /// Writes pushes for as long as the client keeps up. Ready only if the stream has failed.
+    pub(super) fn poll_send(&mut self, cx: &mut Context, caller: &Caller) -> Poll<StreamError> {
+        while caller.session.poll_can_push(cx).is_ready() {
+            // Capacity is what remains after all that is buffered: a stalled client has none.
+            self.writer.reserve_capacity(1);
+            while self.writer.capacity() == 0 {
+                if !matches!(ready!(self.writer.poll_capacity(cx)), Some(Ok(_))) {
+                    return Poll::Ready(StreamError::Closing);
+                }
+            }
+            if let Some(parcel) = caller.session.take_push()
+                && let Err(error) = self.writer.send_data(response::push(&parcel), false)
+            {
+                return Poll::Ready(error.into());
+            }
+        }
+        Poll::Pending
+    }
+
+    pub(super) fn probe(&mut self) {
+        // If this fails, the client stays silent and is dropped for that.
+        let _ = self.writer.send_data(response::detection(), false);
+    }
+
+    /// Some SDKs take a stream that ends well for one that is still there, so it never does.
+    pub(super) fn close(mut self, error: &StreamError) {
+        // This fails only if the stream has ended already.
+        let _ = self.writer.send_trailers(error.to_trailers());
+    }
+}

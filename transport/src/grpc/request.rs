@@ -1,0 +1,152 @@
+//! Decodes unary requests.
+
+use compact_str::CompactString;
+use rollcall_core::Unavailable;
+use rollcall_core::model::{Filter, Group, Invalid, ServiceKey};
+use rollcall_core::shard::Instances;
+use serde::Deserialize;
+
+use super::framing::Message;
+use crate::json::{self, InstanceJson, Malformed, Text};
+
+/// A request's type, which decides its response's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    ServerCheck,
+    HealthCheck,
+    Register,
+    Deregister,
+    Batch,
+    Subscribe,
+    Query,
+    ListServices,
+}
+
+/// A request's validated content.
+#[derive(Debug)]
+pub(super) enum Operation {
+    ServerCheck,
+    HealthCheck,
+    Publish(ServiceKey, Instances),
+    Subscribe(ServiceKey, Filter),
+    Unsubscribe(ServiceKey, Filter),
+    Query(ServiceKey, Filter),
+    ListServices { group: Group, number: usize, size: usize },
+}
+
+/// Why a call is answered with an error.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Refusal {
+    #[error("Connection is unregistered.")]
+    NoSetup,
+    #[error("RequestHandler Not Found: {0}")]
+    UnknownType(CompactString),
+    #[error("Invalid request: {0}")]
+    Malformed(#[from] Malformed),
+    #[error("Param 'type' is illegal, unsupported request type '{0}'")]
+    UnknownAction(CompactString),
+    #[error("{1}")]
+    Invalid(Kind, Invalid),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+/// The fields of all naming requests together, with the spellings of all SDKs.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Fields<'a> {
+    request_id: Text<'a>,
+    namespace: Text<'a>,
+    group_name: Text<'a>,
+    service_name: Text<'a>,
+    #[serde(rename = "type")]
+    action: Text<'a>,
+    instance: Option<InstanceJson<'a>>,
+    instances: Option<Vec<InstanceJson<'a>>>,
+    subscribe: Option<bool>,
+    /// In subscriptions, and in queries from Go before 2.2.
+    clusters: Text<'a>,
+    /// In queries.
+    cluster: Text<'a>,
+    healthy_only: Option<bool>,
+    /// Python's spelling.
+    health_only: Option<bool>,
+    page_no: Option<i64>,
+    page_size: Option<i64>,
+}
+
+/// Returns the request's id, if it has one, and what it asks for. Nothing of `message` is kept,
+/// so that the connection's read buffer is free again while the call waits.
+pub(super) fn decode(message: &Message) -> (CompactString, Result<(Kind, Operation), Refusal>) {
+    match json::parse::<Fields>(&message.json) {
+        Err(malformed) => (CompactString::default(), Err(malformed.into())),
+        Ok(fields) => {
+            let id = CompactString::from(&*fields.request_id);
+            let decoded = kind(&message.kind, &fields.action).and_then(|kind| {
+                Ok((kind, fields.validate(kind).map_err(|why| Refusal::Invalid(kind, why))?))
+            });
+            (id, decoded)
+        }
+    }
+}
+
+fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
+    Ok(match (name, action) {
+        (b"InstanceRequest", "registerInstance") => Kind::Register,
+        (b"InstanceRequest", "deregisterInstance") => Kind::Deregister,
+        // The C# SDK labels its batches as subscriptions.
+        (b"BatchInstanceRequest" | b"SubscribeServiceRequest", "batchRegisterInstance") => {
+            Kind::Batch
+        }
+        (b"InstanceRequest" | b"BatchInstanceRequest", _) => {
+            return Err(Refusal::UnknownAction(action.into()));
+        }
+        (b"SubscribeServiceRequest", _) => Kind::Subscribe,
+        (b"ServiceQueryRequest", _) => Kind::Query,
+        (b"ServiceListRequest", _) => Kind::ListServices,
+        (b"HealthCheckRequest", _) => Kind::HealthCheck,
+        (b"ServerCheckRequest", _) => Kind::ServerCheck,
+        _ => return Err(Refusal::UnknownType(CompactString::from_utf8_lossy(name))),
+    })
+}
+
+impl Fields<'_> {
+    fn validate(self, kind: Kind) -> Result<Operation, Invalid> {
+        let service = || ServiceKey::new(&self.namespace, &self.group_name, &self.service_name);
+        let clusters = if self.cluster.is_empty() { &self.clusters } else { &self.cluster };
+        Ok(match kind {
+            Kind::ServerCheck => Operation::ServerCheck,
+            Kind::HealthCheck => Operation::HealthCheck,
+            Kind::Register => {
+                publish(service()?, [self.instance.ok_or(Invalid::Missing("instance"))?])?
+            }
+            Kind::Batch => {
+                publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?)?
+            }
+            Kind::Deregister => publish(service()?, [])?,
+            Kind::Subscribe if self.subscribe == Some(true) => {
+                Operation::Subscribe(service()?, Filter::new(clusters, false)?)
+            }
+            Kind::Subscribe => Operation::Unsubscribe(service()?, Filter::new(clusters, false)?),
+            Kind::Query => {
+                let healthy_only = self.healthy_only.or(self.health_only).unwrap_or(false);
+                Operation::Query(service()?, Filter::new(clusters, healthy_only)?)
+            }
+            Kind::ListServices => {
+                let [number, size] = [self.page_no, self.page_size]
+                    .map(|value| value.and_then(|value| value.try_into().ok()).unwrap_or(0));
+                let group = Group::new(&self.namespace, &self.group_name)?;
+                Operation::ListServices { group, number, size }
+            }
+        })
+    }
+}
+
+fn publish<'a>(
+    service: ServiceKey,
+    instances: impl IntoIterator<Item = InstanceJson<'a>>,
+) -> Result<Operation, Invalid> {
+    let instances = instances.into_iter().map(|instance| instance.validate(&service, ""));
+    let instances = instances.collect::<Result<_, _>>()?;
+    Ok(Operation::Publish(service, instances))
+}

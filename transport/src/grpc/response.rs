@@ -1,0 +1,125 @@
+//! Encodes responses and the server's own requests.
+//!
+//! No field is ever `null`, and every response has `resultCode`, `errorCode` and `success`: each
+//! is something that at least one SDK cannot do without.
+
+use bytes::{Buf, Bytes};
+use rollcall_core::client::Parcel;
+use rollcall_core::shard::{ServicePage, StampedList};
+
+use super::framing::{Outgoing, encode, encode_head, whole};
+use super::request::{Kind, Refusal};
+use crate::json::{Naming, Writer, write_list_head};
+
+/// Closes `serviceInfo` and the message around it.
+const LIST_TAIL: &[u8] = b"}}";
+/// Room for all that a message usually has besides its instances.
+const HEAD_BYTES_TYPICAL: usize = 384;
+
+/// What a successful call returns.
+#[derive(Debug)]
+pub(super) enum Answer<'a> {
+    Done,
+    Connection(&'a str),
+    List(StampedList),
+    Services(ServicePage),
+}
+
+pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing {
+    let (name, own_fields) = response_of(kind);
+    let mut json = start(r#"{"resultCode":200,"errorCode":0,"success":true"#, request_id);
+    json.raw(own_fields);
+    match answer {
+        Answer::Done => {}
+        Answer::Connection(id) => drop(json.raw(r#","connectionId":"#).value(id)),
+        Answer::List(list) => return with_list(list_head(name, json, list), list),
+        Answer::Services(page) => {
+            let names: Vec<_> = page.services.iter().map(|service| service.name()).collect();
+            json.raw(r#","count":"#).value(&page.total).raw(r#","serviceNames":"#).value(&names);
+        }
+    }
+    whole(encode(name, json.raw("}").as_bytes()))
+}
+
+pub(super) fn failure(request_id: &str, refusal: &Refusal) -> Outgoing {
+    // SDKs retry an `ErrorResponse`. A bad parameter would fail again, so it gets the usual type.
+    let (name, result_code, error_code) = match refusal {
+        Refusal::NoSetup => ("ErrorResponse", 500, 301),
+        Refusal::UnknownType(_) => ("ErrorResponse", 500, 302),
+        Refusal::Malformed(_) => ("ErrorResponse", 500, 502),
+        Refusal::UnknownAction(_) => ("ErrorResponse", 400, 400),
+        Refusal::Unavailable(_) => ("ErrorResponse", 503, 503),
+        Refusal::Invalid(kind, _) => (response_of(*kind).0, 500, 400),
+    };
+    let mut json = start(r#"{"success":false"#, request_id);
+    json.raw(r#","resultCode":"#).value(&result_code).raw(r#","errorCode":"#).value(&error_code);
+    json.raw(r#","message":"#).value(&refusal.to_string());
+    // The Rust and Python SDKs parse these fields before they look at the code.
+    json.raw(match refusal {
+        Refusal::Invalid(Kind::Subscribe | Kind::Query, _) => concat!(
+            r#","serviceInfo":{"name":"","groupName":"","clusters":"","cacheMillis":10000,"#,
+            r#""lastRefTime":0,"checksum":"","allIPs":false,"reachProtectionThreshold":false,"#,
+            r#""valid":true,"hosts":[]}"#
+        ),
+        Refusal::Invalid(Kind::ListServices, _) => r#","count":0,"serviceNames":[]"#,
+        _ => "",
+    });
+    whole(encode(name, json.raw("}").as_bytes()))
+}
+
+pub(super) fn push(parcel: &Parcel) -> Outgoing {
+    let head = parcel.message.get_or_init(|| {
+        let json =
+            start(r#"{"headers":{},"module":"naming""#, itoa::Buffer::new().format(parcel.id));
+        list_head("NotifySubscriberRequest", json, &parcel.list)
+    });
+    with_list(head.clone(), &parcel.list)
+}
+
+pub(super) fn setup_ack() -> Outgoing {
+    let json = concat!(
+        r#"{"headers":{},"module":"internal","requestId":"0","abilityTable":"#,
+        r#"{"supportPersistentInstanceByGrpc":false,"fuzzyWatch":false,"lock":false,"mcp":false}}"#
+    );
+    whole(encode("SetupAckRequest", json.as_bytes()))
+}
+
+/// Its id is that of no push.
+pub(super) fn detection() -> Outgoing {
+    whole(encode(
+        "ClientDetectionRequest",
+        br#"{"headers":{},"module":"internal","requestId":"0"}"#,
+    ))
+}
+
+/// The response's type, and the fields that it always has.
+fn response_of(kind: Kind) -> (&'static str, &'static str) {
+    match kind {
+        Kind::ServerCheck => ("ServerCheckResponse", r#","supportAbilityNegotiation":true"#),
+        Kind::HealthCheck => ("HealthCheckResponse", ""),
+        Kind::Register => ("InstanceResponse", r#","type":"registerInstance""#),
+        Kind::Deregister => ("InstanceResponse", r#","type":"deregisterInstance""#),
+        Kind::Batch => ("BatchInstanceResponse", r#","type":"batchRegisterInstance""#),
+        Kind::Subscribe => ("SubscribeServiceResponse", ""),
+        Kind::Query => ("QueryServiceResponse", ""),
+        Kind::ListServices => ("ServiceListResponse", ""),
+    }
+}
+
+fn start(opening: &str, request_id: &str) -> Writer {
+    let mut json = Writer::with_capacity(HEAD_BYTES_TYPICAL);
+    json.raw(opening);
+    if !request_id.is_empty() {
+        json.raw(r#","requestId":"#).value(request_id);
+    }
+    json
+}
+
+fn list_head(name: &str, mut json: Writer, list: &StampedList) -> Bytes {
+    write_list_head(json.raw(r#","serviceInfo":"#), list, Naming::Bare);
+    encode_head(name, json.as_bytes(), list.listing.encoded().len() + LIST_TAIL.len())
+}
+
+fn with_list(head: Bytes, list: &StampedList) -> Outgoing {
+    head.chain(list.listing.encoded().clone()).chain(LIST_TAIL)
+}

@@ -1,0 +1,62 @@
+//! Nacos's HTTP API. Each operation is written once; a [`Dialect`] spells it for v1 or v2.
+
+mod instances;
+mod params;
+mod reply;
+mod routes;
+mod services;
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rollcall_core::Registry;
+use tokio::net::TcpStream;
+
+use params::Params;
+use reply::{Dialect, Refusal, Response};
+
+/// The largest request body: Nacos's limit for forms.
+pub const BODY_BYTES_MAX: usize = 2 * 1024 * 1024;
+/// How long a connection may take over its next request's head.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Serves Nacos's HTTP API on `socket`.
+pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, ()> {
+    Box::pin(async move {
+        let service = service_fn(|request| answer(&registry, request));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .half_close(true)
+            .serve_connection(TokioIo::new(socket), service);
+        if let Err(error) = connection.await {
+            tracing::debug!(%error, "connection ended");
+        }
+    })
+}
+
+async fn answer(
+    registry: &Registry,
+    request: http::Request<Incoming>,
+) -> Result<Response, Infallible> {
+    let (head, body) = request.into_parts();
+    let Some((dialect, route)) = routes::find(&head.method, head.uri.path()) else {
+        let now_ms = registry.clock().now().epoch_ms();
+        return Ok(reply::no_such_route(&head.method, head.uri.path(), now_ms));
+    };
+    let outcome = match Limited::new(body, BODY_BYTES_MAX).collect().await {
+        Ok(body) => {
+            let body = body.to_bytes();
+            route.run(registry, dialect, &Params::new(head.uri.query().unwrap_or(""), &body)).await
+        }
+        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
+        Err(_) => Err(Refusal::Truncated),
+    };
+    Ok(outcome.unwrap_or_else(|refusal| dialect.refuse(&refusal)))
+}

@@ -1,0 +1,78 @@
+//! A request's parameters, from its query and its form body.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use rollcall_core::model::{Address, Invalid, Metadata, ServiceKey};
+use smallvec::SmallVec;
+
+use crate::json::{self, MetadataJson};
+
+/// Names match in any letter case, values are trimmed, and a blank value is an absent one. Of two
+/// values the first counts, the query coming before the body.
+#[derive(Debug)]
+pub(super) struct Params<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 12]>);
+
+impl<'a> Params<'a> {
+    pub(super) fn new(query: &'a str, body: &'a [u8]) -> Self {
+        Self(form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(body)).collect())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        let named = self.0.iter().filter(|(key, _)| key.trim_ascii().eq_ignore_ascii_case(name));
+        named.map(|(_, value)| value.trim()).find(|value| !value.is_empty())
+    }
+
+    /// The value under the first of `names` that has one, or `""`.
+    pub(super) fn text(&self, names: &[&str]) -> &str {
+        names.iter().find_map(|name| self.get(name)).unwrap_or("")
+    }
+
+    pub(super) fn number<T: FromStr>(&self, param: &'static str) -> Result<Option<T>, Invalid> {
+        let parsed = self.get(param).map(str::parse).transpose();
+        parsed.map_err(|_| Invalid::Value { param, expected: "a number" })
+    }
+
+    pub(super) fn flag(&self, param: &'static str) -> Result<Option<bool>, Invalid> {
+        let Some(value) = self.get(param) else { return Ok(None) };
+        let is_any = |words: [&str; 6]| words.iter().any(|word| value.eq_ignore_ascii_case(word));
+        if is_any(["true", "t", "yes", "y", "on", "1"]) {
+            Ok(Some(true))
+        } else if is_any(["false", "f", "no", "n", "off", "0"]) {
+            Ok(Some(false))
+        } else {
+            Err(Invalid::Value { param, expected: "true or false" })
+        }
+    }
+
+    pub(super) fn service(&self) -> Result<ServiceKey, Invalid> {
+        let [namespace, group, name] =
+            ["namespaceId", "groupName", "serviceName"].map(|name| self.text(&[name]));
+        ServiceKey::from_grouped(namespace, group, name)
+    }
+
+    pub(super) fn address(&self) -> Result<Address, Invalid> {
+        let ip = self.get("ip").ok_or(Invalid::Missing("ip"))?;
+        let port = self.number("port").map_err(|_| Invalid::PORT)?;
+        Address::new(ip, port.ok_or(Invalid::Missing("port"))?)
+    }
+
+    pub(super) fn cluster(&self) -> &str {
+        self.text(&["clusterName", "cluster"])
+    }
+
+    /// A JSON object, or `key=value,key=value`.
+    pub(super) fn metadata(&self) -> Result<Metadata, Invalid> {
+        const MALFORMED: Invalid = Invalid::Value {
+            param: "metadata",
+            expected: "a JSON object of strings, or key=value,key=value",
+        };
+        let text = self.text(&["metadata"]);
+        if text.starts_with('{') || text == "null" {
+            return json::parse::<MetadataJson>(text.as_bytes()).map_err(|_| MALFORMED)?.validate();
+        }
+        let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
+        let entries = entries.map(|entry| entry.split_once('=').map(|(k, v)| (k.trim(), v.trim())));
+        Metadata::new(&mut entries.collect::<Option<SmallVec<[_; 4]>>>().ok_or(MALFORMED)?)
+    }
+}

@@ -1,0 +1,29 @@
+//! The JSON that Nacos's gRPC and HTTP protocols have in common.
+
+mod instance;
+mod list;
+mod text;
+mod writer;
+
+use serde::Deserialize;
+
+pub(crate) use instance::{InstanceJson, MetadataJson, instance_id};
+pub use list::encode_hosts;
+pub(crate) use list::{Naming, write_instance, write_instances, write_list_head};
+pub(crate) use text::Text;
+pub(crate) use writer::Writer;
+
+/// JSON that does not have the expected shape. The message names the field.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(String);
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
+    let json = std::str::from_utf8(json).map_err(|error| Malformed(error.to_string()))?;
+    serde_json::from_str(json).map_err(|error| {
+        // Tracking the path is slow, so it is done only for input that is known to be bad.
+        let again =
+            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
+        Malformed(again.map_or_else(|with_path| with_path.to_string(), |_| error.to_string()))
+    })
+}

@@ -1,0 +1,101 @@
+//! Reads an instance.
+
+use std::fmt;
+
+use rollcall_core::model::{
+    Address, DEFAULT_CLUSTER, Instance, InstanceSpec, Invalid, Metadata, ServiceKey,
+};
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use smallvec::SmallVec;
+
+use super::Text;
+
+/// An instance in a gRPC request or a list, or the body of a full beat.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub(crate) struct InstanceJson<'a> {
+    instance_id: Text<'a>,
+    ip: Text<'a>,
+    port: Option<i64>,
+    weight: Option<f64>,
+    healthy: Option<bool>,
+    enabled: Option<bool>,
+    cluster_name: Text<'a>,
+    /// What a beat calls `clusterName`.
+    cluster: Text<'a>,
+    metadata: MetadataJson<'a>,
+}
+
+impl InstanceJson<'_> {
+    /// `default_cluster` stands in if the JSON names none.
+    pub(crate) fn validate(
+        mut self,
+        service: &ServiceKey,
+        default_cluster: &str,
+    ) -> Result<Instance, Invalid> {
+        let defaults = InstanceSpec::at(Address::new(&self.ip, self.port.unwrap_or(0))?);
+        let clusters = [&*self.cluster_name, &self.cluster, default_cluster];
+        let cluster = clusters.into_iter().find(|name| !name.is_empty()).unwrap_or(DEFAULT_CLUSTER);
+        // An id that would be made anyway is not worth storing.
+        let has_own_id = !self.instance_id.is_empty()
+            && *self.instance_id != instance_id(service, &defaults.address, cluster);
+        InstanceSpec {
+            cluster,
+            id: if has_own_id { &self.instance_id } else { "" },
+            weight: self.weight.unwrap_or(defaults.weight),
+            healthy: self.healthy.unwrap_or(defaults.healthy),
+            enabled: self.enabled.unwrap_or(defaults.enabled),
+            metadata: self.metadata.validate()?,
+            ..defaults
+        }
+        .validate()
+    }
+}
+
+/// The id of an instance that was registered without one.
+pub(crate) fn instance_id(service: &ServiceKey, address: &Address, cluster: &str) -> String {
+    format!("{}#{}#{cluster}#{}", address.ip(), address.port(), service.grouped_name())
+}
+
+/// A metadata object. Numbers and booleans become their text, and `null` values are left out.
+#[derive(Debug, Default)]
+pub(crate) struct MetadataJson<'a>(SmallVec<[(Text<'a>, Text<'a>); 4]>);
+
+impl MetadataJson<'_> {
+    pub(crate) fn validate(&mut self) -> Result<Metadata, Invalid> {
+        Metadata::new(&mut self.0)
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for MetadataJson<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(MetadataJson::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for MetadataJson<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object of strings")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
+            let value = match value.get().as_bytes() {
+                b"null" => continue,
+                [b'"', ..] => serde_json::from_str(value.get()).map_err(M::Error::custom)?,
+                [b'{' | b'[', ..] => return Err(M::Error::custom("values must be strings")),
+                _ => Text(value.get().into()),
+            };
+            self.0.push((key, value));
+        }
+        Ok(self)
+    }
+}

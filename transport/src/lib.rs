@@ -1,0 +1,20 @@
+//! The ways in and out of Rollcall. Each one decodes, calls the registry's handle and encodes.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`front`] | The threads that serve connections. |
+//! | [`grpc`] | Nacos's gRPC protocol, which SDKs from 2.0 on speak. |
+//! | [`http`] | Nacos's HTTP API. v1 and v2 are dialects of one set of operations. |
+//! | [`client`] | A client for both, which works with any Nacos-compatible server. |
+//!
+//! A new transport is a [`front::Serve`] function, given to the fronts with its listener.
+
+pub mod client;
+mod endpoint;
+pub mod front;
+pub mod grpc;
+pub mod http;
+mod json;
+
+pub use endpoint::{Endpoint, EndpointError};
+pub use json::encode_hosts;
