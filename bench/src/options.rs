@@ -1,0 +1,116 @@
+//! The command line.
+
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use rollcall_transport::Endpoint;
+
+/// Runs workloads against Nacos-compatible servers, and checks what they answer.
+#[derive(Debug, Parser)]
+#[command(name = "rollcall-bench", version)]
+pub(crate) struct Options {
+    /// What to run
+    #[arg(default_values_t = Workload::value_variants().to_vec())]
+    pub(crate) workloads: Vec<Workload>,
+
+    /// A server, as NAME=ADDRESS or just ADDRESS. Repeat it to compare others with the first.
+    /// Append ",ADDRESS" to read from another node than is written to, and "@PID" for CPU figures
+    #[arg(long = "server", value_name = "SERVER", default_value = "127.0.0.1:8848")]
+    pub(crate) servers: Vec<Target>,
+
+    /// How long each round is measured, after a warm-up of a fifth as long
+    #[arg(long, default_value = "10", value_parser = seconds)]
+    pub(crate) seconds: Duration,
+
+    /// How often each server runs each workload
+    #[arg(long, default_value = "3")]
+    pub(crate) rounds: NonZeroU32,
+
+    /// Instances in each service
+    #[arg(long, default_value = "10")]
+    pub(crate) instances: NonZeroUsize,
+
+    /// Bytes of metadata on each instance, beyond two short keys
+    #[arg(long, default_value = "0")]
+    pub(crate) metadata_bytes: usize,
+
+    /// Services in the register and query workloads
+    #[arg(long, default_value = "640")]
+    pub(crate) services: NonZeroUsize,
+
+    /// Connections in the register and query workloads, each with one request in flight
+    #[arg(long, default_value = "64")]
+    pub(crate) connections: NonZeroUsize,
+
+    /// Connections that watch the service in the push workload
+    #[arg(long, default_value = "100")]
+    pub(crate) subscribers: NonZeroUsize,
+
+    /// Changes a second in the push workload
+    #[arg(long, default_value = "20")]
+    pub(crate) rate: NonZeroU32,
+
+    /// Threads that make the load
+    #[arg(long, default_value = "1")]
+    pub(crate) threads: NonZeroUsize,
+
+    /// Decides the timing of changes and the order of queries
+    #[arg(long, default_value = "1")]
+    pub(crate) seed: u64,
+}
+
+impl Options {
+    pub(crate) fn warm_up(&self) -> Duration {
+        self.seconds / 5
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 86400")
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Workload {
+    /// The time from sending a change to each subscriber's receipt of it
+    Push,
+    /// Registrations over gRPC, each with a new weight
+    GrpcRegister,
+    /// Queries over gRPC
+    GrpcQuery,
+    /// Registrations over HTTP, each with a new weight
+    HttpRegister,
+    /// Instance lists over HTTP
+    HttpQuery,
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| f.write_str(value.get_name()))
+    }
+}
+
+/// A server under test.
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub(crate) name: String,
+    pub(crate) writes: Endpoint,
+    pub(crate) reads: Endpoint,
+    pub(crate) pid: Option<u32>,
+}
+
+impl FromStr for Target {
+    type Err = Box<dyn std::error::Error + Send + Sync>;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (text, pid) =
+            text.split_once('@').map_or((text, None), |(text, pid)| (text, Some(pid)));
+        let (name, nodes) = text.split_once('=').unwrap_or((text, text));
+        let (writes, reads) = nodes.split_once(',').unwrap_or((nodes, nodes));
+        let pid = pid.map(|pid| pid.trim().parse()).transpose()?;
+        Ok(Self { name: name.trim().into(), writes: writes.parse()?, reads: reads.parse()?, pid })
+    }
+}

@@ -1,0 +1,80 @@
+//! The `rollcall` command.
+
+mod logging;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use rollcall::{Error, Node, Settings};
+use tokio::signal::unix::{SignalKind, signal};
+
+use logging::Logging;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A fast service registry for Nacos SDKs. With no command, it serves.
+#[derive(Debug, Parser)]
+#[command(name = "rollcall", version, args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    serve: Serve,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run a node until SIGTERM or Ctrl-C
+    Serve(Serve),
+}
+
+#[derive(Debug, Parser)]
+struct Serve {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) if !error.use_stderr() => error.exit(),
+        Err(error) => {
+            eprintln!("{} (see --help)", first_paragraph(&error.to_string()));
+            return ExitCode::from(2);
+        }
+    };
+    let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {
+        Command::Serve(arguments) => serve(&arguments).await,
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
+    logging.start();
+    // Each client is an open file, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let node = Node::start(settings)?;
+    tokio::select! {
+        failure = node.failure() => return Err(failure),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    drop(node);
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// clap's message on one line, without the usage that follows it.
+fn first_paragraph(text: &str) -> String {
+    text.lines().map(str::trim).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+}
