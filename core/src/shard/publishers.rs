@@ -1,8 +1,6 @@
 //! Claims that last as long as a session.
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
-
+use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::Instances;
@@ -10,12 +8,13 @@ use super::store::{ClaimId, Holder, ServiceId, Store};
 use crate::model::{ServiceKey, SessionId};
 use crate::time::Now;
 
-type Held = (SessionId, ServiceId, ClaimId);
+/// In ascending order.
+type Claims = SmallVec<[ClaimId; 2]>;
 
 /// What each session publishes in each service.
 #[derive(Debug, Default)]
 pub(super) struct Publishers {
-    held: BTreeSet<Held>,
+    sessions: HashMap<SessionId, HashMap<ServiceId, Claims>>,
 }
 
 impl Publishers {
@@ -33,40 +32,37 @@ impl Publishers {
             None if instances.is_empty() => return,
             None => store.find_or_create(service),
         };
-        let before: SmallVec<[Held; 1]> =
-            self.held.extract_if(span(session, service..=service), |_| true).collect();
+        let services = self.sessions.entry(session).or_default();
+        let before = services.remove(&service).unwrap_or_default();
 
         // Of instances with one address, the last in the batch counts.
         instances.reverse();
         instances.sort_by(|a, b| a.address().cmp(b.address()));
         instances.dedup_by(|a, b| a.address() == b.address());
+        let mut after = Claims::with_capacity(instances.len());
         for instance in instances {
             let unchanged = store.claims_at(service, instance.address()).find(|(id, claim)| {
-                claim.listed
-                    && claim.instance == instance
-                    && before.binary_search(&(session, service, *id)).is_ok()
+                claim.listed && claim.instance == instance && before.binary_search(id).is_ok()
             });
-            let id = unchanged.map(|(id, _)| id).unwrap_or_else(|| {
+            after.push(unchanged.map(|(id, _)| id).unwrap_or_else(|| {
                 let stamp = store.next_stamp(service, instance.address(), now);
                 store.insert(service, instance, stamp, Holder::Session)
-            });
-            self.held.insert((session, service, id));
+            }));
         }
-        for held @ (_, _, id) in before {
-            if !self.held.contains(&held) {
-                store.remove(id, now.moment);
-            }
+        after.sort_unstable();
+        for id in before.into_iter().filter(|id| after.binary_search(id).is_err()) {
+            store.remove(id, now.moment);
+        }
+        if !after.is_empty() {
+            services.insert(service, after);
         }
     }
 
     pub(super) fn disconnect(&mut self, store: &mut Store, session: SessionId, now: Now) {
-        let everywhere = span(session, ServiceId::MIN..=ServiceId::MAX);
-        for (_, _, id) in self.held.extract_if(everywhere, |_| true) {
+        for id in
+            self.sessions.remove(&session).into_iter().flat_map(HashMap::into_values).flatten()
+        {
             store.remove(id, now.moment);
         }
     }
-}
-
-fn span(session: SessionId, services: RangeInclusive<ServiceId>) -> RangeInclusive<Held> {
-    (session, *services.start(), ClaimId::MIN)..=(session, *services.end(), ClaimId::MAX)
 }

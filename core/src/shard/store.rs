@@ -17,21 +17,11 @@ use crate::time::{Moment, Now, Timers};
 /// How long a service without instances stays in the catalog.
 const EMPTY_SERVICE_LIFE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct ServiceId(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ClaimId(u32);
-
-impl ServiceId {
-    pub(super) const MIN: Self = Self(0);
-    pub(super) const MAX: Self = Self(u32::MAX);
-}
-
-impl ClaimId {
-    pub(super) const MIN: Self = Self(0);
-    pub(super) const MAX: Self = Self(u32::MAX);
-}
 
 /// One client's registration of one address.
 #[derive(Debug)]

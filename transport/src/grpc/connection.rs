@@ -6,7 +6,6 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
 use rollcall_core::Registry;
@@ -16,6 +15,7 @@ use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use super::call::{Caller, reject};
+use super::calls::Calls;
 use super::cork::Corked;
 use super::framing::{Outgoing, StreamError};
 use super::push_stream::PushStream;
@@ -49,12 +49,13 @@ pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, (
             is_set_up: tokio::sync::watch::Sender::new(false),
         };
         let timer = pin!(sleep_until(registry.clock().instant(now.moment).into()));
+        let first_call = pin!(None);
         let mut connection = Connection {
             http2,
             socket,
             caller: &caller,
             start_call: |body, respond| caller.answer(body, respond),
-            calls: FuturesUnordered::new(),
+            calls: Calls::new(first_call),
             stream: None,
             liveness: Liveness::new(now.moment),
             timer,
@@ -77,7 +78,7 @@ struct Connection<'a, Start, Call> {
     caller: &'a Caller,
     /// Calls run within the connection's task: spawning would cost more than most of them do.
     start_call: Start,
-    calls: FuturesUnordered<Call>,
+    calls: Calls<'a, Call>,
     stream: Option<PushStream>,
     liveness: Liveness,
     timer: Pin<&'a mut Sleep>,
@@ -92,7 +93,7 @@ where
     fn poll(&mut self, cx: &mut Context) -> Poll<Ending> {
         let mut heard = false;
         loop {
-            while let Poll::Ready(Some(())) = self.calls.poll_next_unpin(cx) {}
+            self.calls.poll(cx);
             heard |= self.drive_stream(cx);
             // This writes what the above produced, and reads what has arrived.
             match self.http2.poll_accept(cx) {

@@ -61,7 +61,7 @@ struct Fields<'a> {
     service_name: Text<'a>,
     #[serde(rename = "type")]
     action: Text<'a>,
-    instance: Option<InstanceJson<'a>>,
+    instance: Option<Box<InstanceJson<'a>>>,
     instances: Option<Vec<InstanceJson<'a>>>,
     subscribe: Option<bool>,
     /// In subscriptions, and in queries from Go before 2.2.
@@ -118,7 +118,7 @@ impl Fields<'_> {
             Kind::ServerCheck => Operation::ServerCheck,
             Kind::HealthCheck => Operation::HealthCheck,
             Kind::Register => {
-                publish(service()?, [self.instance.ok_or(Invalid::Missing("instance"))?])?
+                publish(service()?, [*self.instance.ok_or(Invalid::Missing("instance"))?])?
             }
             Kind::Batch => {
                 publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?)?

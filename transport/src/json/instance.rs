@@ -8,7 +8,6 @@ use rollcall_core::model::{
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use smallvec::SmallVec;
 
 use super::Text;
 
@@ -61,7 +60,7 @@ pub(crate) fn instance_id(service: &ServiceKey, address: &Address, cluster: &str
 
 /// A metadata object. Numbers and booleans become their text, and `null` values are left out.
 #[derive(Debug, Default)]
-pub(crate) struct MetadataJson<'a>(SmallVec<[(Text<'a>, Text<'a>); 4]>);
+pub(crate) struct MetadataJson<'a>(Vec<(Text<'a>, Text<'a>)>);
 
 impl MetadataJson<'_> {
     pub(crate) fn validate(&mut self) -> Result<Metadata, Invalid> {
@@ -90,6 +89,9 @@ impl<'de: 'a, 'a> Visitor<'de> for MetadataJson<'a> {
         while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
             let value = match value.get().as_bytes() {
                 b"null" => continue,
+                [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
+                    Text(value.get()[1..=text.len()].into())
+                }
                 [b'"', ..] => serde_json::from_str(value.get()).map_err(M::Error::custom)?,
                 [b'{' | b'[', ..] => return Err(M::Error::custom("values must be strings")),
                 _ => Text(value.get().into()),

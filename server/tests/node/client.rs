@@ -1,0 +1,102 @@
+//! The Rust client and the server together.
+
+use std::process::Command;
+
+use futures_util::future::join_all;
+use rollcall_core::model::{Filter, Group, InstanceSpec, Metadata, ServiceKey};
+use rollcall_transport::client::{Client, Error, HttpClient};
+
+use crate::support::{BINARY, Server, endpoint, instance, pushed, service, spec, unused_ip};
+
+#[tokio::test]
+async fn subscribers_on_every_front_follow_a_publisher_to_its_end() {
+    let server = Server::start_with(&["--shards", "3", "--front-threads", "3"]);
+    let (publisher, pay) = (server.client().await, service("pay"));
+    let clients = join_all((0..6).map(|_| server.client())).await;
+    let subscribe =
+        async |client: &Client| client.subscribe(&pay, &Filter::default()).await.unwrap();
+    let mut subscriptions = join_all(clients.iter().map(subscribe)).await;
+    let mut all_see = async |expected: &[_]| {
+        join_all(subscriptions.iter_mut().map(|subscription| pushed(subscription, expected))).await;
+    };
+
+    let batch: Vec<_> = (1..=3000).map(|port| instance(port, 1.0)).collect();
+    publisher.register_batch(&pay, batch.clone()).await.unwrap();
+    all_see(&batch).await;
+    publisher.deregister(&pay).await.unwrap();
+    all_see(&[]).await;
+    for weight in 1..=200 {
+        publisher.register(&pay, instance(80, weight.into())).await.unwrap();
+        let read = clients[weight as usize % 6].query(&pay, &Filter::default()).await.unwrap();
+        assert_eq!(read.instances().unwrap(), [instance(80, weight.into())]);
+    }
+    all_see(&[instance(80, 200.0)]).await;
+    drop(publisher);
+    all_see(&[]).await;
+}
+
+#[tokio::test]
+async fn a_subscription_ends_and_belongs_to_one_namespace() {
+    let server = Server::start();
+    let (client, pay) = (server.client().await, service("pay"));
+    let mut subscription = client.subscribe(&pay, &Filter::default()).await.unwrap();
+    let elsewhere = ServiceKey::new("dev", "", "pay").unwrap();
+    assert!(matches!(
+        client.subscribe(&elsewhere, &Filter::default()).await,
+        Err(Error::Ambiguous(_))
+    ));
+    assert!(client.is_subscribed(&pay) && !client.is_subscribed(&elsewhere));
+
+    client.unsubscribe(&pay).await.unwrap();
+    assert!(!client.is_subscribed(&pay));
+    pushed(&mut subscription, &[]).await;
+    assert!(subscription.next().await.is_none());
+}
+
+#[tokio::test]
+async fn a_client_fails_over_and_redoes_what_it_asked_for() {
+    let (first, second, pay) = (Server::start(), Server::start(), service("pay"));
+    let servers = vec![endpoint(unused_ip()), first.endpoint(), second.endpoint()];
+    let client = Client::connect(servers).await.unwrap();
+    let mut subscription = client.subscribe(&pay, &Filter::default()).await.unwrap();
+    client.register(&pay, instance(80, 1.0)).await.unwrap();
+    client.register(&service("gone"), instance(80, 1.0)).await.unwrap();
+    client.deregister(&service("gone")).await.unwrap();
+    let other = second.client().await;
+    other.register(&pay, instance(81, 1.0)).await.unwrap();
+
+    drop(first);
+    pushed(&mut subscription, &[instance(80, 1.0), instance(81, 1.0)]).await;
+    assert!(client.is_server_healthy().await);
+    assert_eq!(client.list_services(&Group::of(&pay), 1, 10).await.unwrap().names, ["pay"]);
+}
+
+#[tokio::test]
+async fn an_http_instance_lives_on_its_clients_beats() {
+    let (server, pay) = (Server::start(), service("pay"));
+    let metadata = Metadata::new(&mut [
+        ("preserved.heart.beat.interval", "100"),
+        ("preserved.heart.beat.timeout", "500"),
+        ("preserved.ip.delete.timeout", "1500"),
+    ]);
+    let hasty = [InstanceSpec { metadata: metadata.unwrap(), ..spec(80) }.validate().unwrap()];
+    let client = HttpClient::new(vec![endpoint(unused_ip()), server.endpoint()]);
+    assert!(client.is_server_healthy().await);
+    client.register(&pay, instance(81, 1.0)).await.unwrap();
+    client.register(&pay, hasty[0].clone()).await.unwrap();
+    client.deregister(&pay, instance(81, 1.0).address()).await.unwrap();
+    assert_eq!(client.query(&pay, &Filter::default()).await.unwrap().instances().unwrap(), hasty);
+    assert_eq!(client.list_services(&Group::of(&pay), 1, 10).await.unwrap().names, ["pay"]);
+
+    // A server that has never heard of the instance learns of it from the next beat.
+    let ip = server.ip;
+    drop(server);
+    let server = Server::launch(&mut Command::new(BINARY), ip);
+    let watcher = server.client().await;
+    let mut subscription = watcher.subscribe(&pay, &Filter::default()).await.unwrap();
+    pushed(&mut subscription, &hasty).await;
+
+    drop(client);
+    pushed(&mut subscription, &[hasty[0].with_health(false)]).await;
+    pushed(&mut subscription, &[]).await;
+}

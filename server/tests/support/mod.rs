@@ -1,0 +1,150 @@
+//! Runs the real binary, each time on a loopback address of its own.
+
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+pub(crate) mod proxy;
+
+use std::io::{BufRead, BufReader, Lines};
+use std::net::Ipv4Addr;
+use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use http::Method;
+use rollcall_core::model::{Address, Instance, InstanceSpec, ServiceKey};
+use rollcall_transport::Endpoint;
+use rollcall_transport::client::{Client, HttpClient, List, Subscription};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");
+/// Below the ports that the kernel hands out by itself, gRPC's included.
+pub(crate) const PORT: u16 = 18848;
+/// Ends a test that would otherwise wait forever. No test is about this time.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// An address that no other test uses, in this process or another.
+pub(crate) fn unused_ip() -> Ipv4Addr {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let process = 1 + std::process::id() % 0x3fff;
+    Ipv4Addr::from_bits(0x7f00_0001 + (process << 10) + TAKEN.fetch_add(1, Ordering::Relaxed))
+}
+
+pub(crate) fn endpoint(ip: Ipv4Addr) -> Endpoint {
+    Endpoint::new(&ip.to_string(), PORT).unwrap()
+}
+
+/// A server process, killed when it is dropped.
+pub(crate) struct Server {
+    pub(crate) ip: Ipv4Addr,
+    /// The lines read so far: at first, up to the one that says it listens.
+    pub(crate) log: Vec<String>,
+    process: Child,
+    unread: Lines<BufReader<ChildStderr>>,
+    home: TempDir,
+}
+
+impl Server {
+    pub(crate) fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    pub(crate) fn start_with(flags: &[&str]) -> Self {
+        Self::launch(Command::new(BINARY).arg("serve").args(flags), unused_ip())
+    }
+
+    pub(crate) fn launch(command: &mut Command, ip: Ipv4Addr) -> Self {
+        let home = tempfile::tempdir().unwrap();
+        command.env("ROLLCALL_BIND", ip.to_string()).env("ROLLCALL_PORT", PORT.to_string());
+        let mut process = command.current_dir(&home).stderr(Stdio::piped()).spawn().unwrap();
+        let unread = BufReader::new(process.stderr.take().unwrap()).lines();
+        let mut server = Self { ip, log: Vec::new(), process, unread, home };
+        server.wait_for_log("listening");
+        server
+    }
+
+    pub(crate) fn wait_for_log(&mut self, text: &str) -> &str {
+        while !self.log.last().is_some_and(|line| line.contains(text)) {
+            let Some(line) = self.unread.next() else { panic!("no {text:?} in {:#?}", self.log) };
+            self.log.push(line.unwrap());
+        }
+        self.log.last().unwrap()
+    }
+
+    pub(crate) fn endpoint(&self) -> Endpoint {
+        endpoint(self.ip)
+    }
+
+    pub(crate) async fn client(&self) -> Client {
+        Client::connect(vec![self.endpoint()]).await.unwrap()
+    }
+
+    /// Sends `METHOD /path?query`, where the path follows `/nacos`. Returns the status and body.
+    pub(crate) async fn http(&self, request: &str, form: &str) -> (u16, String) {
+        let (method, target) = request.split_once(' ').unwrap();
+        let method = Method::from_bytes(method.as_bytes()).unwrap();
+        let client = HttpClient::new(vec![self.endpoint()]);
+        let (status, body) =
+            client.request(method, &format!("/nacos{target}"), form).await.unwrap();
+        (status.as_u16(), String::from_utf8(body.into()).unwrap())
+    }
+
+    pub(crate) async fn json(&self, request: &str, form: &str) -> Value {
+        let (status, body) = self.http(request, form).await;
+        assert_eq!(status, 200, "{request}: {body}");
+        serde_json::from_str(&body).unwrap()
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    pub(crate) fn wait(&mut self) -> ExitStatus {
+        self.log.extend(self.unread.by_ref().map(Result::unwrap));
+        self.process.wait().unwrap()
+    }
+
+    /// The numbers on the line of `/proc/<pid>/<file>` that starts with `label`.
+    pub(crate) fn proc_figures(&self, file: &str, label: &str) -> Vec<u64> {
+        let text = std::fs::read_to_string(format!("/proc/{}/{file}", self.process.id())).unwrap();
+        let line = text.lines().find(|line| line.starts_with(label)).unwrap();
+        line.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub(crate) fn service(name: &str) -> ServiceKey {
+    ServiceKey::new("", "", name).unwrap()
+}
+
+pub(crate) fn spec(port: u16) -> InstanceSpec<'static> {
+    InstanceSpec::at(Address::new("127.0.0.2", port.into()).unwrap())
+}
+
+pub(crate) fn instance(port: u16, weight: f64) -> Instance {
+    InstanceSpec { weight, ..spec(port) }.validate().unwrap()
+}
+
+pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(PATIENCE, work).await.unwrap()
+}
+
+/// Waits for the list with exactly `expected`.
+pub(crate) async fn pushed(subscription: &mut Subscription, expected: &[Instance]) -> List {
+    soon(async {
+        loop {
+            let list = subscription.next().await.unwrap();
+            if list.instances().unwrap() == expected {
+                return list;
+            }
+        }
+    })
+    .await
+}
