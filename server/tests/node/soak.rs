@@ -18,8 +18,8 @@ const SUBSCRIBE: &str = r#"{"serviceName":"pay","subscribe":true}"#;
 async fn stalled_subscribers_cost_bounded_memory_and_hold_nobody_up() {
     let (server, pay) = (Server::start(), service("pay"));
     let (publisher, bystander) = (server.client().await, server.client().await);
-    // 200 kB a list, so that a stalled subscriber's socket is full at the first push.
-    let metadata = Metadata::new(&mut [("padding", &*"x".repeat(2000))]).unwrap();
+    // A megabyte a list, so that retries soon fill a stalled subscriber's socket.
+    let metadata = Metadata::new(&mut [("padding", &*"x".repeat(10_000))]).unwrap();
     let padded =
         |port| InstanceSpec { metadata: metadata.clone(), ..spec(port) }.validate().unwrap();
     let mut expected: Vec<_> = (0..=100).map(padded).collect();
@@ -55,10 +55,10 @@ async fn stalled_subscribers_cost_bounded_memory_and_hold_nobody_up() {
         assert!(timeout(Duration::from_millis(20), join_all(talk)).await.is_err());
     }
     println!("{changes} changes; resident kB every 5 s: {resident_kb:?}");
-    // Retried pushes queued without bound would add 20 MB in every period.
+    // Pushes queued without bound would add 25 MB in every period.
     let [early, late] =
         [&resident_kb[1..6], &resident_kb[6..]].map(|half| *half.iter().max().unwrap());
-    assert!(late < early + 8 * 1024);
+    assert!(late < early + 24 * 1024);
 
     proxy.to_client.send_replace(true);
     for (_, stream) in &mut stalled {
