@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`model`] | Services, instances and filters. A value that exists has been validated. |
 //! | [`shard`] | One partition of the registry: commands and time in, replies and pushes out. |
+//! | [`replication`] | How a shard's data reaches other nodes, and the node's own next run. |
 //! | [`client`] | What is tracked for one connected client: its pushes and its silence. |
 //! | [`runtime`] | The threads that run shards, and the [`Registry`] handle that calls them. |
 //!
@@ -11,9 +12,12 @@
 //! it exactly.
 
 pub mod client;
+pub mod layout;
 pub mod model;
+pub mod replication;
 pub mod runtime;
 pub mod shard;
+mod store;
 pub mod time;
 
 pub use runtime::{Registry, Session, Unavailable};

@@ -12,6 +12,25 @@ pub use invalid::Invalid;
 pub use metadata::{BeatTiming, METADATA_BYTES_MAX, Metadata};
 pub use service::{DEFAULT_GROUP, DEFAULT_NAMESPACE, Group, ServiceKey};
 
+/// One run of one node. It numbers its own changes, and no other node ever makes one for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin {
+    /// The same in every run of the node.
+    pub node: u32,
+    /// Chosen at random for each run.
+    pub run: u32,
+}
+
+impl Origin {
+    pub fn to_bits(self) -> u64 {
+        u64::from(self.node) << 32 | u64::from(self.run)
+    }
+
+    pub fn from_bits(bits: u64) -> Self {
+        Self { node: (bits >> 32) as u32, run: bits as u32 }
+    }
+}
+
 /// One client connection. It holds instances and subscriptions for as long as it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(u64);

@@ -1,9 +1,9 @@
 //! The threads that run shards, and the handle through which everything else calls them.
 //!
 //! ```text
-//!  front thread                                     shard thread
-//!  Registry, Session ── Pump ══ lane of calls ═══▶  Worker ── Shard
-//!                            ◀═ lane of events ══
+//!  front threads                           shard threads
+//!  Registry, Session ── Pump ══ calls ═══▶ Worker ── Shard ◀══ frames ══▶ LinkPort
+//!                            ◀═ events ══                  ═══ records ═▶ JournalPort
 //! ```
 //!
 //! Every pair of threads has a lane each way. Waking a thread costs far more than the work it is
@@ -13,9 +13,11 @@ mod clock;
 mod executor;
 mod lane;
 mod list_cache;
+mod ports;
 mod pump;
 mod registry;
 mod session;
+mod sessions;
 mod worker;
 
 use std::num::NonZeroU16;
@@ -26,11 +28,17 @@ use std::{io, thread};
 
 pub use clock::Clock;
 pub use executor::Executor;
+pub use ports::{JournalEvent, JournalPort, LinkPort};
 pub use registry::{Registry, Unavailable};
 pub use session::Session;
+pub use sessions::{Notice, Relocation};
 
-use crate::shard::{Command, Encoder, Layout, Push, Reply, Shard};
-use lane::{Bell, Duplex};
+use crate::layout::Layout;
+use crate::model::SessionId;
+use crate::replication::{FrameError, slots_of_frame};
+use crate::shard::{Command, Push, Reply, Shard, ShardConfig};
+use lane::{Bell, Hub};
+use ports::{JournalLane, LinkLane};
 use worker::Worker;
 
 /// From a front thread to a shard.
@@ -45,16 +53,16 @@ struct Call {
 enum Event {
     Reply { call: usize, reply: Reply },
     Push(Push),
+    Doubt(SessionId),
 }
 
-/// How to run the registry.
-#[derive(Clone, Copy, Debug)]
-pub struct Config {
-    pub shards: NonZeroU16,
-    /// How many threads will call it.
-    pub fronts: NonZeroU16,
-    pub executor: Executor,
-    pub encoder: Encoder,
+/// What a shard's thread reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// It has its data. Each shard says this once.
+    Ready,
+    /// It has died. Its share of the registry is lost, and the process must not go on serving.
+    Died,
 }
 
 /// One front thread's ends of the lanes. Send it there and [`attach`](Self::attach) it.
@@ -63,70 +71,100 @@ pub struct Plug {
     front: u16,
     layout: Layout,
     clock: Arc<Clock>,
-    bell: Arc<Bell>,
-    shards: Vec<Duplex<Call, Event>>,
+    hub: Hub<Call, Event>,
 }
 
 impl Plug {
     /// Makes this thread's handle. Calls on it complete only while the future is polled.
     pub fn attach(self) -> (Registry, impl Future<Output = ()>) {
-        let registry = Registry::new(self.front, self.layout, self.clock, self.bell, self.shards);
+        let registry = Registry::new(self.front, self.layout, self.clock, self.hub);
         (registry.clone(), pump::run(registry))
     }
 }
 
-/// The running shards. Dropping it stops them and waits for their threads.
+/// What the rest of a node reaches the shards through.
+#[derive(Debug)]
+pub struct Ports {
+    pub plugs: Vec<Plug>,
+    /// Drop it if the node stands alone.
+    pub link: LinkPort,
+    pub journal: JournalPort,
+    pub clock: Arc<Clock>,
+}
+
+/// A node's shards before they run.
+#[derive(Debug)]
+pub struct Builder {
+    layout: Layout,
+    clock: Arc<Clock>,
+    shards: Vec<Shard>,
+}
+
+impl Builder {
+    pub fn new(config: ShardConfig) -> Self {
+        let clock = Arc::new(Clock::start());
+        let shards =
+            (0..config.layout.shards()).map(|index| Shard::new(config, index, clock.now()));
+        Self { layout: config.layout, shards: shards.collect(), clock }
+    }
+
+    /// Takes in a frame of an earlier run's journal, which may have had other shards.
+    pub fn restore(&mut self, frame: &[u8]) -> Result<(), FrameError> {
+        let (slots, now) = (slots_of_frame(frame)?, self.clock.now());
+        let shards = self.shards.iter_mut().enumerate();
+        let mut concerned =
+            shards.filter(|(index, _)| !self.layout.slots_of(*index).and(slots).is_empty());
+        concerned.try_for_each(|(_, shard)| shard.restore(frame, now))
+    }
+
+    /// Starts a thread per shard, for `fronts` threads to call.
+    pub fn start(
+        self,
+        fronts: NonZeroU16,
+        executor: Executor,
+        on_signal: impl Fn(Signal) + Clone + Send + 'static,
+    ) -> io::Result<(Shards, Ports)> {
+        let Self { layout, clock, shards } = self;
+        let plug = |front| Plug { front, layout, clock: clock.clone(), hub: Hub::default() };
+        let mut ports = Ports {
+            plugs: (0..fronts.get()).map(plug).collect(),
+            link: LinkPort::new(layout),
+            journal: JournalPort::default(),
+            clock: clock.clone(),
+        };
+        let mut running = Shards { stop: Arc::default(), threads: Vec::new() };
+        for (index, shard) in shards.into_iter().enumerate() {
+            let bell = Arc::<Bell>::default();
+            let (on_ready, on_death) = (on_signal.clone(), on_signal.clone());
+            let worker = Worker {
+                shard,
+                fronts: ports.plugs.iter_mut().map(|plug| plug.hub.connect(&bell)).collect(),
+                link: LinkLane::connect(&mut ports.link, &bell),
+                journal: JournalLane::connect(&mut ports.journal, &bell),
+                clock: clock.clone(),
+                bell: bell.clone(),
+                stop: running.stop.clone(),
+                on_ready: Some(Box::new(move || on_ready(Signal::Ready))),
+            };
+            let thread =
+                thread::Builder::new().name(format!("shard-{index}")).spawn(move || {
+                    let run = std::panic::AssertUnwindSafe(|| executor.run(worker));
+                    if std::panic::catch_unwind(run).is_err() {
+                        on_death(Signal::Died);
+                    }
+                })?;
+            running.threads.push((bell, thread));
+        }
+        Ok((running, ports))
+    }
+}
+
+/// The running shards. Dropping it stops them and waits for their threads. What they had
+/// acknowledged is then in the ports.
 #[derive(Debug)]
 pub struct Shards {
     stop: Arc<AtomicBool>,
     threads: Vec<(Arc<Bell>, JoinHandle<()>)>,
-}
-
-impl Shards {
-    /// Starts the shards' threads. If one of them dies, it calls `on_death` as it goes: its share
-    /// of the registry is lost, and the process must not go on serving.
-    pub fn start(
-        config: Config,
-        on_death: impl Fn() + Clone + Send + 'static,
-    ) -> io::Result<(Self, Vec<Plug>)> {
-        let layout = Layout::new(config.shards);
-        let clock = Arc::new(Clock::start());
-        let plug = |front| Plug {
-            front,
-            layout,
-            clock: clock.clone(),
-            bell: Arc::default(),
-            shards: Vec::new(),
-        };
-        let mut plugs: Vec<_> = (0..config.fronts.get()).map(plug).collect();
-
-        let mut shards = Self { stop: Arc::default(), threads: Vec::new() };
-        for index in 0..layout.shards() {
-            let bell = Arc::<Bell>::default();
-            let connect = |plug: &mut Plug| {
-                let (near, far) = lane::duplex(&bell, &plug.bell);
-                plug.shards.push(far);
-                near
-            };
-            let worker = Worker {
-                shard: Shard::new(config.encoder, clock.now()),
-                fronts: plugs.iter_mut().map(connect).collect(),
-                clock: clock.clone(),
-                bell: bell.clone(),
-                stop: shards.stop.clone(),
-            };
-            let on_death = on_death.clone();
-            let thread =
-                thread::Builder::new().name(format!("shard-{index}")).spawn(move || {
-                    let run = std::panic::AssertUnwindSafe(|| config.executor.run(worker));
-                    if std::panic::catch_unwind(run).is_err() {
-                        on_death();
-                    }
-                })?;
-            shards.threads.push((bell, thread));
-        }
-        Ok((shards, plugs))
-    }
 }
 
 impl Drop for Shards {
@@ -134,7 +172,7 @@ impl Drop for Shards {
         self.stop.store(true, Ordering::Release);
         for (bell, thread) in self.threads.drain(..) {
             bell.ring();
-            // A panic has been reported through `on_death`.
+            // A panic has been reported as a signal.
             let _ = thread.join();
         }
     }

@@ -4,33 +4,35 @@
 //! |---|---|
 //! | [`Shard::handle_command`] | [`Shard::poll_reply`], once per command |
 //! | [`Shard::handle_timeout`], at [`Shard::timeout_at`] | [`Shard::poll_push`], from [`Shard::push_at`] on |
+//! | [`Shard::receive`], from peers | [`Shard::transmit`], to peers; [`Shard::poll_doubt`] |
+//! | [`Shard::restore`], before all else | [`Shard::poll_journal`] |
 //!
 //! The store holds every claim on an address and elects the one that is listed. Sessions and
-//! leases are the two ways to make a claim. Feeds turn the store's changes into stamped lists.
+//! leases are the two ways to make a claim. Feeds turn the store's changes into stamped lists, and
+//! the replica exchanges claims with other nodes.
 
-mod catalog;
 mod command;
 mod feed;
 mod feeds;
-mod layout;
 mod leases;
 mod listing;
 mod publishers;
-mod store;
+mod retractions;
+mod upkeep;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub use command::{Command, Instances, Lookup, Push, Reply, ServicePage, Ticket};
-pub use layout::Layout;
+pub use command::{Command, Instances, Lookup, Parting, Push, Reply, ServicePage, Ticket};
 pub use listing::{Encoder, Listing, StampedList};
 
-use crate::model::{Filter, ServiceKey};
+use crate::layout::Layout;
+use crate::model::{Filter, Origin, ServiceKey, SessionId};
+use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
+use crate::store::Store;
 use crate::time::{Moment, Now, PAUSE};
 use feeds::Feeds;
-use leases::Leases;
 use publishers::Publishers;
-use store::Store;
 
 /// How often slow timers are looked at. They fire up to this late; pushes never wait for it.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -41,55 +43,100 @@ const TIMERS_PER_STEP: usize = 256;
 /// How long a read waits when a list has changed faster than its stamp can rise.
 const READ_RETRY: Duration = Duration::from_millis(1);
 
+/// What all shards of a node are given.
+#[derive(Clone, Copy, Debug)]
+pub struct ShardConfig {
+    pub origin: Origin,
+    pub layout: Layout,
+    /// How many nodes the cluster is meant to have, this one included.
+    pub members: usize,
+    pub encoder: Encoder,
+}
+
 /// The services that hash to one shard, with their publishers and subscribers.
 #[derive(Debug)]
 pub struct Shard {
     store: Store,
     publishers: Publishers,
-    leases: Leases,
     feeds: Feeds,
+    replica: Replica,
     replies: VecDeque<(Ticket, Reply)>,
     /// Bounded by the calls that the handles allow in flight.
     waiting_reads: Vec<(Ticket, ServiceKey, Filter)>,
     timeout_at: Moment,
 }
 
+/// What the rules for claims work on.
+struct Scene<'a> {
+    store: &'a mut Store,
+    origins: &'a Origins,
+    now: Now,
+}
+
 impl Shard {
-    pub fn new(encoder: Encoder, now: Now) -> Self {
+    /// The `index`th shard of a node.
+    pub fn new(config: ShardConfig, index: usize, now: Now) -> Self {
+        let ShardConfig { origin, layout, members, encoder } = config;
         Self {
-            store: Store::default(),
+            store: Store::new(origin, layout),
             publishers: Publishers::default(),
-            leases: Leases::default(),
-            feeds: Feeds::new(encoder),
+            feeds: Feeds::new(encoder, now),
+            replica: Replica::new(origin, layout, layout.slots_of(index), members, now.moment),
             replies: VecDeque::new(),
             waiting_reads: Vec::new(),
             timeout_at: now.moment + TICK,
         }
     }
 
+    /// Takes in a frame of an earlier run's journal. Its claims get a grace period, as those of
+    /// any origin that has gone.
+    pub fn restore(&mut self, frame: &[u8], now: Now) -> Result<(), FrameError> {
+        let restored = self.replica.restore(&mut self.store, frame, now.moment);
+        self.settle(now);
+        restored
+    }
+
+    /// Whether the shard has caught up with the cluster, or found that there is none to be had.
+    pub fn is_ready(&self) -> bool {
+        self.replica.is_ready
+    }
+
+    /// The latest date that a peer has reported since the last call, or 0. The node's clock must
+    /// not stay behind it, or stamps would fall for a client that changes node.
+    pub fn take_peer_epoch_us(&mut self) -> u64 {
+        std::mem::take(&mut self.replica.peer_epoch_us)
+    }
+
     /// Applies `command`. Its reply comes out of [`poll_reply`](Self::poll_reply) with `ticket`.
     pub fn handle_command(&mut self, ticket: Ticket, command: Command, now: Now) {
-        let store = &mut self.store;
-        let reply = match command {
+        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        let mut reply = Reply::Done;
+        match command {
             Command::Publish { session, service, instances } => {
-                self.publishers.publish(store, session, &service, instances, now);
-                Reply::Done
+                self.publishers.publish(scene, session, &service, instances);
             }
-            Command::Disconnect { session } => {
+            Command::Withdraw { session, service, address } => {
+                if !self.publishers.publish(scene, session, &service, Instances::new()) {
+                    publishers::disown(scene, &service, &address);
+                }
+            }
+            Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
+            Command::Disconnect { session, parting } => {
                 self.feeds.disconnect(session);
-                self.publishers.disconnect(store, session, now);
-                Reply::Done
+                self.publishers.disconnect(scene, session, parting);
             }
-            Command::Register { service, instance } => {
-                self.leases.register(store, &service, instance, now);
-                Reply::Done
-            }
+            Command::Register { service, instance } => leases::register(scene, &service, instance),
             Command::Deregister { service, address } => {
-                self.leases.deregister(store, &service, &address, now);
-                Reply::Done
+                leases::deregister(scene, &service, &address)
             }
             Command::Beat { service, address, fallback } => {
-                Reply::Beat(self.leases.beat(store, &service, &address, fallback, now))
+                let interval =
+                    leases::beat(scene, &service, &address, Some(&mut self.replica.beats));
+                reply = Reply::Beat(interval.or_else(|| {
+                    let interval = fallback.as_ref()?.metadata().beat_timing().interval;
+                    leases::register(scene, &service, fallback?);
+                    Some(interval)
+                }));
             }
             Command::Subscribe { session, service, filter } => {
                 self.feeds.subscribe(session, &service, &filter, now.moment);
@@ -99,20 +146,58 @@ impl Shard {
                 self.feeds.unsubscribe(session, &service);
                 return self.read(ticket, service, filter, now);
             }
-            Command::Resend { session, service } => {
-                self.feeds.resend(session, service, now.moment);
-                Reply::Done
-            }
+            Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
             Command::Query { service, filter } => return self.read(ticket, service, filter, now),
-            Command::Lookup { service, address } => Reply::Lookup(store.lookup(&service, &address)),
-            Command::ListServices { group, limit } => Reply::Services(store.page(&group, limit)),
-        };
+            Command::Lookup { service, address } => {
+                reply = Reply::Lookup(self.store.lookup(&service, &address))
+            }
+            Command::ListServices { group, limit } => {
+                reply = Reply::Services(self.store.page(&group, limit))
+            }
+        }
         // Lists are retired before the write is acknowledged, so its author never reads an old one.
-        self.announce_changes(now);
+        self.settle(now);
         self.replies.push_back((ticket, reply));
     }
 
-    /// When to call [`handle_timeout`](Self::handle_timeout).
+    /// Handles all that `link` has received. A bad frame is passed to `on_error`, and otherwise
+    /// treated as lost. Returns whether there was anything.
+    pub fn receive(
+        &mut self,
+        link: &mut impl Link,
+        now: Now,
+        mut on_error: impl FnMut(Origin, FrameError),
+    ) -> bool {
+        let mut received = false;
+        while let Some(event) = link.receive() {
+            match event {
+                LinkEvent::Members(members) => self.replica.set_members(members),
+                LinkEvent::Connected(peer) => {
+                    self.replica.send_digest(&mut self.store, Some(peer), now)
+                }
+                LinkEvent::Frame { from, frame } => {
+                    let beaten =
+                        self.replica.handle_frame(&mut self.store, from, &frame, now.moment);
+                    let scene =
+                        &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+                    match beaten {
+                        Ok(beaten) => beaten.into_iter().for_each(|id| leases::renew(scene, id)),
+                        Err(error) => on_error(from, error),
+                    }
+                }
+            }
+            self.settle(now);
+            received = true;
+        }
+        received
+    }
+
+    /// Hands `link` the changes since the last call, as one batch, and all else that is due.
+    pub fn transmit(&mut self, link: &mut impl Link, now: Now) {
+        self.replica.transmit(&mut self.store, link, now.moment);
+    }
+
+    /// When to call [`handle_timeout`](Self::handle_timeout). If that is past, call it before all else.
     pub fn timeout_at(&self) -> Moment {
         self.timeout_at
     }
@@ -120,19 +205,28 @@ impl Shard {
     /// Runs a bounded share of the timers that are due.
     pub fn handle_timeout(&mut self, now: Now) {
         if now.moment.since(self.timeout_at) >= PAUSE {
-            self.leases.distrust_silence_before(now.moment);
+            self.replica.origins.handle_pause(self.timeout_at, now.moment);
         }
-        let mut more_due = true;
-        for _ in 0..TIMERS_PER_STEP {
-            more_due = self.leases.check_next(&mut self.store, now)
-                | self.store.clean_up_next(now.moment)
-                | self.feeds.sweep_next(now.moment);
-            if !more_due {
-                break;
-            }
+        self.feeds.handle_date(now);
+        let overdue = self.replica.beats.take_overdue(now.moment);
+        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        for beat in overdue {
+            leases::beat(scene, &beat.service, &beat.address, None);
         }
-        self.announce_changes(now);
-        self.timeout_at = if more_due { now.moment } else { now.moment + TICK };
+        let horizon = self.replica.handle_tick(&mut self.store, now);
+
+        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(scene, slot));
+        let more_due = (0..TIMERS_PER_STEP).all(|_| {
+            upkeep::check_next(scene, horizon)
+                | retractions::expire_next(scene.store, now.moment)
+                | self.feeds.sweep_next(now.moment)
+        });
+        self.settle(now);
+        let more_empty = (0..TIMERS_PER_STEP).all(|_| self.store.clean_up_next(now.moment));
+
+        let is_done = !more_due && !more_empty && grave.is_none();
+        self.timeout_at = if is_done { now.moment + TICK } else { now.moment };
         for (ticket, service, filter) in std::mem::take(&mut self.waiting_reads) {
             self.read(ticket, service, filter, now);
         }
@@ -140,6 +234,11 @@ impl Shard {
 
     pub fn poll_reply(&mut self) -> Option<(Ticket, Reply)> {
         self.replies.pop_front()
+    }
+
+    /// A session whose client may have moved to another node. If it answers, send [`Command::Vouch`].
+    pub fn poll_doubt(&mut self) -> Option<SessionId> {
+        self.publishers.doubted.pop_first()
     }
 
     /// When [`poll_push`](Self::poll_push) next has something to give.
@@ -152,6 +251,16 @@ impl Shard {
         self.feeds.poll_push(&self.store, now)
     }
 
+    /// Has [`poll_journal`](Self::poll_journal) give every slot anew.
+    pub fn start_snapshot(&mut self) {
+        self.replica.start_snapshot();
+    }
+
+    /// The next record for the journal. A snapshot goes on only while `may_snapshot`.
+    pub fn poll_journal(&mut self, may_snapshot: bool) -> Option<JournalRecord> {
+        self.replica.poll_journal(&mut self.store, may_snapshot)
+    }
+
     fn read(&mut self, ticket: Ticket, service: ServiceKey, filter: Filter, now: Now) {
         if let Some(list) = self.feeds.read(&self.store, &service, &filter, now) {
             self.replies.push_back((ticket, Reply::List(list)));
@@ -161,7 +270,10 @@ impl Shard {
         }
     }
 
-    fn announce_changes(&mut self, now: Now) {
+    /// Follows up on whatever has just changed in the store.
+    fn settle(&mut self, now: Now) {
+        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        upkeep::review_contests(scene, &mut self.publishers);
         for (service, change) in self.store.drain_changes() {
             self.feeds.handle_change(service, &change, now);
         }

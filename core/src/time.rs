@@ -1,18 +1,18 @@
 //! Time as the state machines see it.
 
 use std::collections::BTreeSet;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
-/// A point on one node's monotonic clock.
+/// A point on one node's monotonic clock. The default is long before the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment {
     micros: u64,
 }
 
 impl Moment {
-    /// When the node's clock started.
-    pub const START: Self = Self { micros: 0 };
+    /// When the node's clock started. There is room before it for what peers saw earlier.
+    pub const START: Self = Self { micros: 1 << 48 };
 
     /// The time from `earlier` to this moment, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
@@ -25,6 +25,14 @@ impl Add<Duration> for Moment {
 
     fn add(self, duration: Duration) -> Self {
         Self { micros: self.micros.saturating_add(micros(duration)) }
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self { micros: self.micros.saturating_sub(micros(duration)) }
     }
 }
 
@@ -82,6 +90,10 @@ impl<T: Ord> Timers<T> {
 
     pub(crate) fn cancel(&mut self, due: Moment, item: T) {
         self.waiting.remove(&(due, item));
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.waiting.len()
     }
 
     pub(crate) fn next_due(&self) -> Option<Moment> {

@@ -23,16 +23,24 @@ pub enum Verdict {
 pub struct Liveness {
     timeout_at: Moment,
     probed: bool,
+    doubted_at: Option<Moment>,
 }
 
 impl Liveness {
     pub fn new(now: Moment) -> Self {
-        Self { timeout_at: now + PROBE_AFTER, probed: false }
+        Self { timeout_at: now + PROBE_AFTER, probed: false, doubted_at: None }
     }
 
-    /// Notes any request or acknowledgement.
-    pub fn handle_activity(&mut self, now: Moment) {
-        *self = Self::new(now);
+    /// Notes that the client may have moved to another node. Returns whether to probe it.
+    pub fn handle_doubt(&mut self, now: Moment) -> bool {
+        self.doubted_at.is_none().then(|| self.doubted_at = Some(now)).is_some()
+    }
+
+    /// Notes any request or acknowledgement. Returns whether it settles a doubt. Only the answer
+    /// to a probe does so at once: anything else may have been sent before the client moved.
+    pub fn handle_activity(&mut self, answers_probe: bool, now: Moment) -> bool {
+        (self.timeout_at, self.probed) = (now + PROBE_AFTER, false);
+        self.doubted_at.take_if(|at| answers_probe || now.since(*at) > PROBE_TIMEOUT).is_some()
     }
 
     /// When to call [`handle_timeout`](Self::handle_timeout). It never moves to an earlier time.
@@ -48,7 +56,7 @@ impl Liveness {
         if self.probed && now.since(self.timeout_at) < PAUSE {
             return Verdict::Dead;
         }
-        *self = Self { timeout_at: now + PROBE_TIMEOUT, probed: true };
+        (self.timeout_at, self.probed) = (now + PROBE_TIMEOUT, true);
         Verdict::Probe
     }
 }
@@ -72,9 +80,18 @@ mod tests {
     fn an_answer_starts_the_wait_again() {
         let mut liveness = Liveness::new(at(0));
         assert_eq!(liveness.handle_timeout(at(20)), Verdict::Probe);
-        liveness.handle_activity(at(21));
+        liveness.handle_activity(true, at(21));
         assert_eq!(liveness.handle_timeout(at(40)), Verdict::Wait);
         assert_eq!(liveness.handle_timeout(at(41)), Verdict::Probe);
+    }
+
+    #[test]
+    fn a_doubt_is_settled_by_an_answer_or_by_much_later_activity() {
+        let mut liveness = Liveness::new(at(0));
+        assert!(liveness.handle_doubt(at(1)) && !liveness.handle_doubt(at(2)));
+        assert!(!liveness.handle_activity(false, at(3)) && liveness.handle_activity(true, at(3)));
+        assert!(liveness.handle_doubt(at(4)) && liveness.handle_activity(false, at(10)));
+        assert!(!liveness.handle_activity(true, at(11)));
     }
 
     #[test]

@@ -119,6 +119,19 @@ struct Fields {
 impl Eq for Fields {}
 
 impl Instance {
+    /// Stands for `address` and says nothing more.
+    pub(crate) fn bare(address: Address) -> Self {
+        Self(Arc::new(Fields {
+            address,
+            cluster: CompactString::const_new(DEFAULT_CLUSTER),
+            id: Box::default(),
+            weight: 0.0,
+            healthy: false,
+            enabled: false,
+            metadata: Metadata::default(),
+        }))
+    }
+
     pub fn address(&self) -> &Address {
         &self.0.address
     }

@@ -68,6 +68,13 @@ impl Metadata {
         })
     }
 
+    /// Reads what [`as_json`](Self::as_json) wrote.
+    pub fn from_json(json: &str) -> Result<Self, Invalid> {
+        let map: BTreeMap<String, String> = serde_json::from_str(json)
+            .map_err(|_| Invalid::Value { param: "metadata", expected: "an object of strings" })?;
+        Self::new(&mut Vec::from_iter(map))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.json.is_empty()
     }

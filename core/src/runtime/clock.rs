@@ -3,11 +3,14 @@
 #![expect(clippy::disallowed_methods)]
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::time::{Moment, Now, micros};
 
-/// A node's clock. Its date follows the system's forwards but never backwards, because SDKs
+/// A peer's date that is further ahead than this is a fault, and not followed.
+const SKEW_MAX: Duration = Duration::from_secs(600);
+
+/// A node's clock. Its date follows the system's and its peers' forwards but never backwards, because SDKs
 /// ignore a list that is stamped earlier than one they have seen.
 #[derive(Debug)]
 pub struct Clock {
@@ -19,7 +22,7 @@ pub struct Clock {
 impl Clock {
     pub(super) fn start() -> Self {
         let clock = Self { started: Instant::now(), started_epoch_us: AtomicU64::new(0) };
-        clock.follow_system_date();
+        clock.follow(0);
         clock
     }
 
@@ -33,9 +36,12 @@ impl Clock {
         self.started + moment.since(Moment::START)
     }
 
-    pub(super) fn follow_system_date(&self) {
-        let date = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let started = date.saturating_sub(self.started.elapsed());
+    /// Catches up with the system's date, and with the latest that a peer has reported.
+    pub(super) fn follow(&self, peer_epoch_us: u64) {
+        let system = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let peer =
+            Some(Duration::from_micros(peer_epoch_us)).filter(|&peer| peer < system + SKEW_MAX);
+        let started = system.max(peer.unwrap_or_default()).saturating_sub(self.started.elapsed());
         self.started_epoch_us.fetch_max(micros(started), Ordering::Relaxed);
     }
 }

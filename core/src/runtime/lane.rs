@@ -34,6 +34,11 @@ impl Bell {
         self.waker.register(cx.waker());
         if rung() { Poll::Ready(()) } else { Poll::Pending }
     }
+
+    /// Takes any ring so far. The next one wakes the task.
+    pub(super) fn listen(&self, cx: &Context) {
+        while self.poll(cx).is_ready() {}
+    }
 }
 
 #[derive(Debug)]
@@ -52,10 +57,40 @@ pub(super) struct Duplex<Out, In> {
     far_bell: Arc<Bell>,
 }
 
-/// Connects the threads that `a` and `b` wake.
-pub(super) fn duplex<A, B>(a: &Arc<Bell>, b: &Arc<Bell>) -> (Duplex<A, B>, Duplex<B, A>) {
-    let (from_a, from_b) = (Lane::new(), Lane::new());
-    (Duplex::new(from_a.clone(), from_b.clone(), b), Duplex::new(from_b, from_a, a))
+/// One thread's lanes to every shard.
+#[derive(Debug)]
+pub(super) struct Hub<Out, In> {
+    pub(super) bell: Arc<Bell>,
+    /// By shard.
+    pub(super) lanes: Vec<Duplex<Out, In>>,
+}
+
+impl<Out, In> Default for Hub<Out, In> {
+    fn default() -> Self {
+        Self { bell: Arc::default(), lanes: Vec::new() }
+    }
+}
+
+impl<Out, In> Hub<Out, In> {
+    /// Adds the shard that `bell` wakes, and returns its end.
+    pub(super) fn connect(&mut self, bell: &Arc<Bell>) -> Duplex<In, Out> {
+        let (outgoing, incoming) = (Lane::new(), Lane::new());
+        self.lanes.push(Duplex::new(outgoing.clone(), incoming.clone(), bell));
+        Duplex::new(incoming, outgoing, &self.bell)
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.lanes.iter_mut().for_each(Duplex::flush);
+    }
+
+    /// All that has arrived so far.
+    pub(super) fn drain(&self) -> impl Iterator<Item = In> {
+        let batches = self
+            .lanes
+            .iter()
+            .flat_map(|lane| std::iter::from_fn(|| lane.receive()).take(BATCHES_MAX));
+        batches.flatten()
+    }
 }
 
 impl<T> Lane<T> {
@@ -102,6 +137,16 @@ impl<Out, In> Duplex<Out, In> {
         self.backed_up
     }
 
+    /// Items that have not been flushed yet.
+    pub(super) fn unsent(&self) -> usize {
+        self.unsent.len()
+    }
+
+    /// Batches that the other thread has not taken yet.
+    pub(super) fn queued(&self) -> usize {
+        self.outgoing.batches.len()
+    }
+
     pub(super) fn has_incoming(&self) -> bool {
         !self.incoming.batches.is_empty()
     }
@@ -123,21 +168,22 @@ mod tests {
 
     #[test]
     fn a_full_lane_loses_nothing_and_wakes_its_sender() {
-        let (sender_bell, receiver_bell) = (Arc::default(), Arc::default());
-        let (mut sender, receiver) = duplex::<usize, ()>(&sender_bell, &receiver_bell);
+        let (mut hub, sender_bell) = (Hub::<(), usize>::default(), Arc::default());
+        let mut sender = hub.connect(&sender_bell);
+        let (receiver, receiver_bell) = (&hub.lanes[0], &hub.bell);
         let rung = |bell: &Bell| bell.poll(&Context::from_waker(Waker::noop())).is_ready();
 
         for item in 0..BATCHES_MAX + 3 {
             sender.send(item);
             sender.flush();
         }
-        assert!(sender.is_backed_up() && rung(&receiver_bell) && !rung(&sender_bell));
+        assert!(sender.is_backed_up() && rung(receiver_bell) && !rung(&sender_bell));
 
         let mut received = receiver.receive().unwrap();
         assert!(rung(&sender_bell));
         sender.flush();
         assert!(!sender.is_backed_up());
-        received.extend(std::iter::from_fn(|| receiver.receive()).flatten());
+        received.extend(hub.drain());
         assert_eq!(received, Vec::from_iter(0..BATCHES_MAX + 3));
     }
 }

@@ -30,7 +30,7 @@ pub(super) async fn run(registry: Registry) {
     let mut pump = Pump::default();
     poll_fn(|cx| {
         // Take a pending ring first: anything that arrives during the turn then wakes the task.
-        while registry.0.bell.poll(cx).is_ready() {}
+        registry.0.hub.borrow().bell.listen(cx);
         if pump.turn(&registry.0) {
             cx.waker().wake_by_ref();
         }
@@ -42,15 +42,15 @@ pub(super) async fn run(registry: Registry) {
 impl Pump {
     /// Returns whether there is more to do.
     fn turn(&mut self, shared: &Shared) -> bool {
-        let mut shards = shared.shards.borrow_mut();
-        shards.iter_mut().for_each(Duplex::flush);
+        let mut hub = shared.hub.borrow_mut();
+        hub.flush();
 
         let mut more = self.deliveries.len() >= DELIVERIES_MAX;
         if !more {
-            for event in shards.iter().filter_map(Duplex::receive).flatten() {
+            for event in hub.lanes.iter().filter_map(Duplex::receive).flatten() {
                 self.handle(event, shared);
             }
-            more = shards.iter().any(Duplex::has_incoming);
+            more = hub.lanes.iter().any(Duplex::has_incoming);
         }
         self.deliver(shared);
         more || !self.deliveries.is_empty()
@@ -64,6 +64,7 @@ impl Pump {
                     let _ = caller.send(reply);
                 }
             }
+            Event::Doubt(session) => shared.sessions.borrow().doubt(session),
             Event::Push(Push { list, sessions }) => {
                 self.parcels_made += 1;
                 let parcel = Parcel::new(self.parcels_made, list);

@@ -9,12 +9,13 @@ use futures_channel::oneshot;
 use futures_util::future::try_join_all;
 use slab::Slab;
 
-use super::lane::{Bell, Duplex};
+use super::lane::Hub;
 use super::list_cache::ListCache;
-use super::session::{Session, Sessions};
-use super::{Call, Clock, Event};
+use super::sessions::{Relocation, Sessions};
+use super::{Call, Clock, Event, Session};
+use crate::layout::Layout;
 use crate::model::{Address, Filter, Group, Instance, ServiceKey};
-use crate::shard::{Command, Layout, Lookup, Reply, ServicePage, StampedList};
+use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
 
 /// The most calls that one front thread has waiting on shards. It bounds the lanes both ways.
 const CALLS_MAX: usize = 32 * 1024;
@@ -24,6 +25,8 @@ const CALLS_MAX: usize = 32 * 1024;
 pub enum Unavailable {
     #[error("the server is overloaded; try again")]
     Overloaded,
+    #[error("the server is still catching up with its cluster; try another")]
+    Starting,
     #[error("the server is stopping; try another")]
     Stopping,
 }
@@ -36,8 +39,7 @@ pub struct Registry(pub(super) Rc<Shared>);
 pub(super) struct Shared {
     pub(super) layout: Layout,
     pub(super) clock: Arc<Clock>,
-    pub(super) bell: Arc<Bell>,
-    pub(super) shards: RefCell<Vec<Duplex<Call, Event>>>,
+    pub(super) hub: RefCell<Hub<Call, Event>>,
     pub(super) calls: RefCell<Slab<oneshot::Sender<Reply>>>,
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
@@ -59,14 +61,12 @@ impl Registry {
         front: u16,
         layout: Layout,
         clock: Arc<Clock>,
-        bell: Arc<Bell>,
-        shards: Vec<Duplex<Call, Event>>,
+        hub: Hub<Call, Event>,
     ) -> Self {
         Self(Rc::new(Shared {
             layout,
             clock,
-            bell,
-            shards: RefCell::new(shards),
+            hub: RefCell::new(hub),
             calls: RefCell::default(),
             sessions: RefCell::new(Sessions::new(front)),
             lists: RefCell::default(),
@@ -80,6 +80,11 @@ impl Registry {
     /// Starts a session for a connection. Dropping it ends its instances and subscriptions.
     pub fn open_session(&self) -> Session {
         Session::open(self.clone())
+    }
+
+    /// Asks some of this thread's clients to reconnect elsewhere. Their instances stay meanwhile.
+    pub fn relocate(&self, order: &Relocation) {
+        self.0.sessions.borrow().relocate(order, self.clock().now().moment);
     }
 
     /// Registers an instance that stays for as long as it [`beat`](Self::beat)s.
@@ -179,9 +184,10 @@ impl Registry {
     fn send(&self, shard: usize, command: Command) -> oneshot::Receiver<Reply> {
         let (sender, receiver) = oneshot::channel();
         let id = self.0.calls.borrow_mut().insert(sender);
-        self.0.shards.borrow_mut()[shard].send(Call { id, command });
+        let mut hub = self.0.hub.borrow_mut();
+        hub.lanes[shard].send(Call { id, command });
         // The pump queues behind the tasks that are ready now, and so sends their calls too.
-        self.0.bell.ring();
+        hub.bell.ring();
         receiver
     }
 }

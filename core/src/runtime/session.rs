@@ -1,18 +1,23 @@
 //! The registry's side of one client connection.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
-use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::registry::reply;
-use super::{Registry, Unavailable};
-use crate::client::{Parcel, Window};
-use crate::model::{Filter, ServiceKey, SessionId};
-use crate::shard::{Command, Instances, Reply, StampedList};
+use super::sessions::Inbox;
+use super::{Notice, Registry, Unavailable};
+use crate::client::Parcel;
+use crate::model::{Address, Filter, ServiceKey, SessionId};
+use crate::shard::{Command, Instances, Parting, Reply, StampedList};
 use crate::time::Moment;
+
+/// A client that leaves this soon after it was asked to is moving. Some SDKs ignore the request,
+/// and when their connection ends later, so do their instances.
+const MOVE_WITHIN: Duration = Duration::from_secs(10);
 
 /// Holds a connection's instances and subscriptions until it is dropped.
 #[derive(Debug)]
@@ -22,18 +27,19 @@ pub struct Session {
     inbox: Rc<RefCell<Inbox>>,
     /// The shards to tell when it ends.
     shards: RefCell<SmallVec<[usize; 2]>>,
-}
-
-#[derive(Debug, Default)]
-struct Inbox {
-    window: Window,
-    waker: Option<Waker>,
+    parting: Cell<Parting>,
 }
 
 impl Session {
     pub(super) fn open(registry: Registry) -> Self {
-        let (id, inbox) = registry.0.sessions.borrow_mut().open();
-        Self { id, registry, inbox, shards: RefCell::default() }
+        let (id, inbox) = registry.0.sessions.borrow_mut().open(registry.clock().now().moment);
+        Self {
+            id,
+            registry,
+            inbox,
+            shards: RefCell::default(),
+            parting: Cell::new(Parting::Closed),
+        }
     }
 
     pub fn registry(&self) -> &Registry {
@@ -48,6 +54,14 @@ impl Session {
     ) -> Result<(), Unavailable> {
         let shard = self.enter_shard_of(&service);
         let command = Command::Publish { session: self.id, service, instances };
+        reply!(self.registry.call(shard, command)?, Reply::Done => ())
+    }
+
+    /// Ends all that this session publishes in `service`, or else what its client left at
+    /// `address` on the node that it came from.
+    pub async fn withdraw(&self, service: ServiceKey, address: Address) -> Result<(), Unavailable> {
+        let shard = self.enter_shard_of(&service);
+        let command = Command::Withdraw { session: self.id, service, address };
         reply!(self.registry.call(shard, command)?, Reply::Done => ())
     }
 
@@ -95,6 +109,21 @@ impl Session {
         self.inbox.borrow_mut().window.poll_send(self.registry.clock().now().moment)
     }
 
+    /// The task that last polled [`poll_can_push`](Self::poll_can_push) is woken for these too.
+    pub fn take_notice(&self) -> Option<Notice> {
+        self.inbox.borrow_mut().notices.pop()
+    }
+
+    /// Reports that the client has answered after a [`Notice::Doubt`].
+    pub fn vouch(&self) {
+        self.tell_shards(&Command::Vouch { session: self.id });
+    }
+
+    /// Notes that the connection is being closed because its client does not answer.
+    pub fn mark_silent(&self) {
+        self.parting.set(Parting::Silent);
+    }
+
     pub fn handle_ack(&self, parcel_id: u64) {
         self.inbox.borrow_mut().window.handle_ack(parcel_id);
     }
@@ -112,6 +141,10 @@ impl Session {
         }
     }
 
+    fn tell_shards(&self, command: &Command) {
+        self.shards.borrow().iter().for_each(|&shard| self.registry.tell(shard, command.clone()));
+    }
+
     fn enter_shard_of(&self, service: &ServiceKey) -> usize {
         let shard = self.registry.shard_of(service);
         let mut shards = self.shards.borrow_mut();
@@ -124,39 +157,10 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.registry.0.sessions.borrow_mut().inboxes.remove(&self.id);
-        for &shard in self.shards.get_mut().iter() {
-            self.registry.tell(shard, Command::Disconnect { session: self.id });
-        }
-    }
-}
-
-/// The open sessions of one front thread.
-#[derive(Debug)]
-pub(super) struct Sessions {
-    front: u16,
-    opened: u64,
-    inboxes: HashMap<SessionId, Rc<RefCell<Inbox>>>,
-}
-
-impl Sessions {
-    pub(super) fn new(front: u16) -> Self {
-        Self { front, opened: 0, inboxes: HashMap::new() }
-    }
-
-    fn open(&mut self) -> (SessionId, Rc<RefCell<Inbox>>) {
-        self.opened += 1;
-        let id = SessionId::new(self.front, self.opened);
-        (id, self.inboxes.entry(id).or_default().clone())
-    }
-
-    pub(super) fn deliver(&self, session: SessionId, parcel: &Rc<Parcel>) {
-        let Some(inbox) = self.inboxes.get(&session) else { return };
-        let mut inbox = inbox.borrow_mut();
-        if inbox.window.offer(parcel)
-            && let Some(waker) = &inbox.waker
-        {
-            waker.wake_by_ref();
-        }
+        self.registry.0.sessions.borrow_mut().close(self.id);
+        let is_moving =
+            self.registry.clock().now().moment.since(self.inbox.borrow().asked_at) < MOVE_WITHIN;
+        let parting = if is_moving { Parting::Moving } else { self.parting.get() };
+        self.tell_shards(&Command::Disconnect { session: self.id, parting });
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::lane::{Bell, Duplex};
+use super::ports::{JournalLane, LinkLane};
 use super::{Call, Clock, Event};
 use crate::shard::{Push, Shard, Ticket};
 use crate::time::Now;
@@ -12,10 +13,14 @@ use crate::time::Now;
 /// The most pushes made between two looks at the lanes.
 const PUSHES_PER_TURN: usize = 64;
 
-#[derive(Debug)]
+const HAND_OVER_MS_MAX: usize = 200;
+
 pub(super) struct Worker {
     pub(super) shard: Shard,
     pub(super) fronts: Vec<Duplex<Event, Call>>,
+    pub(super) link: LinkLane,
+    pub(super) journal: JournalLane,
+    pub(super) on_ready: Option<Box<dyn FnOnce() + Send>>,
     pub(super) clock: Arc<Clock>,
     pub(super) bell: Arc<Bell>,
     pub(super) stop: Arc<AtomicBool>,
@@ -36,21 +41,42 @@ impl Worker {
                 return Some(idle);
             }
         }
+        self.hand_over();
         None
     }
 
-    /// Takes one batch from each front. Returns whether there was any.
+    /// Gives the other threads a moment to take what found their lanes full.
+    fn hand_over(&mut self) {
+        for _ in 0..HAND_OVER_MS_MAX {
+            if !self.link.lane.is_backed_up() && !self.journal.lane.is_backed_up() {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+            self.link.lane.flush();
+            self.journal.lane.flush();
+        }
+    }
+
+    /// Takes one batch from each lane. Returns whether there may be more to do.
     fn turn(&mut self, now: Now) -> bool {
         if self.shard.timeout_at() <= now.moment {
-            self.clock.follow_system_date();
             self.shard.handle_timeout(now);
+            self.clock.follow(self.shard.take_peer_epoch_us());
         }
-        let mut busy = false;
+        let mut busy = self.shard.receive(self.link.fetch(), now, |peer, error| {
+            tracing::warn!(node = peer.node, %error, "ignoring a frame from a peer");
+        });
         for (front, lanes) in (0..).zip(&self.fronts) {
             for Call { id, command } in lanes.receive().into_iter().flatten() {
                 self.shard.handle_command(Ticket { front, call: id }, command, now);
                 busy = true;
             }
+        }
+        // Peers first: theirs is the longer way to a subscriber.
+        self.shard.transmit(&mut self.link, now);
+        self.link.lane.flush();
+        while let Some(session) = self.shard.poll_doubt() {
+            self.fronts[usize::from(session.front())].send(Event::Doubt(session));
         }
         while let Some((Ticket { front, call }, reply)) = self.shard.poll_reply() {
             self.fronts[usize::from(front)].send(Event::Reply { call, reply });
@@ -62,7 +88,10 @@ impl Worker {
             }
         }
         self.fronts.iter_mut().for_each(Duplex::flush);
-        busy
+        if let Some(on_ready) = self.on_ready.take_if(|_| self.shard.is_ready()) {
+            on_ready();
+        }
+        self.journal.turn(&mut self.shard) || busy
     }
 
     /// While a front is behind, changes coalesce in the shard instead of queueing for it.

@@ -22,8 +22,13 @@ pub struct Ticket {
 pub enum Command {
     /// Replaces all that `session` publishes in `service`. No instances means deregister.
     Publish { session: SessionId, service: ServiceKey, instances: Instances },
-    /// Ends the session's instances and subscriptions.
-    Disconnect { session: SessionId },
+    /// Ends all that `session` publishes in `service`. If that is nothing, its client may have
+    /// just changed node, and what it left at `address` on the other one ends instead.
+    Withdraw { session: SessionId, service: ServiceKey, address: Address },
+    /// Reports that the client of a doubted session has answered.
+    Vouch { session: SessionId },
+    /// Ends the session's subscriptions, and sooner or later its instances.
+    Disconnect { session: SessionId, parting: Parting },
     /// Registers an instance on a lease, which lasts while beats arrive.
     Register { service: ServiceKey, instance: Instance },
     /// Ends a lease. What sessions publish at the address stays.
@@ -42,6 +47,17 @@ pub enum Command {
     Lookup { service: ServiceKey, address: Address },
     /// Replies [`Reply::Services`] with the shard's first `limit` services in `group`.
     ListServices { group: Group, limit: usize },
+}
+
+/// How a connection ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parting {
+    /// The client closed it, or died. Its instances go at once.
+    Closed,
+    /// The client fell silent. Its instances go once it is known not to be on another node.
+    Silent,
+    /// The client was sent to another node. Its instances wait for it for the grace period.
+    Moving,
 }
 
 /// The answer to a [`Command`].

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::store::{Change, Store};
 use super::{Encoder, Listing, Push, StampedList};
 use crate::model::{Filter, ServiceKey, SessionId};
+use crate::store::{Change, Store};
 use crate::time::{Moment, Now};
 
 /// How far a stamp may run ahead of the clock. Each new list needs a higher millisecond, so a
@@ -94,6 +94,13 @@ impl Feed {
             }
         }
         self.stamps.floor_ms = self.stamps.highest_ms + 1;
+        !owed && self.owes_push()
+    }
+
+    /// Owes every subscriber a push. Returns whether one is owed now but was not.
+    pub(super) fn owe_all(&mut self) -> bool {
+        let owed = self.owes_push();
+        self.views.iter_mut().for_each(|view| view.changed = !view.subscribers.is_empty());
         !owed && self.owes_push()
     }
 

@@ -6,15 +6,18 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashSet};
 
 use super::feed::{Feed, Source};
-use super::store::{Change, Store};
 use super::{Encoder, Push, StampedList};
 use crate::model::{Filter, ServiceKey, SessionId};
+use crate::store::{Change, Store};
 use crate::time::{Moment, Now, Timers};
 
 /// A new subscriber is pushed the list once more after this long. The Rust SDK ignores the reply
 /// to a subscription, and in the others a late reply can overwrite a newer push. The delay
 /// outlasts the lead of a stamp that the client brought from another node.
 const FOLLOW_UP_AFTER: Duration = Duration::from_millis(200);
+
+/// A step of the date that the follow-up push does not make up for.
+const DATE_STEP_MAX: Duration = Duration::from_millis(100);
 
 /// How long a list is kept for further readers.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
@@ -35,10 +38,12 @@ pub(super) struct Feeds {
     /// At most one per filter of one service.
     made: VecDeque<Push>,
     sweeps: Timers<ServiceKey>,
+    /// The time at the last look at the date.
+    dated: Now,
 }
 
 impl Feeds {
-    pub(super) fn new(encoder: Encoder) -> Self {
+    pub(super) fn new(encoder: Encoder, now: Now) -> Self {
         Self {
             encoder,
             feeds: HashMap::new(),
@@ -46,6 +51,7 @@ impl Feeds {
             owed: Timers::default(),
             made: VecDeque::new(),
             sweeps: Timers::default(),
+            dated: now,
         }
     }
 
@@ -107,8 +113,22 @@ impl Feeds {
         }
     }
 
+    /// Pushes every list again if the date has leapt forward. This node was then behind its peers,
+    /// and a client that came from one of them has been dropping its lists as outdated.
+    pub(super) fn handle_date(&mut self, now: Now) {
+        let before = std::mem::replace(&mut self.dated, now);
+        if now.epoch_us <= (before + now.moment.since(before.moment) + DATE_STEP_MAX).epoch_us {
+            return;
+        }
+        for (service, feed) in &mut self.feeds {
+            if feed.owe_all() {
+                self.owed.set(feed.push_at(now), (Audience::All, service.clone()));
+            }
+        }
+    }
+
     pub(super) fn push_at(&self) -> Option<Moment> {
-        if self.made.is_empty() { self.owed.next_due() } else { Some(Moment::START) }
+        if self.made.is_empty() { self.owed.next_due() } else { Some(Moment::default()) }
     }
 
     pub(super) fn poll_push(&mut self, store: &Store, now: Now) -> Option<Push> {

@@ -1,127 +1,165 @@
 //! Claims that last as long as beats arrive.
 //!
+//! The node that took a registration times it. Another node that gets a beat passes it on, or
+//! makes a copy of the lease and times that, if the first node is out of reach.
+//!
 //! A beat only notes its time. Each lease has one timer, which looks at that time when it fires
 //! and is set again if the lease turns out to be alive.
 
 use std::time::Duration;
 
-use super::store::{ClaimId, Holder, ServiceId, Store};
+use super::Scene;
+use super::retractions::retract;
 use crate::model::{Address, Instance, ServiceKey};
-use crate::time::{Moment, Now, Timers};
+use crate::replication::{Beats, Relayed};
+use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
+use crate::time::Moment;
 
-#[derive(Debug, Default)]
-pub(super) struct Leases {
-    checks: Timers<ClaimId>,
-    /// Silence before this moment does not count against a lease.
-    listening_since: Moment,
+/// How soon a lease is looked at again while another node may yet report a beat for it.
+const RECHECK_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) fn register(scene: &mut Scene, service: &ServiceKey, instance: Instance) {
+    let service = scene.store.find_or_create(service);
+    let stamp = scene.store.next_stamp(service, instance.address(), scene.now);
+    grant(scene, service, Record::new(Kind::Lease, stamp, instance), scene.now.moment);
 }
 
-impl Leases {
-    pub(super) fn register(
-        &mut self,
-        store: &mut Store,
-        service: &ServiceKey,
-        instance: Instance,
-        now: Now,
-    ) {
-        let service = store.find_or_create(service);
-        let stamp = store.next_stamp(service, instance.address(), now);
-        self.grant(store, service, instance, stamp, now.moment, now);
+pub(super) fn deregister(scene: &mut Scene, service: &ServiceKey, address: &Address) {
+    let (store, has_peers) = (&mut *scene.store, scene.origins.has_peers());
+    // The registration may have gone to a peer, and not have arrived here yet.
+    let Some(service) =
+        store.find(service).or_else(|| has_peers.then(|| store.find_or_create(service)))
+    else {
+        return;
+    };
+    let ended = (Kind::LeaseEnded, store.next_stamp(service, address, scene.now));
+    retract(store, service, address, ended, has_peers, scene.now);
+    if let Some(id) = own_lease(store, service, address) {
+        store.erase(id, scene.now.moment);
     }
+}
 
-    pub(super) fn deregister(
-        &mut self,
-        store: &mut Store,
-        service: &ServiceKey,
-        address: &Address,
-        now: Now,
-    ) {
-        if let Some(id) = store.find(service).and_then(|service| find(store, service, address)) {
-            self.end(store, id, now);
+/// Returns the interval at which to beat, or `None` if there is no such lease. Without `relay`,
+/// the beat is not passed on.
+pub(super) fn beat(
+    scene: &mut Scene,
+    service: &ServiceKey,
+    address: &Address,
+    relay: Option<&mut Beats>,
+) -> Option<Duration> {
+    let (store, now) = (&*scene.store, scene.now.moment);
+    let id = store.find(service)?;
+    let (_, lease) = store.best_at(id, address, is_lease)?;
+    let interval = lease.record.instance.metadata().beat_timing().interval;
+    let own = own_lease(store, id, address)
+        .filter(|&own| store.claim(own).record.stamp == lease.record.stamp);
+    let can_relay =
+        lease.record.instance.is_healthy() && scene.origins.is_linked(lease.origin, now);
+    match (own, relay) {
+        (Some(own), _) => renew(scene, own),
+        (None, Some(relay)) if can_relay => {
+            let beat =
+                Relayed { service: service.clone(), address: address.clone(), heard_at: now };
+            relay.relay(lease.origin, store.slot(id), lease.seq, beat);
         }
+        (None, _) => grant(scene, id, in_health(lease, true), now),
     }
+    Some(interval)
+}
 
-    /// Returns the interval at which to beat, or `None` if there is no such lease.
-    pub(super) fn beat(
-        &mut self,
-        store: &mut Store,
-        service: &ServiceKey,
-        address: &Address,
-        fallback: Option<Instance>,
-        now: Now,
-    ) -> Option<Duration> {
-        let Some(id) = store.find(service).and_then(|service| find(store, service, address)) else {
-            let instance = fallback?;
-            let interval = instance.metadata().beat_timing().interval;
-            self.register(store, service, instance, now);
-            return Some(interval);
-        };
-        let claim = store.claim(id);
-        let interval = claim.instance.metadata().beat_timing().interval;
-        if !claim.instance.is_healthy() {
-            let (service, stamp) = (claim.service, claim.stamp);
-            self.grant(store, service, claim.instance.with_health(true), stamp, now.moment, now);
-        } else if let Holder::Lease { heard_at, .. } = store.holder_mut(id) {
-            *heard_at = now.moment;
+/// Counts a beat for one of this origin's leases.
+pub(super) fn renew(scene: &mut Scene, id: ClaimId) {
+    let (lease, now) = (scene.store.claim(id), scene.now.moment);
+    match lease.hold {
+        Hold::Timer { due, .. } if lease.record.instance.is_healthy() => {
+            scene.store.set_hold(id, Hold::Timer { heard_at: now, due });
         }
-        Some(interval)
+        _ => grant(scene, lease.service, in_health(lease, true), now),
     }
+}
 
-    /// Gives every lease a full timeout from `moment` in which to be heard.
-    pub(super) fn distrust_silence_before(&mut self, moment: Moment) {
-        self.listening_since = moment;
-    }
-
-    /// Looks at one lease whose timer is due. Returns whether there was one.
-    pub(super) fn check_next(&mut self, store: &mut Store, now: Now) -> bool {
-        let Some(id) = self.checks.pop_due(now.moment) else { return false };
-        let claim = store.claim(id);
-        let Holder::Lease { heard_at, .. } = claim.holder else { return true };
-        let heard_at = heard_at.max(self.listening_since);
-        let silence = now.moment.since(heard_at);
-        if silence >= claim.instance.metadata().beat_timing().expires_after {
-            self.end(store, id, now);
-        } else if silence >= silence_allowed(&claim.instance) {
-            let (service, stamp) = (claim.service, claim.stamp);
-            self.grant(store, service, claim.instance.with_health(false), stamp, heard_at, now);
+/// Looks at a lease whose timer is due. Every beat up to `horizon` is known, on whichever node.
+pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
+    let lease = scene.store.claim(id);
+    let Hold::Timer { heard_at, .. } = lease.hold else { return };
+    let heard_at = heard_at.max(scene.origins.resumed_at());
+    let (instance, silence) = (&lease.record.instance, horizon.since(heard_at));
+    // A peer that still times an earlier registration has counted beats towards that one.
+    let is_beaten_elsewhere =
+        scene.store.claims_at(lease.service, instance.address()).any(|(_, other)| {
+            is_lease(other)
+                && other.record.stamp < lease.record.stamp
+                && scene.origins.is_present(other.origin, scene.now.moment)
+        });
+    if silence < silence_allowed(instance) || is_beaten_elsewhere {
+        let due = (heard_at + silence_allowed(instance)).max(if is_beaten_elsewhere {
+            horizon + RECHECK_AFTER
         } else {
-            let check_at = heard_at + silence_allowed(&claim.instance);
-            *store.holder_mut(id) = Holder::Lease { heard_at, check_at };
-            self.checks.set(check_at, id);
-        }
-        true
-    }
-
-    /// Makes `instance` the one lease on its address.
-    fn grant(
-        &mut self,
-        store: &mut Store,
-        service: ServiceId,
-        instance: Instance,
-        stamp: u64,
-        heard_at: Moment,
-        now: Now,
-    ) {
-        let replaced = find(store, service, instance.address());
-        let check_at = heard_at + silence_allowed(&instance);
-        let id = store.insert(service, instance, stamp, Holder::Lease { heard_at, check_at });
-        self.checks.set(check_at, id);
-        if let Some(replaced) = replaced {
-            self.end(store, replaced, now);
-        }
-    }
-
-    fn end(&mut self, store: &mut Store, id: ClaimId, now: Now) {
-        if let Holder::Lease { check_at, .. } = store.claim(id).holder {
-            self.checks.cancel(check_at, id);
-        }
-        store.remove(id, now.moment);
+            horizon
+        });
+        scene.store.set_hold(id, Hold::Timer { heard_at, due });
+    } else if silence < instance.metadata().beat_timing().expires_after {
+        grant(scene, lease.service, in_health(lease, false), heard_at);
+    } else {
+        // This spares copies of the lease, and covers earlier registrations that it had replaced.
+        let (service, address, ended) =
+            (lease.service, instance.address().clone(), (Kind::LeaseEnded, lease.record.stamp));
+        retract(scene.store, service, &address, ended, scene.origins.has_peers(), scene.now);
+        scene.store.erase(id, scene.now.moment);
     }
 }
 
-fn find(store: &Store, service: ServiceId, address: &Address) -> Option<ClaimId> {
+/// Reacts to a rival of one of this origin's leases.
+pub(super) fn review(scene: &mut Scene, id: ClaimId) {
+    let own = scene.store.claim(id);
+    let Hold::Timer { heard_at, .. } = own.hold else { return };
+    let heard_us =
+        scene.now.epoch_us.saturating_sub(crate::time::micros(scene.now.moment.since(heard_at)));
+    match scene.store.best_at(own.service, own.record.instance.address(), is_lease) {
+        Some((_, best)) if best.record.stamp == own.record.stamp => {}
+        // A beat that came here after the later registration counts for that one.
+        Some((_, best)) if heard_us > best.record.stamp => {
+            grant(scene, own.service, in_health(best, true), heard_at);
+        }
+        _ => scene.store.erase(id, scene.now.moment),
+    }
+}
+
+/// Takes over a lease whose origin was last heard at `heard_at`, if it still has time to run.
+pub(super) fn inherit(scene: &mut Scene, id: ClaimId, heard_at: Moment) {
+    let store = &*scene.store;
+    let Claim { service, ref record, .. } = *store.claim(id);
+    let address = record.instance.address();
+    if scene.now.moment.since(heard_at) < record.instance.metadata().beat_timing().expires_after
+        && store.best_at(service, address, is_lease).is_some_and(|(best, _)| best == id)
+        && own_lease(store, service, address).is_none()
+    {
+        grant(scene, service, record.clone(), heard_at);
+    }
+}
+
+/// Makes `record` this origin's one lease on its address.
+fn grant(scene: &mut Scene, service: ServiceId, record: Record, heard_at: Moment) {
+    let replaced = own_lease(scene.store, service, record.instance.address());
+    let hold = Hold::Timer { heard_at, due: heard_at + silence_allowed(&record.instance) };
+    scene.store.write(service, record, hold, scene.now.moment);
+    if let Some(replaced) = replaced {
+        scene.store.erase(replaced, scene.now.moment);
+    }
+}
+
+fn is_lease(claim: &Claim) -> bool {
+    claim.record.kind == Kind::Lease
+}
+
+fn own_lease(store: &Store, service: ServiceId, address: &Address) -> Option<ClaimId> {
     let mut claims = store.claims_at(service, address);
-    claims.find(|(_, claim)| matches!(claim.holder, Holder::Lease { .. })).map(|(id, _)| id)
+    claims.find(|(_, claim)| is_lease(claim) && claim.origin == store.origin).map(|(id, _)| id)
+}
+
+/// The same registration, so with the same stamp.
+fn in_health(lease: &Claim, healthy: bool) -> Record {
+    Record::new(Kind::Lease, lease.record.stamp, lease.record.instance.with_health(healthy))
 }
 
 /// How long `instance` may be silent before its state changes.

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use rollcall_core::model::{
     Filter, Group, Instance, InstanceSpec, Metadata, ServiceKey, SessionId,
 };
-use rollcall_core::shard::{Command, Lookup, Reply, StampedList, TICK};
+use rollcall_core::shard::{Command, Lookup, Parting, Reply, StampedList, TICK};
 
 use crate::harness::{Node, address, ms, session};
 
@@ -163,7 +163,10 @@ impl Run {
                 batch.into_iter().for_each(|one| model.claim(&service, Some(by), one));
             }
             Operation::Disconnect(by) => {
-                node.call_all(&Command::Disconnect { session: session(by) });
+                node.call_all(&Command::Disconnect {
+                    session: session(by),
+                    parting: Parting::Closed,
+                });
                 model.claims.retain(|claim| claim.by != Some(by));
                 model.subscriptions.retain(|(who, _), _| *who != session(by));
             }

@@ -4,8 +4,13 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rollcall_core::model::{Address, Filter, Group, Instance, InstanceSpec, ServiceKey, SessionId};
-use rollcall_core::shard::{Command, Layout, Push, Reply, ServicePage, Shard, StampedList, Ticket};
+use rollcall_core::layout::Layout;
+use rollcall_core::model::{
+    Address, Filter, Group, Instance, InstanceSpec, Origin, ServiceKey, SessionId,
+};
+use rollcall_core::shard::{
+    Command, Push, Reply, ServicePage, Shard, ShardConfig, StampedList, Ticket,
+};
 use rollcall_core::time::{Moment, Now};
 
 pub(crate) fn service(name: &str) -> ServiceKey {
@@ -33,6 +38,12 @@ pub(crate) fn encode(_: &ServiceKey, instances: &[Instance]) -> Bytes {
     vec![0; 350 * instances.len()].into()
 }
 
+/// A node that stands alone.
+pub(crate) fn config(shards: u16) -> ShardConfig {
+    let layout = Layout::new(NonZeroU16::new(shards).unwrap());
+    ShardConfig { origin: Origin { node: 1, run: 1 }, layout, members: 1, encoder: encode }
+}
+
 pub(crate) struct Node {
     pub(crate) now: Now,
     /// Every push so far, with its time.
@@ -44,9 +55,9 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) fn new(shards: u16) -> Self {
         let now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
-        let layout = Layout::new(NonZeroU16::new(shards).unwrap());
-        let shards = (0..shards).map(|_| Shard::new(encode, now)).collect();
-        Self { now, pushes: Vec::new(), layout, shards }
+        let config = config(shards);
+        let shards = (0..shards.into()).map(|index| Shard::new(config, index, now)).collect();
+        Self { now, pushes: Vec::new(), layout: config.layout, shards }
     }
 
     /// Runs `command` on the shard of `service`. Time passes only if the reply has to wait.

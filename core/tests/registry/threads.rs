@@ -6,29 +6,31 @@ use std::sync::mpsc;
 
 use futures_util::future::{FutureExt, join_all};
 use rollcall_core::model::{Filter, Group};
-use rollcall_core::runtime::{Config, Executor, Shards};
-use rollcall_core::shard::Encoder;
+use rollcall_core::runtime::{Builder, Executor, Ports, Signal};
+use rollcall_core::shard::{Encoder, ShardConfig};
 use rollcall_core::{Registry, Unavailable};
 
-use crate::harness::{encode, instance, service};
+use crate::harness::{config, encode, instance, service};
 
-/// Runs `test` with two fronts' handles to four shards, and a channel that hears of shard deaths.
+/// Runs `test` with two fronts' handles to four shards, and a channel of their signals.
 fn with_registry(
     executor: Executor,
     encoder: Encoder,
-    test: impl AsyncFnOnce(Registry, Registry, mpsc::Receiver<()>),
+    test: impl AsyncFnOnce(Registry, Registry, mpsc::Receiver<Signal>),
 ) {
-    let [shards, fronts] = [4, 2].map(|count| NonZeroU16::new(count).unwrap());
-    let (died, deaths) = mpsc::channel();
-    let config = Config { shards, fronts, executor, encoder };
-    let (_shards, plugs) = Shards::start(config, move || died.send(()).unwrap()).unwrap();
+    let (signal, signals) = mpsc::channel();
+    let builder = Builder::new(ShardConfig { encoder, ..config(4) });
+    let on_signal = move |news| signal.send(news).unwrap();
+    let (_shards, Ports { plugs, .. }) =
+        builder.start(NonZeroU16::new(2).unwrap(), executor, on_signal).unwrap();
+    assert_eq!(Vec::from_iter(signals.iter().take(4)), [Signal::Ready; 4]);
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
     let mut handles = plugs.into_iter().map(|plug| {
         let (registry, pump) = plug.attach();
         runtime.spawn_local(pump);
         registry
     });
-    runtime.block_on(test(handles.next().unwrap(), handles.next().unwrap(), deaths));
+    runtime.block_on(test(handles.next().unwrap(), handles.next().unwrap(), signals));
 }
 
 #[test]
@@ -82,11 +84,11 @@ fn a_shard_that_dies_says_so() {
         with_registry(
             executor,
             |_, _| panic!("on purpose"),
-            async |registry, _, deaths| {
+            async |registry, _, signals| {
                 let mut query = Box::pin(registry.query(service("pay"), Filter::default()));
                 assert!(query.as_mut().now_or_never().is_none());
                 tokio::task::yield_now().await;
-                deaths.recv().unwrap();
+                assert_eq!(signals.recv(), Ok(Signal::Died));
             },
         );
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 
-use super::ServicePage;
 use crate::model::{Group, ServiceKey};
+use crate::shard::ServicePage;
 
 #[derive(Debug, Default)]
 pub(super) struct Catalog {

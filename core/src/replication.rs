@@ -1,0 +1,57 @@
+//! How a shard's claims reach the other nodes, and the node's own next run.
+//!
+//! Each origin writes only its own ledgers, and every node keeps a copy of every ledger.
+//!
+//! | Frame | When | What |
+//! |---|---|---|
+//! | Deltas | At once, to all | The sender's own changes |
+//! | Digest | Every second, to all | Its version of every ledger, and when it last heard of each origin |
+//! | Ask, Piece | When a delta or digest shows a gap | One slot, from whichever peer is ahead |
+//! | Beats, Renewed | Every tick, to a lease's origin | Beats that came to the sender |
+//!
+//! Any frame may be lost, late or repeated. `docs/replication.md` has the reasoning.
+
+mod beats;
+mod frame;
+mod journal;
+mod origins;
+mod repair;
+mod replica;
+mod wire;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+pub(crate) use beats::{Beats, Relayed};
+pub use frame::{FRAME_BYTES_MAX, FRAME_VERSION, FrameError, slots_of_frame};
+pub use journal::JournalRecord;
+pub(crate) use origins::Origins;
+pub(crate) use replica::Replica;
+
+use crate::model::Origin;
+
+/// How long a client has to come back after its node has gone, or has sent it away.
+pub const GRACE: Duration = Duration::from_secs(30);
+/// How long a node that hears no majority keeps what the other nodes had.
+pub const HOLD: Duration = Duration::from_secs(180);
+
+/// A shard's way to its peers. It may lose, delay and repeat frames.
+pub trait Link {
+    /// Sends `frame` to one peer, or with `None` to all.
+    fn send(&mut self, to: Option<Origin>, frame: Bytes);
+
+    /// The next thing that has happened, if any.
+    fn receive(&mut self) -> Option<LinkEvent>;
+}
+
+/// What a [`Link`] tells a shard.
+#[derive(Clone, Debug)]
+pub enum LinkEvent {
+    /// The cluster is meant to have this many nodes, this one included.
+    Members(usize),
+    /// Frames can now reach this peer.
+    Connected(Origin),
+    /// A frame that concerns some of the shard's slots. Nothing else about it has been checked.
+    Frame { from: Origin, frame: Bytes },
+}

@@ -1,0 +1,64 @@
+//! A message as bytes: a version, the slots that it concerns, and its archive.
+//!
+//! The slots let a link hand the frame to the right shards without reading it.
+
+use bytes::Bytes;
+use rkyv::rancor;
+
+use super::wire::{ArchivedMessage, Message};
+use crate::layout::SlotSet;
+use crate::model::Invalid;
+
+/// The version of the frames that this release writes and reads.
+pub const FRAME_VERSION: u8 = 1;
+
+/// The largest frame that a link carries. Frames are cut at [`FRAME_BYTES_AIM`], but the last
+/// piece of a repair adds 8 bytes for each claim in its slot.
+pub const FRAME_BYTES_MAX: usize = 32 * 1024 * 1024;
+
+/// A frame takes no more claims once it has this many bytes.
+pub(super) const FRAME_BYTES_AIM: usize = 128 * 1024;
+
+/// Why a frame is ignored.
+#[derive(Debug, thiserror::Error)]
+pub enum FrameError {
+    #[error("the frame has version {0}, and this node reads version {FRAME_VERSION}")]
+    Version(u8),
+    #[error("the frame is shorter than its header")]
+    Truncated,
+    #[error("the frame is not a valid archive: {0}")]
+    Archive(#[from] rancor::Error),
+    #[error("the frame has an invalid instance: {0}")]
+    Invalid(#[from] Invalid),
+    #[error("the frame's parts contradict each other")]
+    Inconsistent,
+}
+
+/// The slots that `frame` concerns.
+pub fn slots_of_frame(frame: &[u8]) -> Result<SlotSet, FrameError> {
+    split(frame).map(|(slots, _)| slots)
+}
+
+/// `None` only for a message of over 2 GiB, which no link or journal would take.
+pub(super) fn encode(slots: SlotSet, message: &Message, bytes_expected: usize) -> Option<Bytes> {
+    let mut frame = Vec::with_capacity(1 + SlotSet::BYTES + bytes_expected);
+    frame.push(FRAME_VERSION);
+    frame.extend(slots.to_bytes());
+    // The archive's offsets are relative and unaligned, so it may start anywhere.
+    rkyv::api::high::to_bytes_in::<_, rancor::Error>(message, frame).ok().map(Bytes::from)
+}
+
+pub(super) fn decode(frame: &[u8]) -> Result<(SlotSet, &ArchivedMessage<'static>), FrameError> {
+    let (slots, archive) = split(frame)?;
+    Ok((slots, rkyv::access::<_, rancor::Error>(archive)?))
+}
+
+fn split(frame: &[u8]) -> Result<(SlotSet, &[u8]), FrameError> {
+    match frame.split_first().ok_or(FrameError::Truncated)? {
+        (&FRAME_VERSION, rest) => {
+            let (slots, archive) = rest.split_first_chunk().ok_or(FrameError::Truncated)?;
+            Ok((SlotSet::from_bytes(slots), archive))
+        }
+        (&other, _) => Err(FrameError::Version(other)),
+    }
+}

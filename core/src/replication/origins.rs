@@ -1,0 +1,325 @@
+//! Which origins are alive, and how far this shard can trust what it has not heard.
+//!
+//! Whatever ends for lack of news ends by the *horizon*, not by the clock. The horizon is the time
+//! up to which this shard has everything that every other node did. While a node is silent the
+//! horizon stands still, because the missing beat or the returning client may be on that node.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::wire::{ArchivedSighting, Sighting};
+use super::{GRACE, HOLD};
+use crate::layout::{Layout, SlotSet};
+use crate::model::Origin;
+use crate::time::{Moment, micros};
+
+/// Added to the promised times: a digest's interval at each end, and a peer's reconnecting.
+const MARGIN: Duration = Duration::from_secs(4);
+/// An origin that is silent for this long is given up, by a node that hears a majority.
+const SILENCE_MAX: Duration = GRACE.saturating_add(MARGIN);
+/// The same, for a node that hears none.
+const MINORITY_SILENCE_MAX: Duration = HOLD.saturating_add(MARGIN);
+/// An origin counts as present for this long after news of it, which may pass through other nodes.
+const PRESENT_FOR: Duration = Duration::from_secs(5);
+/// Beats are passed to an origin for this long after a frame came straight from it.
+const LINKED_FOR: Duration = Duration::from_secs(3);
+/// SDKs give up on a node that does not answer for this long.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a buried origin is remembered, so that no old copy brings its claims back.
+const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+/// More than a node that restarts every second leaves behind in that time.
+const ORIGINS_MAX: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Kept,
+    /// A peer has buried it, and this shard knows of nothing later.
+    Condemned,
+    /// Its ledgers are discarded, and come back only if it is heard again.
+    Buried,
+}
+
+#[derive(Debug)]
+struct Known {
+    state: State,
+    /// 0 if it is known only from a journal.
+    pulse: u64,
+    heard_at: Moment,
+    linked_at: Moment,
+    /// By slot.
+    synced_at: Vec<Moment>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Origins {
+    own: Origin,
+    layout: Layout,
+    slots: SlotSet,
+    known: BTreeMap<Origin, Known>,
+    members: usize,
+    started_at: Moment,
+    /// When the last pause ended.
+    resumed_at: Moment,
+    /// When the last pause ended that was long enough for clients to leave.
+    deserted_at: Moment,
+    /// When this shard was last paused or without a majority.
+    doubted_at: Moment,
+    /// When it last heard a majority.
+    in_touch_at: Moment,
+    muted_until: Moment,
+}
+
+impl Origins {
+    pub(super) fn new(
+        own: Origin,
+        layout: Layout,
+        slots: SlotSet,
+        members: usize,
+        now: Moment,
+    ) -> Self {
+        Self {
+            own,
+            layout,
+            slots,
+            known: BTreeMap::new(),
+            members,
+            started_at: now,
+            resumed_at: now,
+            deserted_at: Moment::default(),
+            doubted_at: now,
+            in_touch_at: now,
+            muted_until: now,
+        }
+    }
+
+    pub(super) fn set_members(&mut self, members: usize) {
+        self.members = members;
+    }
+
+    pub(super) fn started_at(&self) -> Moment {
+        self.started_at
+    }
+
+    /// Silence before this moment counts against nobody.
+    pub(crate) fn resumed_at(&self) -> Moment {
+        self.resumed_at
+    }
+
+    /// Whether connections that close now may have been given up during a pause.
+    pub(crate) fn was_just_paused(&self, now: Moment) -> bool {
+        now.since(self.deserted_at) < CLIENT_PATIENCE
+    }
+
+    pub(crate) fn has_peers(&self) -> bool {
+        self.members > 1 || self.known.keys().any(|origin| origin.node != self.own.node)
+    }
+
+    /// Whether `origin` is running, as far as this shard can tell.
+    pub(crate) fn is_present(&self, origin: Origin, now: Moment) -> bool {
+        origin == self.own
+            || self.latest_runs().any(|(latest, known)| latest == origin && known.is_present(now))
+    }
+
+    pub(crate) fn is_linked(&self, origin: Origin, now: Moment) -> bool {
+        self.known.get(&origin).is_some_and(|known| now.since(known.linked_at) < LINKED_FOR)
+    }
+
+    /// Whether this shard takes changes to the ledgers of `origin`.
+    pub(super) fn follows(&self, origin: Origin) -> bool {
+        self.known.get(&origin).is_some_and(|known| known.state != State::Buried)
+    }
+
+    /// Whether this shard has no use for news of the ledgers of `origin`.
+    pub(super) fn ignores(&self, origin: Origin) -> bool {
+        origin == self.own || self.buried_heard_at(origin).is_some()
+    }
+
+    pub(super) fn ignored(&self) -> impl Iterator<Item = Origin> {
+        self.known.keys().copied().filter(|&origin| self.ignores(origin)).chain([self.own])
+    }
+
+    /// When `origin` was last heard, if it is buried.
+    pub(crate) fn buried_heard_at(&self, origin: Origin) -> Option<Moment> {
+        self.known
+            .get(&origin)
+            .filter(|known| known.state == State::Buried)
+            .map(|known| known.heard_at)
+    }
+
+    /// After a long pause a shard only listens, until what it held from before has run out. The
+    /// retractions that would cover it on other nodes may be gone by now.
+    pub(super) fn is_muted(&self, now: Moment) -> bool {
+        now < self.muted_until
+    }
+
+    pub(crate) fn handle_pause(&mut self, since: Moment, now: Moment) {
+        if now.since(since) >= CLIENT_PATIENCE {
+            self.deserted_at = now;
+        }
+        if now.since(self.in_touch_at) >= HOLD {
+            self.muted_until = now + SILENCE_MAX + MARGIN;
+        }
+        (self.resumed_at, self.doubted_at) = (now, now);
+    }
+
+    pub(super) fn note_frame_from(&mut self, origin: Origin, now: Moment) {
+        self.known.entry(origin).and_modify(|known| known.linked_at = now);
+    }
+
+    /// Gives an origin in the journal a full grace period.
+    pub(super) fn note_restored(&mut self, origin: Origin, now: Moment) {
+        self.meet(origin, now);
+    }
+
+    pub(super) fn note_sighting(&mut self, sighting: &ArchivedSighting, now: Moment) {
+        let ago = Duration::from_micros(sighting.heard_us_ago.into());
+        if ago >= REMEMBERED_FOR {
+            return;
+        }
+        let may_have_waited = now.since(self.resumed_at) < PRESENT_FOR;
+        let Some(known) = self.meet(Origin::from_bits(sighting.origin.into()), now - ago) else {
+            return;
+        };
+        let is_news = sighting.pulse > known.pulse;
+        if is_news {
+            let pulse = sighting.pulse.to_native();
+            let by_its_clock = known.heard_at + Duration::from_micros(pulse - known.pulse);
+            // A frame that waited out this node's pause is older than it says.
+            known.heard_at = if may_have_waited { by_its_clock.min(now - ago) } else { now - ago };
+            known.pulse = pulse;
+        }
+        if sighting.is_buried && sighting.pulse == known.pulse && known.state == State::Kept {
+            (known.state, known.heard_at) = (State::Condemned, known.heard_at.min(now - ago));
+        } else if is_news && !sighting.is_buried && ago < SILENCE_MAX {
+            known.state = State::Kept;
+        }
+    }
+
+    /// Notes that in `slots`, this shard has all that the peer behind `sighting` had.
+    pub(super) fn note_synced(&mut self, sighting: &ArchivedSighting, slots: SlotSet) {
+        let known = self.known.get_mut(&Origin::from_bits(sighting.origin.into()));
+        let Some(known) = known.filter(|known| known.state == State::Kept && !sighting.is_buried)
+        else {
+            return;
+        };
+        let outdated_us = known.pulse.saturating_sub(sighting.pulse.into());
+        let lag_us =
+            sighting.synced_us_ago.to_native().saturating_sub(sighting.heard_us_ago.into());
+        let synced_at = known.heard_at - Duration::from_micros(outdated_us.saturating_add(lag_us));
+        for slot in slots.iter().map(usize::from) {
+            known.synced_at[slot] = known.synced_at[slot].max(synced_at);
+        }
+    }
+
+    /// For peers. This origin has passed on all that it had heard by `complete_at`.
+    pub(super) fn sightings(&self, complete_at: Moment, now: Moment) -> Vec<Sighting> {
+        let sighting = |origin: Origin, pulse, heard_at, synced_at, is_buried| Sighting {
+            origin: origin.to_bits(),
+            pulse,
+            heard_us_ago: micros(now.since(heard_at)),
+            synced_us_ago: micros(now.since(synced_at)),
+            is_buried,
+        };
+        let others = self.known.iter().map(|(&origin, known)| {
+            sighting(
+                origin,
+                known.pulse,
+                known.heard_at,
+                self.synced_at(known),
+                known.state == State::Buried,
+            )
+        });
+        others
+            .chain([sighting(
+                self.own,
+                micros(now.since(Moment::default())),
+                now,
+                complete_at,
+                false,
+            )])
+            .collect()
+    }
+
+    /// Buries the origins whose time is up. Returns the horizon, and whether there were any.
+    pub(super) fn handle_tick(&mut self, is_serving: bool, now: Moment) -> (Moment, bool) {
+        let present = 1 + self.latest_runs().filter(|(_, known)| known.is_present(now)).count();
+        *(if 2 * present > self.members { &mut self.in_touch_at } else { &mut self.doubted_at }) =
+            now;
+
+        let horizon = self.horizon(now);
+        let mut known = std::mem::take(&mut self.known);
+        known.retain(|_, known| {
+            known.state != State::Buried || now.since(known.heard_at) < REMEMBERED_FOR
+        });
+        let mut buried_any = false;
+        for known in known.values_mut().filter(|known| known.state != State::Buried) {
+            // Its clients have had their grace, and wherever they came back, that is known here.
+            let clients_are_known = horizon >= known.heard_at + GRACE + MARGIN / 2;
+            if self.is_given_up(known, now) && (clients_are_known || !is_serving) {
+                known.state = State::Buried;
+                known.synced_at.fill(Moment::default());
+                buried_any = true;
+            }
+        }
+        self.known = known;
+        (horizon, buried_any)
+    }
+
+    fn horizon(&self, now: Moment) -> Moment {
+        let awaited = self.latest_runs().filter(|(_, known)| !self.is_given_up(known, now));
+        let never_heard =
+            1 + self.latest_runs().count() < self.members && now < self.give_up_at(self.started_at);
+        let synced = awaited
+            .map(|(_, known)| self.synced_at(known))
+            .chain(never_heard.then(Moment::default));
+        // A peer that is heard but never caught up with must not stop all timers for good.
+        synced.fold(now, Moment::min).max(now - MINORITY_SILENCE_MAX)
+    }
+
+    fn is_given_up(&self, known: &Known, now: Moment) -> bool {
+        known.state != State::Kept || now >= self.give_up_at(known.heard_at)
+    }
+
+    fn give_up_at(&self, heard_at: Moment) -> Moment {
+        let at_the_latest = (heard_at + MINORITY_SILENCE_MAX).max(self.resumed_at + SILENCE_MAX);
+        at_the_latest.min(heard_at.max(self.doubted_at) + SILENCE_MAX)
+    }
+
+    fn synced_at(&self, known: &Known) -> Moment {
+        self.slots.iter().map(|slot| known.synced_at[usize::from(slot)]).min().unwrap_or_default()
+    }
+
+    /// Each other node's run that was heard last. Its earlier runs can do nothing more.
+    fn latest_runs(&self) -> impl Iterator<Item = (Origin, &Known)> {
+        let mut runs =
+            self.known.iter().filter(|(origin, _)| origin.node != self.own.node).peekable();
+        std::iter::from_fn(move || {
+            let mut latest = runs.next()?;
+            while let Some(run) = runs.next_if(|(origin, _)| origin.node == latest.0.node) {
+                latest = std::cmp::max_by_key(latest, run, |(_, known)| known.heard_at);
+            }
+            Some((*latest.0, latest.1))
+        })
+    }
+
+    fn meet(&mut self, origin: Origin, heard_at: Moment) -> Option<&mut Known> {
+        if origin == self.own
+            || self.known.len() >= ORIGINS_MAX && !self.known.contains_key(&origin)
+        {
+            return None;
+        }
+        Some(self.known.entry(origin).or_insert_with(|| Known {
+            state: State::Kept,
+            pulse: 0,
+            heard_at,
+            linked_at: Moment::default(),
+            synced_at: vec![Moment::default(); self.layout.slots()],
+        }))
+    }
+}
+
+impl Known {
+    fn is_present(&self, now: Moment) -> bool {
+        self.pulse > 0 && now.since(self.heard_at) < PRESENT_FOR
+    }
+}

@@ -1,0 +1,59 @@
+//! Hands each claim that needs attention to the rules for its kind.
+
+use smallvec::SmallVec;
+
+use super::publishers::Publishers;
+use super::{Scene, leases, retractions};
+use crate::layout::Slot;
+use crate::store::{Claim, Delta, Kind};
+use crate::time::Moment;
+
+/// Looks at one lease or parked claim that is due by `horizon`. Returns whether there was one.
+pub(super) fn check_next(scene: &mut Scene, horizon: Moment) -> bool {
+    let Some(id) = scene.store.checks.pop_due(horizon) else { return false };
+    match scene.store.claim(id).record.kind {
+        Kind::Lease => leases::check(scene, id, horizon),
+        _ => scene.store.erase(id, scene.now.moment),
+    }
+    true
+}
+
+/// Looks at this origin's claims wherever a rival has appeared.
+pub(super) fn review_contests(scene: &mut Scene, publishers: &mut Publishers) {
+    while let Some((service, address)) = scene.store.contested.pop() {
+        let own = scene
+            .store
+            .claims_at(service, &address)
+            .filter(|(_, claim)| claim.origin == scene.store.origin);
+        let mut own: SmallVec<[_; 2]> = own.map(|(id, claim)| (id, claim.record.kind)).collect();
+        own.sort_unstable_by_key(|&(id, _)| id);
+        for (id, kind) in own {
+            match kind {
+                Kind::Session | Kind::Parked => publishers.review(scene.store, id, scene.now),
+                Kind::Lease => leases::review(scene, id),
+                Kind::SessionEnded | Kind::LeaseEnded => {}
+            }
+        }
+    }
+}
+
+/// Discards the slot's ledgers of buried origins, and inherits what has to outlive them.
+pub(super) fn clear_grave(scene: &mut Scene, slot: Slot) {
+    let buried: Vec<_> = (scene.store.ledgers.of_slot(slot).iter())
+        .filter_map(|ledger| {
+            let heard_at = scene.origins.buried_heard_at(ledger.origin)?;
+            Some((ledger.origin, heard_at, Vec::from_iter(ledger.claims.values().copied())))
+        })
+        .collect();
+    for (origin, heard_at, claims) in buried {
+        for id in claims {
+            let Claim { service, ref record, .. } = *scene.store.claim(id);
+            if record.kind.is_retraction() {
+                retractions::keep(scene.store, service, record.clone(), scene.now);
+            } else if record.kind == Kind::Lease {
+                leases::inherit(scene, id, heard_at);
+            }
+        }
+        scene.store.apply(Delta::new(slot, origin, 0, 0), scene.now.moment);
+    }
+}

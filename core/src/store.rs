@@ -1,0 +1,226 @@
+//! Every origin's claims, by address and by ledger, and what is listed as a result.
+//!
+//! Several clients may claim one address, as when a process restarts before its old connection
+//! has closed, or a client moves to another node. The latest claim that no retraction covers is
+//! listed. When it ends, the one before it is listed again.
+
+mod catalog;
+mod claim;
+mod ledgers;
+mod reads;
+mod services;
+
+use std::hash::BuildHasher;
+
+use hashbrown::DefaultHashBuilder;
+use slab::Slab;
+
+pub(crate) use claim::{Claim, Hold, Kind, Record};
+pub(crate) use ledgers::{Delta, Entry, Ledger, Ledgers};
+pub(crate) use services::ServiceId;
+
+use crate::layout::Layout;
+use crate::model::{Address, Instance, Origin, ServiceKey};
+use crate::time::{Moment, Timers};
+use services::Services;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ClaimId(u32);
+
+/// A difference in what is listed at one address.
+#[derive(Debug)]
+pub(crate) struct Change {
+    pub(crate) before: Option<Instance>,
+    pub(crate) after: Option<Instance>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    /// This run of this node. It changes no other origin's claims.
+    pub(crate) origin: Origin,
+    pub(crate) ledgers: Ledgers,
+    /// Addresses where a new claim may have overtaken one of this origin's.
+    pub(crate) contested: Vec<(ServiceId, Address)>,
+    /// When this origin's leases and parked claims are next looked at.
+    pub(crate) checks: Timers<ClaimId>,
+    /// When this origin's retractions end.
+    pub(crate) retractions: Timers<ClaimId>,
+    layout: Layout,
+    services: Services,
+    claims: Slab<Claim>,
+    changes: Vec<(ServiceId, Change)>,
+    hasher: DefaultHashBuilder,
+}
+
+impl Store {
+    pub(crate) fn new(origin: Origin, layout: Layout) -> Self {
+        Self {
+            origin,
+            ledgers: Ledgers::new(layout),
+            contested: Vec::new(),
+            checks: Timers::default(),
+            retractions: Timers::default(),
+            layout,
+            services: Services::default(),
+            claims: Slab::new(),
+            changes: Vec::new(),
+            hasher: DefaultHashBuilder::default(),
+        }
+    }
+
+    /// The caller must go on to [`write`](Self::write) a claim.
+    pub(crate) fn find_or_create(&mut self, service: &ServiceKey) -> ServiceId {
+        self.services.find_or_create(service, self.layout)
+    }
+
+    /// Adds a claim of this origin's. To replace one, write the new one first: the address then
+    /// never leaves the list, here or on a peer.
+    pub(crate) fn write(
+        &mut self,
+        service: ServiceId,
+        record: Record,
+        hold: Hold,
+        now: Moment,
+    ) -> ClaimId {
+        let entry = self.services.get(service);
+        let delta = self.ledgers.next_change(entry.slot, self.origin);
+        let seq = delta.to;
+        delta.add(Entry { seq, service: entry.key.clone(), record: record.clone() });
+        self.insert(Claim { service, origin: self.origin, seq, record, hold, listed: false }, now)
+    }
+
+    /// Drops a claim of this origin's.
+    pub(crate) fn erase(&mut self, id: ClaimId, now: Moment) {
+        let Claim { service, seq, ref record, .. } = *self.claim(id);
+        let is_shared = self
+            .claims_at(service, record.instance.address())
+            .any(|(_, other)| other.origin != self.origin);
+        let slot = self.services.get(service).slot;
+        let delta = self.ledgers.next_change(slot, self.origin);
+        delta.drop_claim(seq);
+        delta.relies_on_others |= is_shared;
+        self.ledgers.open(slot, self.origin).claims.remove(&seq);
+        self.remove(id, now);
+    }
+
+    /// Changes what ends a claim. Peers are not concerned.
+    pub(crate) fn set_hold(&mut self, id: ClaimId, hold: Hold) {
+        let claim = &mut self.claims[id.0 as usize];
+        let timers = if claim.record.kind.is_retraction() {
+            &mut self.retractions
+        } else {
+            &mut self.checks
+        };
+        let [before, after] =
+            [std::mem::replace(&mut claim.hold, hold), hold].map(|hold| match hold {
+                Hold::Timer { due, .. } => Some(due),
+                Hold::Peer | Hold::Session(_) => None,
+            });
+        if before != after {
+            before.inspect(|&due| timers.cancel(due, id));
+            after.inspect(|&due| timers.set(due, id));
+        }
+    }
+
+    /// Applies a change to another origin's ledger, unless that is too far behind for it, in
+    /// which case it returns `false`. What the ledger already has is passed over.
+    pub(crate) fn apply(&mut self, delta: Delta, now: Moment) -> bool {
+        let Delta { slot, origin, from, to, .. } = delta;
+        let version = self.ledgers.version(slot, origin);
+        if to == 0 {
+            let claims = self.ledgers.discard(slot, origin).map(|ledger| ledger.claims);
+            claims.into_iter().flatten().for_each(|(_, id)| self.remove(id, now));
+        } else if !(from..to).contains(&version) {
+            return version >= to;
+        } else {
+            for Entry { seq, service, record } in
+                delta.added.iter().filter(|entry| entry.seq > version)
+            {
+                let (service, record) = (self.find_or_create(service), record.clone());
+                self.insert(
+                    Claim { service, origin, seq: *seq, record, hold: Hold::Peer, listed: false },
+                    now,
+                );
+            }
+            for seq in &delta.dropped {
+                if let Some(id) = self.ledgers.open(slot, origin).claims.remove(seq) {
+                    self.remove(id, now);
+                }
+            }
+            self.ledgers.open(slot, origin).version = to;
+        }
+        self.ledgers.applied.push(delta);
+        true
+    }
+
+    pub(crate) fn drain_changes(&mut self) -> impl Iterator<Item = (&ServiceKey, Change)> {
+        self.changes.drain(..).map(|(id, change)| (&self.services.get(id).key, change))
+    }
+
+    /// Unlists one service that has been empty for long enough. Returns whether one was due.
+    pub(crate) fn clean_up_next(&mut self, now: Moment) -> bool {
+        self.services.clean_up_next(now)
+    }
+
+    fn insert(&mut self, claim: Claim, now: Moment) -> ClaimId {
+        let Claim { service, origin, seq, hold, .. } = claim;
+        let address = claim.record.instance.address().clone();
+        let is_rival = |other: &Claim| other.origin != origin || other.record.kind == Kind::Parked;
+        if self.claims_at(service, &address).any(|(_, other)| is_rival(other)) {
+            self.contested.push((service, address.clone()));
+        }
+        let id = ClaimId(self.claims.insert(Claim { hold: Hold::Peer, ..claim }) as u32);
+        self.set_hold(id, hold);
+
+        let hash = |id: &ClaimId| {
+            self.hasher.hash_one(self.claims[id.0 as usize].record.instance.address())
+        };
+        let entry = self.services.get_mut(service);
+        entry.claims.insert_unique(hash(&id), id, hash);
+        self.ledgers.open(entry.slot, origin).claims.insert(seq, id);
+        self.elect(service, &address, None, now);
+        id
+    }
+
+    /// The caller takes the claim out of its ledger.
+    fn remove(&mut self, id: ClaimId, now: Moment) {
+        self.set_hold(id, Hold::Peer);
+        let Claim { service, record: Record { instance, .. }, listed, .. } =
+            self.claims.remove(id.0 as usize);
+        let hash = self.hasher.hash_one(instance.address());
+        if let Ok(found) =
+            self.services.get_mut(service).claims.find_entry(hash, |&other| other == id)
+        {
+            found.remove();
+        }
+        self.elect(service, instance.address(), listed.then_some(&instance), now);
+    }
+
+    /// Lists the best claim on `address`. `removed` was listed there until just now.
+    fn elect(
+        &mut self,
+        service: ServiceId,
+        address: &Address,
+        removed: Option<&Instance>,
+        now: Moment,
+    ) {
+        let incumbent = self.claims_at(service, address).find(|(_, claim)| claim.listed);
+        let winner = self.best_at(service, address, |_| true);
+        let before = removed.or(incumbent.map(|(_, claim)| &claim.record.instance));
+        let after = winner.map(|(_, claim)| &claim.record.instance);
+        let change =
+            (before != after).then(|| Change { before: before.cloned(), after: after.cloned() });
+
+        let flags = [(incumbent, false), (winner, true)].map(|(who, to)| Some((who?.0, to)));
+        for (id, listed) in flags.into_iter().flatten() {
+            self.claims[id.0 as usize].listed = listed;
+        }
+        if let Some(change) = change {
+            let listed = &mut self.services.get_mut(service).listed;
+            *listed =
+                *listed + u32::from(change.after.is_some()) - u32::from(change.before.is_some());
+            self.changes.push((service, change));
+        }
+        self.services.review(service, now);
+    }
+}

@@ -1,0 +1,93 @@
+//! The services that have claims, and which of them are in the catalog.
+
+use std::time::Duration;
+
+use hashbrown::{HashMap, HashTable};
+use slab::Slab;
+
+use super::ClaimId;
+use super::catalog::Catalog;
+use crate::layout::{Layout, Slot};
+use crate::model::ServiceKey;
+use crate::time::{Moment, Timers};
+
+/// How long a service without instances stays in the catalog.
+const EMPTY_SERVICE_LIFE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ServiceId(u32);
+
+#[derive(Debug)]
+pub(super) struct Service {
+    pub(super) key: ServiceKey,
+    pub(super) slot: Slot,
+    /// Hashed by address, with an entry for each claim.
+    pub(super) claims: HashTable<ClaimId>,
+    /// How many of them are listed.
+    pub(super) listed: u32,
+    in_catalog: bool,
+    clean_up_at: Option<Moment>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Services {
+    ids: HashMap<ServiceKey, ServiceId>,
+    services: Slab<Service>,
+    pub(super) catalog: Catalog,
+    clean_ups: Timers<ServiceId>,
+}
+
+impl Services {
+    pub(super) fn find(&self, key: &ServiceKey) -> Option<ServiceId> {
+        self.ids.get(key).copied()
+    }
+
+    pub(super) fn find_or_create(&mut self, key: &ServiceKey, layout: Layout) -> ServiceId {
+        *self.ids.entry_ref(key).or_insert_with(|| {
+            ServiceId(self.services.insert(Service {
+                key: key.clone(),
+                slot: layout.slot_of(key),
+                claims: HashTable::new(),
+                listed: 0,
+                in_catalog: false,
+                clean_up_at: None,
+            }) as u32)
+        })
+    }
+
+    pub(super) fn get(&self, id: ServiceId) -> &Service {
+        &self.services[id.0 as usize]
+    }
+
+    pub(super) fn get_mut(&mut self, id: ServiceId) -> &mut Service {
+        &mut self.services[id.0 as usize]
+    }
+
+    /// Call after the service's claims have changed.
+    pub(super) fn review(&mut self, id: ServiceId, now: Moment) {
+        let service = &mut self.services[id.0 as usize];
+        if service.listed > 0 {
+            if let Some(due) = service.clean_up_at.take() {
+                self.clean_ups.cancel(due, id);
+            }
+            if !std::mem::replace(&mut service.in_catalog, true) {
+                self.catalog.insert(&service.key);
+            }
+        } else if service.clean_up_at.is_none() {
+            self.clean_ups.set(*service.clean_up_at.insert(now + EMPTY_SERVICE_LIFE), id);
+        }
+    }
+
+    /// Unlists one service that has been empty for long enough. Returns whether one was due.
+    pub(super) fn clean_up_next(&mut self, now: Moment) -> bool {
+        let Some(id) = self.clean_ups.pop_due(now) else { return false };
+        let service = &mut self.services[id.0 as usize];
+        self.catalog.remove(&service.key);
+        (service.in_catalog, service.clean_up_at) = (false, None);
+        // Retractions outlast the catalog entry. The last one's end brings the service back here.
+        if service.claims.is_empty() {
+            self.ids.remove(&self.services.remove(id.0 as usize).key);
+        }
+        true
+    }
+}
