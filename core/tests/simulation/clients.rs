@@ -1,0 +1,179 @@
+//! Clients that behave as SDKs do, and now and then register, deregister, move or die.
+
+use rollcall_core::model::{Origin, SessionId};
+use rollcall_core::shard::{Command, Parting, Reply, StampedList};
+
+use crate::oracle::{address_of, instance_of, service_of};
+use crate::process::Far;
+use crate::world::World;
+use crate::{Time, ms, secs};
+
+#[derive(Default)]
+pub(crate) struct Client {
+    pub(crate) step_at: Time,
+    pub(crate) uses_http: bool,
+    /// What its SDK holds of its own service.
+    pub(crate) cache: Option<StampedList>,
+    pub(crate) connection: Option<(Origin, SessionId)>,
+    /// Where its last request went.
+    pub(crate) last_node: Option<Origin>,
+    /// A node has died with its last registration.
+    pub(crate) must_register: bool,
+    /// When a node last answered it.
+    served_at: Time,
+}
+
+impl Client {
+    /// As the strictest SDKs do.
+    pub(crate) fn receive(&mut self, list: StampedList) {
+        if self.cache.as_ref().is_none_or(|held| held.stamp_ms < list.stamp_ms) {
+            self.cache = Some(list);
+        }
+    }
+}
+
+impl World {
+    pub(crate) fn step_client(&mut self, id: usize) {
+        self.clients[id].step_at = self.now + ms(self.random.u64(1500..5000));
+        let wants_change = self.random.f64() < self.liveliness;
+        let was_served = if self.clients[id].uses_http {
+            self.step_http(id, wants_change)
+        } else {
+            self.step_grpc(id, wants_change)
+        };
+        if was_served {
+            self.clients[id].served_at = self.now;
+        } else if self.now - self.clients[id].served_at > secs(20) && self.usable_nodes().is_empty()
+        {
+            self.excuse_all();
+        }
+    }
+
+    fn step_http(&mut self, id: usize, wants_change: bool) -> bool {
+        let usable = self.usable_nodes();
+        // Some keep to one node, and some pick another for every request.
+        let kept = self.clients[id]
+            .last_node
+            .filter(|last| id % 4 == 1 && usable.contains(last) && self.random.u8(..12) > 0);
+        let Some(node) = kept.or_else(|| self.random.choice(usable)) else { return false };
+        let (service, truth) = (service_of(id), self.oracle.truths[id]);
+        let address = address_of(id);
+        match (truth.live_from, wants_change.then(|| self.random.u8(..4))) {
+            (None, None) => {}
+            (Some(_), Some(0)) => self.end_life(id, None, "dies"),
+            (Some(_), Some(1)) => {
+                self.end_life(id, Some(node), "deregisters");
+                self.call(node, id, Command::Deregister { service, address });
+            }
+            (_, Some(_)) => self.register(id, node, true),
+            (Some(_), None) => {
+                trace!(self.now, "client {id} beats on node {}", node.node);
+                let reply = self.call(node, id, Command::Beat { service, address, fallback: None });
+                if matches!(reply, Some(Reply::Beat(None))) || self.clients[id].must_register {
+                    self.register(id, node, false);
+                }
+            }
+        }
+        self.clients[id].last_node = Some(node);
+        true
+    }
+
+    fn step_grpc(&mut self, id: usize, wants_change: bool) -> bool {
+        let Some((node, session)) = self.clients[id].connection else { return self.connect(id) };
+        let Some(process) = self.process(node) else {
+            unreachable!("a crash ends its connections")
+        };
+        if process.is_paused {
+            if self.now - self.clients[id].served_at > secs(8) {
+                self.hang_up(id, Far::Closed(Parting::Closed), secs(3));
+            }
+            return false;
+        }
+        let (service, address) = (service_of(id), address_of(id));
+        match (self.oracle.truths[id].live_from, wants_change.then(|| self.random.u8(..7))) {
+            (_, None) => {}
+            (Some(_), Some(0)) => {
+                self.end_life(id, None, "is killed");
+                self.hang_up(id, Far::Closed(Parting::Closed), secs(3));
+            }
+            (Some(_), Some(1)) => {
+                self.end_life(id, None, "loses power");
+                self.hang_up(id, Far::Nobody, secs(3));
+            }
+            (Some(_), Some(2)) => self.hang_up(id, Far::Nobody, secs(10)),
+            (Some(_), Some(3)) => self.hang_up(id, Far::Closed(Parting::Moving), self.grace_left()),
+            (Some(_), Some(4 | 5)) => {
+                self.end_life(id, Some(node), "deregisters");
+                self.call(node, id, Command::Withdraw { session, service, address });
+            }
+            (_, Some(_)) => self.register(id, node, true),
+        }
+        true
+    }
+
+    fn connect(&mut self, id: usize) -> bool {
+        let usable = self.usable_nodes();
+        let Some(node) = self.random.choice(usable) else {
+            self.clients[id].step_at = self.now + ms(500);
+            return false;
+        };
+        trace!(self.now, "client {id} connects to node {}", node.node);
+        let (now, process) = (self.now, self.process(node).unwrap());
+        let session = process.connect(Far::Client(id), now);
+        process.subscribe(session, &service_of(id), now);
+        self.clients[id].connection = Some((node, session));
+        if self.oracle.truths[id].live_from.is_some() {
+            self.register(id, node, false);
+        }
+        self.run_node(node.node);
+        true
+    }
+
+    /// Leaves `far` at the client's end of its connection, and reconnects within `away_max`.
+    pub(crate) fn hang_up(&mut self, id: usize, far: Far, away_max: Time) {
+        let (node, session) = self.clients[id].connection.take().unwrap();
+        trace!(self.now, "client {id} leaves node {} with {far:?}", node.node);
+        // Mostly soon, and sometimes at the last moment.
+        let away = ms(400).max(away_max.mul_f64(self.random.f64().powi(3)));
+        (self.clients[id].step_at, self.clients[id].served_at) =
+            (self.now + away, self.now.min(self.clients[id].served_at));
+        if let Some(connection) =
+            self.process(node).and_then(|process| process.connections.get_mut(&session))
+        {
+            connection.far = far;
+        }
+        self.run_node(node.node);
+    }
+
+    fn register(&mut self, id: usize, node: Origin, is_change: bool) {
+        let truth = &mut self.oracle.truths[id];
+        truth.version += u32::from(is_change);
+        truth.live_from.get_or_insert(truth.version);
+        truth.changed_at = self.now;
+        trace!(self.now, "client {id} registers version {} on node {}", truth.version, node.node);
+        let (service, instance) =
+            (service_of(id), instance_of(id, truth.version, self.metadata.clone()));
+        let command = match self.clients[id].connection {
+            Some((_, session)) => {
+                Command::Publish { session, service, instances: [instance].into() }
+            }
+            None => Command::Register { service, instance },
+        };
+        self.clients[id].must_register = false;
+        self.call(node, id, command);
+    }
+
+    fn end_life(&mut self, id: usize, told: Option<Origin>, how: &str) {
+        trace!(self.now, "client {id} {how}, telling {:?}", told.map(|origin| origin.node));
+        let truth = &mut self.oracle.truths[id];
+        (truth.live_from, truth.changed_at) = (None, self.now);
+        truth.deregistered = told.map(|origin| (truth.version, origin.node)).or(truth.deregistered);
+    }
+
+    fn call(&mut self, node: Origin, id: usize, command: Command) -> Option<Reply> {
+        let now = self.now;
+        let reply = self.process(node).unwrap().call(&service_of(id), command, now);
+        self.run_node(node.node);
+        reply
+    }
+}
