@@ -1,15 +1,17 @@
-//! A shard's hot operations, with the real encoder and without threads or sockets.
+//! A shard's hot operations, with the real encoder and a journal frame for each, and without threads or sockets.
 
 #![allow(clippy::unwrap_used)]
 
 use std::hint::black_box;
+use std::num::NonZeroU16;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
+use rollcall_core::layout::Layout;
 use rollcall_core::model::{
-    Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey, SessionId,
+    Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
 };
-use rollcall_core::shard::{Command, Shard, Ticket};
+use rollcall_core::shard::{Command, Shard, ShardConfig, Ticket};
 use rollcall_core::time::{Moment, Now};
 use rollcall_transport::encode_hosts;
 
@@ -51,8 +53,10 @@ impl Bench {
             InstanceSpec { weight, metadata, ..spec }.validate().unwrap()
         };
         let now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
+        let (origin, layout) = (Origin { node: 1, run: 1 }, Layout::new(NonZeroU16::MIN));
+        let config = ShardConfig { origin, layout, members: 1, encoder: encode_hosts };
         let mut bench = Self {
-            shard: Shard::new(encode_hosts, now),
+            shard: Shard::new(config, 0, now),
             now,
             services: (0..services)
                 .map(|n| ServiceKey::new("", "", &format!("s{n}")).unwrap())
@@ -82,6 +86,7 @@ impl Bench {
         while let Some(push) = self.shard.poll_push(self.now) {
             black_box(push);
         }
+        black_box(self.shard.poll_journal(false));
     }
 }
 

@@ -2,6 +2,13 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use rollcall_transport::EndpointError;
+use rollcall_transport::peers::WeakSecret;
+
+use crate::data_dir::DataDirError;
+use crate::members::MembersError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -13,6 +20,21 @@ pub enum Error {
     Unsupported(&'static str),
     #[error("cannot listen for {protocol} on {address}: {source}; see --bind and --port")]
     Listen { protocol: &'static str, address: SocketAddr, source: io::Error },
+    #[error("cannot use the data directory {path:?}: {source}; see --data-dir")]
+    DataDir { path: PathBuf, source: DataDirError },
+    #[error("cannot use {path:?} as --cluster-conf: {source}")]
+    Members { path: PathBuf, source: MembersError },
+    #[error("invalid --advertise: {0}")]
+    Advertise(#[from] EndpointError),
+    #[error(
+        "a cluster needs a secret: give every node the same ROLLCALL_CLUSTER_SECRET or \
+         --cluster-secret-file, made with `openssl rand -hex 32`"
+    )]
+    NoSecret,
+    #[error("cannot read {path:?} as --cluster-secret-file: {source}")]
+    SecretFile { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    WeakSecret(#[from] WeakSecret),
     #[error("cannot start: {0}")]
     Start(#[from] io::Error),
     #[error("a thread has died, so the node stops rather than serve part of the registry")]

@@ -63,13 +63,13 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
     }
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let node = Node::start(settings)?;
+    let mut node = Node::start(settings).await?;
     tokio::select! {
-        failure = node.failure() => return Err(failure),
+        failure = node.run() => return Err(failure),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    drop(node);
+    node.drain().await;
     tracing::info!("stopped");
     Ok(())
 }

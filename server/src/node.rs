@@ -1,65 +1,165 @@
-//! Starts a node's threads, and stops them.
+//! Starts a node's threads, sees it through its life, and stops them.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
 
-use rollcall_core::runtime::{Config, Executor, Shards};
+use rollcall_core::layout::Layout;
+use rollcall_core::model::Origin;
+use rollcall_core::runtime::{Builder, Clock, Executor, Relocation, Shards, Signal};
+use rollcall_core::shard::ShardConfig;
 use rollcall_transport::front::{Fronts, Listener};
-use rollcall_transport::{Endpoint, encode_hosts, grpc, http};
+use rollcall_transport::peers::Peers;
+use rollcall_transport::{Endpoint, NodeState, Phase, Worker, encode_hosts, grpc, http};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval, sleep};
 
+use crate::balance::{self, Balancer};
+use crate::data_dir::DataDir;
+use crate::journal::Journal;
+use crate::members::Members;
 use crate::{Error, Settings};
+
+/// A draining node fails its readiness probe for at least the first, so that balancers notice.
+/// It waits for its clients to leave for at most the second, as some SDKs never do.
+const DRAIN_MIN: Duration = Duration::from_secs(1);
+const DRAIN_MAX: Duration = Duration::from_secs(3);
+const DRAIN_POLL: Duration = Duration::from_millis(20);
 
 /// A running node. Dropping it closes its connections and waits for its threads.
 #[derive(Debug)]
 pub struct Node {
     // Shards stop first. Connections that closed before them would take their instances along,
-    // and subscribers that are still connected would be told.
+    // and the journal and the peers would be told.
     _shards: Shards,
-    _fronts: Fronts,
-    deaths: flume::Receiver<()>,
+    fronts: Fronts,
+    _workers: Vec<Worker>,
+    _tasks: JoinSet<()>,
+    _data_dir: DataDir,
+    state: Arc<NodeState>,
+    clock: Arc<Clock>,
+    signals: flume::Receiver<Signal>,
+    shards_starting: usize,
 }
 
 impl Node {
-    /// Call it within a tokio runtime.
-    pub fn start(settings: &Settings) -> Result<Self, Error> {
+    /// Returns once the node listens. If it stands alone, it is then also ready.
+    pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
+        let port_at = |offset| SocketAddr::new(settings.bind, settings.port + offset);
+        let cannot_listen = |protocol, offset| {
+            move |source| Error::Listen { protocol, address: port_at(offset), source }
+        };
         let listen = |protocol, offset, serve| {
-            let address = SocketAddr::new(settings.bind, settings.port + offset);
-            Listener::bind(address, serve).map_err(|source| Error::Listen {
-                protocol,
-                address,
-                source,
-            })
+            Listener::bind(port_at(offset), serve).map_err(cannot_listen(protocol, offset))
         };
         let listeners = vec![
             listen("HTTP", 0, http::serve)?,
             listen("gRPC", Endpoint::GRPC_OFFSET, grpc::serve)?,
         ];
 
-        let (died, deaths) = flume::bounded(1);
-        let on_death = move || died.try_send(()).unwrap_or_default();
-        let config = Config {
-            shards: settings.shards(),
-            fronts: settings.front_threads(),
-            executor: Executor::best(),
-            encoder: encode_hosts,
+        let (mut tasks, mut address, mut members, mut peers) =
+            (JoinSet::new(), settings.address()?, 1, None);
+        if let Some(path) = &settings.cluster_conf {
+            let list = Members::load(path, port_at(0), settings.advertised()?.as_ref()).await;
+            let list = list.map_err(|source| Error::Members { path: path.clone(), source })?;
+            let bound = Peers::bind(
+                port_at(Endpoint::PEER_OFFSET),
+                settings.cluster_secret()?,
+                list.others.subscribe(),
+            );
+            peers = Some(bound.map_err(cannot_listen("peers (UDP)", Endpoint::PEER_OFFSET))?);
+            (address, members) = (list.own.clone(), 1 + list.others.borrow().len());
+            tasks.spawn(list.follow());
+        }
+
+        let bad_data_dir = |source| Error::DataDir { path: settings.data_dir(), source };
+        let data_dir = DataDir::open(&settings.data_dir()).map_err(bad_data_dir)?;
+        let origin = Origin { node: data_dir.node, run: fastrand::u32(..) };
+        let layout = Layout::new(settings.shards());
+        let mut builder =
+            Builder::new(ShardConfig { origin, layout, members, encoder: encode_hosts });
+        let journal = Journal::open(&data_dir.path, &mut builder)
+            .map_err(|error| bad_data_dir(error.into()))?;
+
+        let (signal, signals) = flume::unbounded();
+        let on_signal = move |news| signal.send(news).unwrap_or_default();
+        let on_death = {
+            let on_signal = on_signal.clone();
+            move || on_signal(Signal::Died)
         };
-        let (shards, plugs) = Shards::start(config, on_death.clone())?;
-        let fronts = Fronts::start(plugs, listeners, on_death)?;
+        let executor = Executor::best();
+        let (shards, ports) = builder.start(settings.front_threads(), executor, on_signal)?;
+        let state = Arc::new(NodeState::new(origin, address));
+        if members == 1 {
+            state.phase.send_replace(Phase::Ready);
+        }
+        let mut workers = vec![journal.start(ports.journal, on_death.clone())?];
+        workers.extend(
+            peers
+                .map(|peers| peers.start(ports.link, state.clone(), on_death.clone()))
+                .transpose()?,
+        );
+        let fronts = Fronts::start(ports.plugs, listeners, &state, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
-            http = %SocketAddr::new(settings.bind, settings.port),
-            grpc_port = settings.port + Endpoint::GRPC_OFFSET,
-            shards = config.shards,
-            front_threads = config.fronts,
-            executor = ?config.executor,
+            http = %port_at(0),
+            grpc_port = port_at(Endpoint::GRPC_OFFSET).port(),
+            members,
+            data_dir = ?data_dir.path,
+            shards = layout.shards(),
+            front_threads = settings.front_threads(),
+            ?executor,
             "listening"
         );
-        Ok(Self { _shards: shards, _fronts: fronts, deaths })
+        Ok(Self {
+            _shards: shards,
+            fronts,
+            _workers: workers,
+            _tasks: tasks,
+            _data_dir: data_dir,
+            state,
+            clock: ports.clock,
+            signals,
+            shards_starting: layout.shards(),
+        })
     }
 
-    /// Completes only if the node can no longer serve.
-    pub async fn failure(&self) -> Error {
-        let _ = self.deaths.recv_async().await;
-        Error::ThreadDied
+    /// Looks after the node. Completes only if it can no longer serve.
+    pub async fn run(&mut self) -> Error {
+        let (mut balancer, mut steps) = (Balancer::default(), interval(balance::STEP_INTERVAL));
+        steps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                signal = self.signals.recv_async() => {
+                    let Ok(Signal::Ready) = signal else { return Error::ThreadDied };
+                    self.shards_starting -= 1;
+                    if self.shards_starting == 0 && self.state.phase.send_replace(Phase::Ready) != Phase::Ready {
+                        tracing::info!("ready");
+                    }
+                }
+                _ = steps.tick() => {
+                    let (connections, now) = (self.state.report().connections, self.clock.now().moment);
+                    balancer.step(connections, &self.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
+                }
+            }
+        }
+    }
+
+    /// Sends the node's clients to its peers, if it has any that are ready, and stops it.
+    pub async fn drain(self) {
+        self.state.phase.send_replace(Phase::Draining);
+        let targets = balance::targets(&self.state.peers.borrow(), usize::MAX);
+        if targets.is_empty() {
+            return;
+        }
+        tracing::info!(connections = self.state.report().connections, "draining");
+        let opened_before = self.clock.now().moment + DRAIN_MAX;
+        self.fronts.relocate(&Relocation { count: usize::MAX, opened_before, targets });
+        let started = Instant::now();
+        sleep(DRAIN_MIN).await;
+        while self.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {
+            sleep(DRAIN_POLL).await;
+        }
     }
 }

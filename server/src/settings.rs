@@ -2,11 +2,13 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
 
 use clap::builder::TypedValueParser;
 use clap::{Parser, ValueEnum, value_parser};
-use rollcall_core::shard::Layout;
+use rollcall_core::layout::Layout;
 use rollcall_transport::Endpoint;
+use rollcall_transport::peers::ClusterSecret;
 
 use crate::Error;
 
@@ -17,10 +19,26 @@ pub struct Settings {
     #[arg(long, env = "ROLLCALL_BIND", value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     pub bind: IpAddr,
 
-    /// The HTTP port, which SDKs are given. gRPC is on this port + 1000
+    /// The HTTP port, which SDKs are given. gRPC is on this port + 1000, and peers on UDP + 1001
     #[arg(long, env = "ROLLCALL_PORT", default_value_t = Endpoint::DEFAULT_PORT)]
     #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Endpoint::PORT_MAX)))]
     pub port: u16,
+
+    /// Where the node keeps its identity and journal [default: rollcall-data/PORT]
+    #[arg(long, env = "ROLLCALL_DATA_DIR", value_name = "DIRECTORY")]
+    data_dir: Option<PathBuf>,
+
+    /// A list of the cluster's nodes, as in Nacos's cluster.conf. Without it, the node stands alone
+    #[arg(long, env = "ROLLCALL_CLUSTER_CONF", value_name = "FILE")]
+    pub cluster_conf: Option<PathBuf>,
+
+    /// This node's entry in that list, if it cannot tell by its own address and port
+    #[arg(long, env = "ROLLCALL_ADVERTISE", value_name = "HOST[:PORT]")]
+    advertise: Option<String>,
+
+    /// A file with the secret that all nodes share. Or set `ROLLCALL_CLUSTER_SECRET`
+    #[arg(long, env = "ROLLCALL_CLUSTER_SECRET_FILE", value_name = "FILE")]
+    cluster_secret_file: Option<PathBuf>,
 
     /// Threads that hold the registry [default: a quarter of the cores]
     #[arg(long, env = "ROLLCALL_SHARDS", value_name = "COUNT", value_parser = thread_count())]
@@ -59,6 +77,32 @@ impl Settings {
             _ if self.dns_port.is_some() => Err(Error::Unsupported("--dns-port")),
             _ => Ok(()),
         }
+    }
+
+    /// The port is part of the default, so that several nodes can start in one directory.
+    pub(crate) fn data_dir(&self) -> PathBuf {
+        self.data_dir
+            .clone()
+            .unwrap_or_else(|| Path::new("rollcall-data").join(self.port.to_string()))
+    }
+
+    pub(crate) fn advertised(&self) -> Result<Option<Endpoint>, Error> {
+        Ok(self.advertise.as_ref().map(|text| Endpoint::parse(text, self.port)).transpose()?)
+    }
+
+    /// How a node that is in no list of members names itself.
+    pub(crate) fn address(&self) -> Result<Endpoint, Error> {
+        self.advertised()?.map_or_else(|| Ok(Endpoint::new(&self.bind.to_string(), self.port)?), Ok)
+    }
+
+    /// It has no flag of its own, which every user of the host could read.
+    pub(crate) fn cluster_secret(&self) -> Result<ClusterSecret, Error> {
+        let text = match &self.cluster_secret_file {
+            Some(path) => std::fs::read_to_string(path)
+                .map_err(|source| Error::SecretFile { path: path.clone(), source })?,
+            None => std::env::var("ROLLCALL_CLUSTER_SECRET").map_err(|_| Error::NoSecret)?,
+        };
+        Ok(ClusterSecret::new(&text)?)
     }
 
     pub(crate) fn shards(&self) -> NonZeroU16 {

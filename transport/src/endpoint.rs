@@ -28,7 +28,8 @@ impl Endpoint {
     pub const PORT_MAX: u16 = u16::MAX - Self::PEER_OFFSET;
     /// How far above the HTTP port the gRPC port is.
     pub const GRPC_OFFSET: u16 = 1000;
-    const PEER_OFFSET: u16 = 1001;
+    /// The same for the UDP port on which nodes talk.
+    pub const PEER_OFFSET: u16 = 1001;
 
     pub fn new(host: &str, port: u16) -> Result<Self, EndpointError> {
         let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
@@ -66,6 +67,10 @@ impl Endpoint {
 
     pub fn grpc(&self) -> (&str, u16) {
         (&self.host, self.port + Self::GRPC_OFFSET)
+    }
+
+    pub fn peer(&self) -> (&str, u16) {
+        (&self.host, self.port + Self::PEER_OFFSET)
     }
 }
 

@@ -2,25 +2,33 @@
 
 use std::io;
 use std::net::{self, SocketAddr};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use rollcall_core::Registry;
-use rollcall_core::runtime::Plug;
+use rollcall_core::runtime::{Plug, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::LocalRuntime;
+use tokio::task::spawn_local;
+
+use crate::{NodeState, Worker};
 
 /// Connections that the kernel queues: a whole fleet may reconnect at once.
 const BACKLOG: u32 = 8192;
 /// Accepted connections that wait for their thread. When it is full, accepting waits too.
-const HANDOVERS_MAX: usize = 1024;
+const ORDERS_MAX: usize = 1024;
 /// The wait after a failed accept, which usually means that the process is out of files.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
+/// What a transport has to work with.
+#[derive(Clone, Debug)]
+pub struct Front {
+    pub registry: Registry,
+    pub state: Arc<NodeState>,
+}
+
 /// A transport: serves one connection until it ends.
-pub type Serve = fn(TcpStream, Registry) -> LocalBoxFuture<'static, ()>;
+pub type Serve = fn(TcpStream, Front) -> LocalBoxFuture<'static, ()>;
 
 /// A bound port, and the transport that answers on it.
 #[derive(Debug)]
@@ -41,13 +49,16 @@ impl Listener {
     }
 }
 
-type Handover = (net::TcpStream, Serve);
+enum Order {
+    Serve(net::TcpStream, Serve),
+    Relocate(Relocation),
+}
 
 /// The running front threads. Dropping it closes every connection and waits for the threads.
 #[derive(Debug)]
 pub struct Fronts {
-    stop: Option<flume::Sender<()>>,
-    threads: Vec<JoinHandle<()>>,
+    orders: Vec<flume::Sender<Order>>,
+    _workers: Vec<Worker>,
 }
 
 impl Fronts {
@@ -56,76 +67,46 @@ impl Fronts {
     pub fn start(
         plugs: Vec<Plug>,
         mut listeners: Vec<Listener>,
-        on_death: impl Fn() + Clone + Send + 'static,
+        state: &Arc<NodeState>,
+        on_death: impl FnOnce() + Clone + Send + 'static,
     ) -> io::Result<Self> {
-        let (stop, stopped) = flume::bounded(0);
-        let (handovers, arrivals): (Vec<_>, Vec<_>) =
-            plugs.iter().map(|_| flume::bounded(HANDOVERS_MAX)).unzip();
-        let mut fronts = Self { stop: Some(stop), threads: Vec::new() };
-        for (index, (plug, arrivals)) in plugs.into_iter().zip(arrivals).enumerate() {
-            let front = Front {
-                plug,
-                listeners: std::mem::take(&mut listeners),
-                handovers: handovers.clone(),
-                arrivals,
-                stopped: stopped.clone(),
-            };
-            let on_death = on_death.clone();
-            let run = move || match catch_unwind(AssertUnwindSafe(|| front.run())) {
-                Ok(Ok(())) => {}
-                Ok(Err(error)) => {
-                    tracing::error!(%error, "a front thread could not start");
-                    on_death();
+        let (orders, inboxes): (Vec<_>, Vec<_>) =
+            plugs.iter().map(|_| flume::bounded(ORDERS_MAX)).unzip();
+        let start = |(index, (plug, inbox)): (usize, (Plug, _))| {
+            let (listeners, orders, state) =
+                (std::mem::take(&mut listeners), orders.clone(), state.clone());
+            Worker::spawn(&format!("front-{index}"), on_death.clone(), async move |stopped| {
+                let (registry, pump) = plug.attach();
+                for Listener { socket, serve } in listeners {
+                    spawn_local(accept(TcpListener::from_std(socket)?, serve, orders.clone()));
                 }
-                Err(_) => on_death(),
-            };
-            fronts.threads.push(thread::Builder::new().name(format!("front-{index}")).spawn(run)?);
+                spawn_local(obey(inbox, Front { registry, state }));
+                // As a task, the pump takes its turn behind the connections, and so batches their calls.
+                tokio::select! {
+                    _ = stopped => Ok(()),
+                    died = spawn_local(pump) => died.map_err(io::Error::other),
+                }
+            })
+        };
+        let workers =
+            plugs.into_iter().zip(inboxes).enumerate().map(start).collect::<Result<_, _>>()?;
+        Ok(Self { orders, _workers: workers })
+    }
+
+    /// Shares `order` out among the threads. One that is swamped with new connections misses it.
+    pub fn relocate(&self, order: &Relocation) {
+        let (threads, first) = (self.orders.len(), fastrand::usize(..self.orders.len()));
+        for (index, front) in self.orders.iter().cycle().skip(first).take(threads).enumerate() {
+            let count = order.count / threads + usize::from(index < order.count % threads);
+            let _ = front.try_send(Order::Relocate(Relocation { count, ..order.clone() }));
         }
-        Ok(fronts)
     }
 }
 
-impl Drop for Fronts {
-    fn drop(&mut self) {
-        self.stop = None;
-        for thread in self.threads.drain(..) {
-            // A panic has been reported through `on_death`.
-            let _ = thread.join();
-        }
-    }
-}
-
-struct Front {
-    plug: Plug,
-    listeners: Vec<Listener>,
-    handovers: Vec<flume::Sender<Handover>>,
-    arrivals: flume::Receiver<Handover>,
-    stopped: flume::Receiver<()>,
-}
-
-impl Front {
-    fn run(self) -> io::Result<()> {
-        LocalRuntime::new()?.block_on(async {
-            let (registry, pump) = self.plug.attach();
-            for Listener { socket, serve } in self.listeners {
-                let listener = TcpListener::from_std(socket)?;
-                tokio::task::spawn_local(accept(listener, serve, self.handovers.clone()));
-            }
-            tokio::task::spawn_local(serve_arrivals(self.arrivals, registry));
-            // As a task, the pump takes its turn behind the connections, and so batches their calls.
-            let pump = tokio::task::spawn_local(pump);
-            tokio::select! {
-                _ = self.stopped.recv_async() => Ok(()),
-                died = pump => died.map_err(io::Error::other),
-            }
-        })
-    }
-}
-
-async fn accept(listener: TcpListener, serve: Serve, fronts: Vec<flume::Sender<Handover>>) {
+async fn accept(listener: TcpListener, serve: Serve, fronts: Vec<flume::Sender<Order>>) {
     for front in fronts.iter().cycle() {
         match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
-            Ok(socket) => drop(front.send_async((socket, serve)).await),
+            Ok(socket) => drop(front.send_async(Order::Serve(socket, serve)).await),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(ACCEPT_RETRY).await;
@@ -134,11 +115,14 @@ async fn accept(listener: TcpListener, serve: Serve, fronts: Vec<flume::Sender<H
     }
 }
 
-async fn serve_arrivals(arrivals: flume::Receiver<Handover>, registry: Registry) {
-    while let Ok((socket, serve)) = arrivals.recv_async().await {
-        match TcpStream::from_std(socket) {
-            Ok(socket) => drop(tokio::task::spawn_local(serve(socket, registry.clone()))),
-            Err(error) => tracing::warn!(%error, "cannot serve a connection"),
+async fn obey(orders: flume::Receiver<Order>, front: Front) {
+    while let Ok(order) = orders.recv_async().await {
+        match order {
+            Order::Serve(socket, serve) => match TcpStream::from_std(socket) {
+                Ok(socket) => drop(spawn_local(serve(socket, front.clone()))),
+                Err(error) => tracing::warn!(%error, "cannot serve a connection"),
+            },
+            Order::Relocate(order) => front.registry.relocate(&order),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Nacos's HTTP API. Each operation is written once; a [`Dialect`] spells it for v1 or v2.
 
+mod cluster;
 mod instances;
 mod params;
 mod reply;
@@ -15,9 +16,9 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use rollcall_core::Registry;
 use tokio::net::TcpStream;
 
+use crate::front::Front;
 use params::Params;
 use reply::{Dialect, Refusal, Response};
 
@@ -27,9 +28,9 @@ pub const BODY_BYTES_MAX: usize = 2 * 1024 * 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Serves Nacos's HTTP API on `socket`.
-pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, ()> {
+pub fn serve(socket: TcpStream, front: Front) -> LocalBoxFuture<'static, ()> {
     Box::pin(async move {
-        let service = service_fn(|request| answer(&registry, request));
+        let service = service_fn(|request| answer(&front, request));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
@@ -41,19 +42,16 @@ pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, (
     })
 }
 
-async fn answer(
-    registry: &Registry,
-    request: http::Request<Incoming>,
-) -> Result<Response, Infallible> {
+async fn answer(front: &Front, request: http::Request<Incoming>) -> Result<Response, Infallible> {
     let (head, body) = request.into_parts();
     let Some((dialect, route)) = routes::find(&head.method, head.uri.path()) else {
-        let now_ms = registry.clock().now().epoch_ms();
+        let now_ms = front.registry.clock().now().epoch_ms();
         return Ok(reply::no_such_route(&head.method, head.uri.path(), now_ms));
     };
     let outcome = match Limited::new(body, BODY_BYTES_MAX).collect().await {
         Ok(body) => {
             let body = body.to_bytes();
-            route.run(registry, dialect, &Params::new(head.uri.query().unwrap_or(""), &body)).await
+            route.run(front, dialect, &Params::new(head.uri.query().unwrap_or(""), &body)).await
         }
         Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
         Err(_) => Err(Refusal::Truncated),

@@ -5,7 +5,8 @@
 //! | [`front`] | The threads that serve connections. |
 //! | [`grpc`] | Nacos's gRPC protocol, which SDKs from 2.0 on speak. |
 //! | [`http`] | Nacos's HTTP API. v1 and v2 are dialects of one set of operations. |
-//! | [`client`] | A client for both, which works with any Nacos-compatible server. |
+//! | [`peers`] | The QUIC link between the nodes of a cluster. |
+//! | [`client`] | A client for gRPC and HTTP, which works with any Nacos-compatible server. |
 //!
 //! A new transport is a [`front::Serve`] function, given to the fronts with its listener.
 
@@ -15,6 +16,11 @@ pub mod front;
 pub mod grpc;
 pub mod http;
 mod json;
+pub mod peers;
+mod state;
+mod worker;
 
 pub use endpoint::{Endpoint, EndpointError};
 pub use json::encode_hosts;
+pub use state::{Member, NodeState, Phase, Report};
+pub use worker::{Stopped, Worker};

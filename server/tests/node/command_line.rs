@@ -5,16 +5,7 @@ use std::process::Command;
 use rollcall_core::model::Filter;
 use serde_json::Value;
 
-use crate::support::{BINARY, PORT, Server, instance, pushed, service, unused_ip};
-
-/// Runs a command that must fail, and returns its one line.
-fn refusal(arguments: &[&str]) -> String {
-    let home = tempfile::tempdir().unwrap();
-    let output = Command::new(BINARY).args(arguments).current_dir(&home).output().unwrap();
-    let text = String::from_utf8(output.stderr).unwrap();
-    assert!(!output.status.success() && text.lines().count() == 1, "{arguments:?}: {text}");
-    text
-}
+use crate::support::{BINARY, PORT, Server, instance, pushed, refusal, service, unused_ip};
 
 #[test]
 fn a_bad_flag_is_one_line_that_names_it() {
@@ -27,7 +18,7 @@ fn a_bad_flag_is_one_line_that_names_it() {
         (["serve", "--auth", "on"], "does not support --auth on"),
         (["serve", "--bind", "0.0.0.0"], "--auth off"),
     ] {
-        let line = refusal(&arguments);
+        let line = refusal(Command::new(BINARY).args(arguments));
         assert!(line.contains(expected), "{line}");
     }
 }
@@ -37,7 +28,12 @@ fn a_taken_port_is_one_line_that_names_it() {
     for (protocol, port) in [("HTTP", PORT), ("gRPC", PORT + 1000)] {
         let ip = unused_ip();
         let _taken = std::net::TcpListener::bind((ip, port)).unwrap();
-        let line = refusal(&["--bind", &ip.to_string(), "--port", &PORT.to_string()]);
+        let line = refusal(Command::new(BINARY).args([
+            "--bind",
+            &ip.to_string(),
+            "--port",
+            &PORT.to_string(),
+        ]));
         assert!(
             line.contains(&format!("{protocol} on {ip}:{port}: Address already in use")),
             "{line}"

@@ -7,6 +7,7 @@ mod command_line;
 mod grpc;
 mod grpc_framing;
 mod http;
+mod restart;
 mod soak;
 #[path = "../support/mod.rs"]
 mod support;

@@ -4,10 +4,12 @@
 
 pub(crate) mod proxy;
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
-use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use http::Method;
@@ -21,7 +23,7 @@ pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");
 /// Below the ports that the kernel hands out by itself, gRPC's included.
 pub(crate) const PORT: u16 = 18848;
 /// Ends a test that would otherwise wait forever. No test is about this time.
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// An address that no other test uses, in this process or another.
 pub(crate) fn unused_ip() -> Ipv4Addr {
@@ -40,8 +42,9 @@ pub(crate) struct Server {
     /// The lines read so far: at first, up to the one that says it listens.
     pub(crate) log: Vec<String>,
     process: Child,
-    unread: Lines<BufReader<ChildStderr>>,
-    home: TempDir,
+    unread: mpsc::Receiver<String>,
+    /// Its working directory, and so the parent of its data directory.
+    pub(crate) home: Rc<TempDir>,
 }
 
 impl Server {
@@ -54,21 +57,41 @@ impl Server {
     }
 
     pub(crate) fn launch(command: &mut Command, ip: Ipv4Addr) -> Self {
-        let home = tempfile::tempdir().unwrap();
+        Self::launch_in(command, ip, Rc::new(tempfile::tempdir().unwrap()))
+    }
+
+    /// Kills the server if it still runs, and starts it again on its data directory.
+    pub(crate) fn restart(&mut self, command: &mut Command) {
+        self.kill();
+        *self = Self::launch_in(command, self.ip, self.home.clone());
+    }
+
+    pub(crate) fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+
+    fn launch_in(command: &mut Command, ip: Ipv4Addr, home: Rc<TempDir>) -> Self {
         command.env("ROLLCALL_BIND", ip.to_string()).env("ROLLCALL_PORT", PORT.to_string());
-        let mut process = command.current_dir(&home).stderr(Stdio::piped()).spawn().unwrap();
-        let unread = BufReader::new(process.stderr.take().unwrap()).lines();
+        let mut process = command.current_dir(&*home).stderr(Stdio::piped()).spawn().unwrap();
+        let (lines, (sender, unread)) =
+            (BufReader::new(process.stderr.take().unwrap()).lines(), mpsc::channel());
+        std::thread::spawn(move || {
+            lines.map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
         let mut server = Self { ip, log: Vec::new(), process, unread, home };
         server.wait_for_log("listening");
         server
     }
 
     pub(crate) fn wait_for_log(&mut self, text: &str) -> &str {
-        while !self.log.last().is_some_and(|line| line.contains(text)) {
-            let Some(line) = self.unread.next() else { panic!("no {text:?} in {:#?}", self.log) };
-            self.log.push(line.unwrap());
+        while !self.log.iter().any(|line| line.contains(text)) {
+            let Ok(line) = self.unread.recv_timeout(PATIENCE) else {
+                panic!("no {text:?} in {:#?}", self.log)
+            };
+            self.log.push(line);
         }
-        self.log.last().unwrap()
+        self.log.iter().find(|line| line.contains(text)).unwrap()
     }
 
     pub(crate) fn endpoint(&self) -> Endpoint {
@@ -101,7 +124,7 @@ impl Server {
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
-        self.log.extend(self.unread.by_ref().map(Result::unwrap));
+        self.log.extend(&self.unread);
         self.process.wait().unwrap()
     }
 
@@ -115,8 +138,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.kill();
     }
 }
 
@@ -147,4 +169,24 @@ pub(crate) async fn pushed(subscription: &mut Subscription, expected: &[Instance
         }
     })
     .await
+}
+
+/// Asks again and again, until the answer is yes.
+pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let mut ticks = tokio::time::interval(Duration::from_millis(20));
+    soon(async {
+        while !holds().await {
+            ticks.tick().await;
+        }
+    })
+    .await;
+}
+
+/// Runs a command that must fail, and returns its one line.
+pub(crate) fn refusal(command: &mut Command) -> String {
+    let home = tempfile::tempdir().unwrap();
+    let output = command.current_dir(&home).output().unwrap();
+    let text = String::from_utf8(output.stderr).unwrap();
+    assert!(!output.status.success() && text.lines().count() == 1, "{command:?}: {text}");
+    text
 }

@@ -15,6 +15,8 @@ use crate::json::{self, Text, Writer, write_instance, write_instances};
 pub(super) struct Envelope<'a> {
     pub(super) request_id: Text<'a>,
     pub(super) service_info: Option<ListJson<'a>>,
+    pub(super) server_ip: Text<'a>,
+    pub(super) server_port: Text<'a>,
     result_code: i64,
     error_code: i64,
     message: Text<'a>,

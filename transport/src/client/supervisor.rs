@@ -97,10 +97,11 @@ impl Supervisor {
             let (connection, stream) = opened;
             let ended = tokio::select! {
                 ended = self.answer(stream) => ended,
-                ended = self.keep(Arc::new(connection)) => ended,
+                ended = self.keep(Arc::new(connection)) => ended.map(|()| None),
             };
             self.current.send_replace(None);
             tracing::debug!(?ended, "reconnecting");
+            self.next_server = ended.ok().flatten().unwrap_or(self.next_server);
             opened = loop {
                 match self.connect().await {
                     Ok(opened) => break opened,
@@ -110,15 +111,20 @@ impl Supervisor {
         }
     }
 
-    /// Returns when the stream fails, or the server asks the client to go elsewhere.
-    async fn answer(&self, mut stream: ServerRequests) -> Result<(), Error> {
+    /// Returns when the stream fails, or when the server asks the client to go elsewhere: then
+    /// with the index of the server that it suggests, if that is one of the client's.
+    async fn answer(&self, mut stream: ServerRequests) -> Result<Option<usize>, Error> {
         loop {
             let request = stream.next().await?;
             let envelope: Envelope = json::parse(&request.json)?;
             let response = match &request.kind[..] {
                 b"NotifySubscriberRequest" => "NotifySubscriberResponse",
                 b"ClientDetectionRequest" => "ClientDetectionResponse",
-                b"ConnectResetRequest" => return Ok(()),
+                b"ConnectResetRequest" => {
+                    let suggested =
+                        (&*envelope.server_ip, envelope.server_port.parse().unwrap_or(0));
+                    return Ok(self.servers.iter().position(|server| server.http() == suggested));
+                }
                 _ => continue,
             };
             self.wanted.receive(&envelope, &request);

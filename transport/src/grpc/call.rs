@@ -59,6 +59,10 @@ impl Caller {
                 session.publish(service, instances).await?;
                 Answer::Done
             }
+            Operation::Withdraw(service, address) => {
+                session.withdraw(service, address).await?;
+                Answer::Done
+            }
             Operation::Subscribe(service, filter) => {
                 Answer::List(session.subscribe(service, filter).await?)
             }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
-use rollcall_core::Registry;
 use rollcall_core::client::{Liveness, Verdict};
+use rollcall_core::runtime::Notice;
 use rollcall_core::time::Moment;
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep_until, timeout};
@@ -18,8 +18,10 @@ use super::call::{Caller, reject};
 use super::calls::Calls;
 use super::cork::Corked;
 use super::framing::{Outgoing, StreamError};
-use super::push_stream::PushStream;
-use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH};
+use super::push_stream::{Heard, PushStream};
+use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
+use crate::Phase;
+use crate::front::Front;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls at once on one connection. gRPC libraries queue any more on their side.
@@ -30,7 +32,7 @@ const STREAM_WINDOW: u32 = MESSAGE_BYTES_MAX as u32 + 1024;
 const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
 
 /// Serves Nacos's gRPC protocol on `socket`.
-pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, ()> {
+pub fn serve(socket: TcpStream, Front { registry, state }: Front) -> LocalBoxFuture<'static, ()> {
     Box::pin(async move {
         let Ok(peer) = socket.peer_addr() else { return };
         let socket = Corked::new(socket);
@@ -42,6 +44,11 @@ pub fn serve(socket: TcpStream, registry: Registry) -> LocalBoxFuture<'static, (
             .handshake(socket.clone());
         let Ok(Ok(http2)) = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake)).await else { return };
 
+        // Closing is the quickest way to send an SDK on to its next server.
+        if state.phase() != Phase::Ready {
+            return;
+        }
+        let _counted = state.count_connection();
         let now = registry.clock().now();
         let caller = Caller {
             connection_id: format!("{}_{}_{}", now.epoch_ms(), peer.ip(), peer.port()),
@@ -91,23 +98,26 @@ where
     Call: Future<Output = ()>,
 {
     fn poll(&mut self, cx: &mut Context) -> Poll<Ending> {
-        let mut heard = false;
+        let mut heard = Heard::Nothing;
         loop {
             self.calls.poll(cx);
-            heard |= self.drive_stream(cx);
+            heard = heard.max(self.drive_stream(cx));
             // This writes what the above produced, and reads what has arrived.
             match self.http2.poll_accept(cx) {
                 Poll::Ready(Some(Ok((request, respond)))) => self.accept(request, respond),
                 Poll::Ready(_) => return Poll::Ready(Ending::Closed),
                 Poll::Pending => break,
             }
-            heard = true;
+            heard = heard.max(Heard::Something);
         }
-        if heard {
-            self.liveness.handle_activity(self.now());
+        if heard != Heard::Nothing
+            && self.liveness.handle_activity(heard == Heard::ProbeAnswer, self.now())
+        {
+            self.caller.session.vouch();
         }
         let silent = self.poll_timers(cx);
         if silent.is_ready() {
+            self.caller.session.mark_silent();
             // One try at telling the client. The socket closes whether or not it is listening.
             self.close_stream(&StreamError::Closing);
             let _ = self.http2.poll_closed(cx);
@@ -134,16 +144,27 @@ where
         }
     }
 
-    /// Returns whether the client was heard from.
-    fn drive_stream(&mut self, cx: &mut Context) -> bool {
-        let Some(stream) = &mut self.stream else { return false };
+    fn drive_stream(&mut self, cx: &mut Context) -> Heard {
+        let Some(stream) = &mut self.stream else { return Heard::Nothing };
+        let session = &self.caller.session;
+        while let Some(notice) = session.take_notice() {
+            match notice {
+                Notice::Move(to) => stream.request(response::reset(to.as_ref())),
+                Notice::Doubt
+                    if self.liveness.handle_doubt(session.registry().clock().now().moment) =>
+                {
+                    stream.request(response::detection());
+                }
+                Notice::Doubt => {}
+            }
+        }
         let driven = stream.receive(cx, self.caller).and_then(|heard| {
             match stream.poll_send(cx, self.caller) {
                 Poll::Ready(error) => Err(error),
                 Poll::Pending => Ok(heard),
             }
         });
-        driven.inspect_err(|error| self.close_stream(error)).unwrap_or(false)
+        driven.inspect_err(|error| self.close_stream(error)).unwrap_or(Heard::Nothing)
     }
 
     /// The session stays while the socket does, as in Nacos. Calls now tell the client to reconnect.
@@ -162,7 +183,7 @@ where
             self.caller.session.handle_timeout(now);
             match (self.liveness.handle_timeout(now), &mut self.stream) {
                 (Verdict::Dead, _) => return Poll::Ready(()),
-                (Verdict::Probe, Some(stream)) => stream.probe(),
+                (Verdict::Probe, Some(stream)) => stream.request(response::detection()),
                 _ => {}
             }
         }

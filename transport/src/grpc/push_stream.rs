@@ -21,6 +21,14 @@ struct Incoming<'a> {
     result_code: Option<i64>,
 }
 
+/// What has come from a client, from the least telling to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Heard {
+    Nothing,
+    Something,
+    ProbeAnswer,
+}
+
 #[derive(Debug)]
 pub(super) struct PushStream {
     /// `None` once the client has closed its half.
@@ -34,20 +42,22 @@ impl PushStream {
         Some(Self { reader: Some(Reader::new(body, MESSAGE_BYTES_MAX)), writer })
     }
 
-    /// Handles what the client has sent. Returns whether there was anything.
+    /// Handles what the client has sent.
     pub(super) fn receive(
         &mut self,
         cx: &mut Context,
         caller: &Caller,
-    ) -> Result<bool, StreamError> {
-        let mut heard = false;
+    ) -> Result<Heard, StreamError> {
+        let mut heard = Heard::Nothing;
         while let Some(Poll::Ready(next)) = self.reader.as_mut().map(|reader| reader.poll_next(cx))
         {
-            match next? {
-                Some(message) => self.handle(&message, caller)?,
-                None => self.reader = None,
-            }
-            heard = true;
+            let Some(message) = next? else {
+                self.reader = None;
+                break;
+            };
+            self.handle(&message, caller)?;
+            let is_answer = message.kind == "ClientDetectionResponse";
+            heard = heard.max(if is_answer { Heard::ProbeAnswer } else { Heard::Something });
         }
         Ok(heard)
     }
@@ -88,9 +98,10 @@ impl PushStream {
         Poll::Pending
     }
 
-    pub(super) fn probe(&mut self) {
-        // If this fails, the client stays silent and is dropped for that.
-        let _ = self.writer.send_data(response::detection(), false);
+    /// Sends a request other than a push.
+    pub(super) fn request(&mut self, message: Outgoing) {
+        // This fails only if the stream has ended, which the next turn finds.
+        let _ = self.writer.send_data(message, false);
     }
 
     /// Some SDKs take a stream that ends well for one that is still there, so it never does.

@@ -2,7 +2,7 @@
 
 use compact_str::CompactString;
 use rollcall_core::Unavailable;
-use rollcall_core::model::{Filter, Group, Invalid, ServiceKey};
+use rollcall_core::model::{Address, Filter, Group, Invalid, ServiceKey};
 use rollcall_core::shard::Instances;
 use serde::Deserialize;
 
@@ -28,6 +28,7 @@ pub(super) enum Operation {
     ServerCheck,
     HealthCheck,
     Publish(ServiceKey, Instances),
+    Withdraw(ServiceKey, Address),
     Subscribe(ServiceKey, Filter),
     Unsubscribe(ServiceKey, Filter),
     Query(ServiceKey, Filter),
@@ -123,7 +124,11 @@ impl Fields<'_> {
             Kind::Batch => {
                 publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?)?
             }
-            Kind::Deregister => publish(service()?, [])?,
+            // Nacos empties the connection's slot whatever the request names, even nothing valid.
+            Kind::Deregister => match self.instance.and_then(|instance| instance.address().ok()) {
+                Some(address) => Operation::Withdraw(service()?, address),
+                None => publish(service()?, [])?,
+            },
             Kind::Subscribe if self.subscribe == Some(true) => {
                 Operation::Subscribe(service()?, Filter::new(clusters, false)?)
             }

@@ -92,6 +92,14 @@ pub(super) fn detection() -> Outgoing {
     ))
 }
 
+/// Asks the client to reconnect. The Go SDK moves only if it is given somewhere to go.
+pub(super) fn reset(to: Option<&(String, u16)>) -> Outgoing {
+    let mut json = start(r#"{"headers":{},"module":"internal""#, "0");
+    let (host, port) = to.map_or(("", String::new()), |(host, port)| (host, port.to_string()));
+    json.raw(r#","serverIp":"#).value(host).raw(r#","serverPort":"#).value(&port);
+    whole(encode("ConnectResetRequest", json.raw("}").as_bytes()))
+}
+
 /// The response's type, and the fields that it always has.
 fn response_of(kind: Kind) -> (&'static str, &'static str) {
     match kind {

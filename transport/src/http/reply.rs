@@ -81,9 +81,8 @@ impl Dialect {
                 .data(&json!({ "code": code, "message": message, "data": refusal.to_string() })),
             None => text(refusal.to_string()),
         };
-        *response.status_mut() = status;
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        response
+        with_status(response, status)
     }
 }
 
@@ -118,13 +117,17 @@ pub(super) fn no_such_route(method: &Method, path: &str, now_ms: u64) -> Respons
         ["nacos", "v1", "ns", ..] => StatusCode::NOT_IMPLEMENTED,
         _ => StatusCode::NOT_FOUND,
     };
-    let mut response = Dialect::V1.data(&json!({
+    let response = Dialect::V1.data(&json!({
         "timestamp": now_ms,
         "status": status.as_u16(),
         "error": status.canonical_reason(),
         "message": format!("no such api:{method}:{path}"),
         "path": path,
     }));
+    with_status(response, status)
+}
+
+pub(super) fn with_status(mut response: Response, status: StatusCode) -> Response {
     *response.status_mut() = status;
     response
 }

@@ -28,13 +28,17 @@ pub(crate) struct InstanceJson<'a> {
 }
 
 impl InstanceJson<'_> {
+    pub(crate) fn address(&self) -> Result<Address, Invalid> {
+        Address::new(&self.ip, self.port.unwrap_or(0))
+    }
+
     /// `default_cluster` stands in if the JSON names none.
     pub(crate) fn validate(
         mut self,
         service: &ServiceKey,
         default_cluster: &str,
     ) -> Result<Instance, Invalid> {
-        let defaults = InstanceSpec::at(Address::new(&self.ip, self.port.unwrap_or(0))?);
+        let defaults = InstanceSpec::at(self.address()?);
         let clusters = [&*self.cluster_name, &self.cluster, default_cluster];
         let cluster = clusters.into_iter().find(|name| !name.is_empty()).unwrap_or(DEFAULT_CLUSTER);
         // An id that would be made anyway is not worth storing.

@@ -1,0 +1,202 @@
+//! The journal, from which a restarted node lists what it listed before, until its clients return.
+//!
+//! It is a file of frames, each behind its length and checksum. It is never synced: what it holds
+//! is only worth a few minutes, and clients and peers make up for whatever it loses.
+
+use std::fs::{self, File};
+use std::future::poll_fn;
+use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use rollcall_core::replication::{HOLD, JournalRecord};
+use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
+use rollcall_transport::Worker;
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The least time between two writes. Under load, a killed node loses about this much.
+const WRITE_INTERVAL: Duration = Duration::from_millis(2);
+/// How often the file's date is set, so that it tells when the node last ran.
+const TOUCH_INTERVAL: Duration = Duration::from_secs(5);
+/// The file is rewritten when it has grown by its last rewritten size, and at least this much.
+const GROWTH_BYTES_MIN: u64 = 32 * 1024 * 1024;
+const BUFFER_BYTES: usize = 128 * 1024;
+
+#[derive(Debug)]
+pub(crate) struct Journal {
+    path: PathBuf,
+    /// `None` after an error, until a rewrite succeeds.
+    current: Option<Log>,
+    rewrite: Option<Rewrite>,
+    /// The size at which to rewrite. It is 0 while the file lacks something.
+    rewrite_at_bytes: u64,
+    touched_at: Instant,
+    failed_at: Option<Instant>,
+}
+
+/// A new file, which gets a snapshot and all changes since it began, and then replaces the old.
+#[derive(Debug)]
+struct Rewrite {
+    /// `None` after an error.
+    log: Option<Log>,
+    shards_left: usize,
+    has_gap: bool,
+}
+
+impl Journal {
+    /// Gives `shards` what the last run left, unless that run ended too long ago.
+    pub(crate) fn open(directory: &Path, shards: &mut Builder) -> io::Result<Self> {
+        let path = directory.join("journal");
+        let mut file =
+            File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
+        let is_recent = file.metadata()?.modified()?.elapsed().unwrap_or_default() < HOLD;
+        let bytes = if is_recent { replay(&file, shards)? } else { 0 };
+        file.set_len(bytes)?;
+        file.seek(SeekFrom::End(0))?;
+        let current = Some(Log::new(file, bytes));
+        Ok(Self {
+            path,
+            current,
+            rewrite: None,
+            rewrite_at_bytes: GROWTH_BYTES_MIN,
+            touched_at: Instant::now(),
+            failed_at: None,
+        })
+    }
+
+    /// Writes what comes through `port`, on a thread of its own.
+    pub(crate) fn start(
+        mut self,
+        mut port: JournalPort,
+        on_death: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Worker> {
+        Worker::spawn("journal", on_death, async move |mut stopped| {
+            loop {
+                let news = tokio::time::timeout(TOUCH_INTERVAL, poll_fn(|cx| port.poll_events(cx)));
+                let is_last = tokio::select! { _ = news => false, _ = &mut stopped => true };
+                self.turn(&mut port);
+                if is_last {
+                    return Ok(());
+                }
+                std::thread::sleep(WRITE_INTERVAL);
+            }
+        })
+    }
+
+    /// A journal that cannot be written must not stop the registry, so errors end here.
+    fn turn(&mut self, port: &mut JournalPort) {
+        for event in port.events() {
+            self.handle(event).unwrap_or_else(|error| self.fail(&error));
+        }
+        self.maintain(port).unwrap_or_else(|error| self.fail(&error));
+    }
+
+    fn handle(&mut self, event: JournalEvent) -> io::Result<()> {
+        let next = self.rewrite.as_mut().and_then(|rewrite| rewrite.log.as_mut());
+        match event {
+            JournalEvent::Record(JournalRecord::Changes(frame)) => {
+                self.current.iter_mut().chain(next).try_for_each(|log| log.append(&frame))
+            }
+            JournalEvent::Record(JournalRecord::Snapshot(frame)) => {
+                next.map_or(Ok(()), |log| log.append(&frame))
+            }
+            JournalEvent::Record(JournalRecord::SnapshotEnd) => {
+                self.rewrite.iter_mut().for_each(|rewrite| rewrite.shards_left -= 1);
+                let Some(Rewrite { log: Some(mut log), has_gap, .. }) =
+                    self.rewrite.take_if(|done| done.shards_left == 0)
+                else {
+                    return Ok(());
+                };
+                log.writer.flush()?;
+                fs::rename(self.draft_path(), &self.path)?;
+                self.rewrite_at_bytes =
+                    if has_gap { 0 } else { log.bytes + log.bytes.max(GROWTH_BYTES_MIN) };
+                (self.current, self.failed_at) = (Some(log), None);
+                Ok(())
+            }
+            JournalEvent::Gap => {
+                self.rewrite.iter_mut().for_each(|rewrite| rewrite.has_gap = true);
+                self.rewrite_at_bytes = 0;
+                Ok(())
+            }
+        }
+    }
+
+    fn maintain(&mut self, port: &mut JournalPort) -> io::Result<()> {
+        if let Some(log) = &mut self.current {
+            log.writer.flush()?;
+            if self.touched_at.elapsed() >= TOUCH_INTERVAL {
+                self.touched_at = Instant::now();
+                log.writer.get_ref().set_modified(SystemTime::now())?;
+            }
+        }
+        let is_due = match &self.current {
+            Some(log) => log.bytes >= self.rewrite_at_bytes,
+            None => self.failed_at.is_none_or(|at| at.elapsed() >= TOUCH_INTERVAL),
+        };
+        if is_due && self.rewrite.is_none() {
+            let log = Some(Log::new(File::create(self.draft_path())?, 0));
+            self.rewrite =
+                Some(Rewrite { log, shards_left: port.request_snapshot(), has_gap: false });
+        }
+        Ok(())
+    }
+
+    /// Gives up both files. One that stayed behind would bring old instances back at a restart.
+    fn fail(&mut self, error: &io::Error) {
+        if self.failed_at.replace(Instant::now()).is_none() {
+            tracing::warn!(%error, "cannot write the journal: a restart would begin with empty lists");
+        }
+        self.current = None;
+        self.rewrite.iter_mut().for_each(|rewrite| rewrite.log = None);
+        let _ = [self.path.clone(), self.draft_path()].map(fs::remove_file);
+    }
+
+    fn draft_path(&self) -> PathBuf {
+        self.path.with_extension("new")
+    }
+}
+
+#[derive(Debug)]
+struct Log {
+    writer: BufWriter<File>,
+    bytes: u64,
+}
+
+/// A frame's length and checksum.
+const HEAD_BYTES: u64 = 16;
+
+impl Log {
+    fn new(file: File, bytes: u64) -> Self {
+        Self { writer: BufWriter::with_capacity(BUFFER_BYTES, file), bytes }
+    }
+
+    fn append(&mut self, frame: &[u8]) -> io::Result<()> {
+        self.bytes += HEAD_BYTES + frame.len() as u64;
+        self.writer
+            .write_all([frame.len() as u64, xxh3_64(frame)].map(u64::to_le_bytes).as_flattened())?;
+        self.writer.write_all(frame)
+    }
+}
+
+/// Returns how many bytes were good. A crash may leave anything after them.
+fn replay(file: &File, shards: &mut Builder) -> io::Result<u64> {
+    let (total, mut good) = (file.metadata()?.len(), 0);
+    let (mut reader, mut frame) = (BufReader::with_capacity(BUFFER_BYTES, file), Vec::new());
+    while total - good >= HEAD_BYTES {
+        let mut head = [[0; 8]; 2];
+        reader.read_exact(head.as_flattened_mut())?;
+        let [length, checksum] = head.map(u64::from_le_bytes);
+        frame.clear();
+        (&mut reader).take(length).read_to_end(&mut frame)?;
+        if frame.len() as u64 != length || xxh3_64(&frame) != checksum {
+            break;
+        }
+        if let Err(error) = shards.restore(&frame) {
+            tracing::warn!(%error, "ignoring the rest of the journal");
+            break;
+        }
+        good += HEAD_BYTES + length;
+    }
+    Ok(good)
+}

@@ -1,0 +1,208 @@
+//! The list of members in Nacos's `cluster.conf`, and this node's place in it.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rollcall_transport::{Endpoint, EndpointError};
+use tokio::sync::watch;
+
+const REREAD_INTERVAL: Duration = Duration::from_secs(1);
+/// Every node holds all data and links to every other, so clusters are small.
+const MEMBERS_MAX: usize = 64;
+
+/// Why a `cluster.conf` cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum MembersError {
+    #[error("line {line}, {entry:?}: {source}")]
+    Entry { line: usize, entry: String, source: EndpointError },
+    #[error("it lists no node")]
+    Empty,
+    #[error("it lists more than {MEMBERS_MAX} nodes")]
+    TooMany,
+    #[error("no entry is this node ({0}); add one, or set --advertise to the entry that is")]
+    NotListed(String),
+    #[error("several entries could be this node ({0}); set --advertise to the one that is")]
+    Ambiguous(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A `cluster.conf` in which this node has found itself.
+#[derive(Debug)]
+pub(crate) struct Members {
+    /// This node's entry.
+    pub(crate) own: Endpoint,
+    /// The other entries.
+    pub(crate) others: watch::Sender<Vec<Endpoint>>,
+    path: PathBuf,
+    default_port: u16,
+}
+
+impl Members {
+    pub(crate) async fn load(
+        path: &Path,
+        bound: SocketAddr,
+        advertised: Option<&Endpoint>,
+    ) -> Result<Self, MembersError> {
+        let mut all = read(path, bound.port())?;
+        let own = find_own(&all, bound, advertised).await?;
+        all.remove(&own);
+        let others = watch::Sender::new(all.into_iter().collect());
+        Ok(Self { own, others, path: path.into(), default_port: bound.port() })
+    }
+
+    /// Picks up edits. A file that is wrong, or only half written, leaves the list as it is.
+    pub(crate) async fn follow(self) {
+        let mut last_complaint = String::new();
+        loop {
+            tokio::time::sleep(REREAD_INTERVAL).await;
+            let complaint = match read(&self.path, self.default_port) {
+                Ok(all) => {
+                    let others =
+                        Vec::from_iter(all.into_iter().filter(|member| *member != self.own));
+                    if *self.others.borrow() != others {
+                        tracing::info!(nodes = others.len() + 1, "the list of members has changed");
+                        self.others.send_replace(others);
+                    }
+                    String::new()
+                }
+                Err(error) => error.to_string(),
+            };
+            if !complaint.is_empty() && complaint != last_complaint {
+                tracing::warn!(file = ?self.path, why = complaint, "keeping the list of members");
+            }
+            last_complaint = complaint;
+        }
+    }
+}
+
+fn read(path: &Path, default_port: u16) -> Result<BTreeSet<Endpoint>, MembersError> {
+    parse(&String::from_utf8_lossy(&std::fs::read(path)?), default_port)
+}
+
+fn parse(text: &str, default_port: u16) -> Result<BTreeSet<Endpoint>, MembersError> {
+    let mut members = BTreeSet::new();
+    for (line, text) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let uncommented = text.split('\r').flat_map(|text| text.split('#').next());
+        for entry in uncommented
+            .flat_map(|text| text.split(','))
+            .map(str::trim)
+            .filter(|entry| !entry.is_empty())
+        {
+            // Nacos's sample file has a suffix such as `?raft_port=8807`.
+            let address = entry.split_once('?').map_or(entry, |(address, _)| address);
+            let member = Endpoint::parse(address, default_port);
+            members.insert(member.map_err(|source| MembersError::Entry {
+                line,
+                entry: entry.into(),
+                source,
+            })?);
+        }
+    }
+    match members.len() {
+        0 => Err(MembersError::Empty),
+        1..=MEMBERS_MAX => Ok(members),
+        _ => Err(MembersError::TooMany),
+    }
+}
+
+async fn find_own(
+    all: &BTreeSet<Endpoint>,
+    bound: SocketAddr,
+    advertised: Option<&Endpoint>,
+) -> Result<Endpoint, MembersError> {
+    if let Some(own) = advertised.and_then(|advertised| all.get(advertised)) {
+        return Ok(own.clone());
+    }
+    let known_as = match advertised {
+        Some(advertised) => resolve(advertised).await,
+        None => vec![bound],
+    };
+    let is_own = |address: &SocketAddr| {
+        let is_here = |own: &SocketAddr| {
+            own.ip() == address.ip() || own.ip().is_unspecified() && is_local(address.ip())
+        };
+        known_as.iter().any(|own| own.port() == address.port() && is_here(own))
+    };
+    let mut found = Vec::new();
+    for member in all {
+        if resolve(member).await.iter().any(is_own) {
+            found.push(member);
+        }
+    }
+    match found[..] {
+        [own] => Ok(own.clone()),
+        [] => Err(MembersError::NotListed(
+            advertised.map_or_else(|| bound.to_string(), Endpoint::to_string),
+        )),
+        _ => Err(MembersError::Ambiguous(
+            found.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        )),
+    }
+}
+
+/// A name that does not resolve yet is some other node's.
+async fn resolve(member: &Endpoint) -> Vec<SocketAddr> {
+    tokio::net::lookup_host(member.http()).await.map(Vec::from_iter).unwrap_or_default()
+}
+
+fn is_local(ip: IpAddr) -> bool {
+    UdpSocket::bind((ip, 0)).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listed(text: &str) -> Result<Vec<String>, String> {
+        let members = parse(text, 8844).map_err(|error| error.to_string())?;
+        Ok(members.iter().map(Endpoint::to_string).collect())
+    }
+
+    #[test]
+    fn a_file_as_people_write_it() {
+        let text = "\u{feff}#2027-01-01T00:00:00\r\n\r\n 127.0.0.2 # old, slow\r\n\
+                    LocalHost:8848?raft_port=8807 , 127.0.0.3:80,\r[::1]:8846\n::1\n127.0.0.2:8844";
+        let expected =
+            ["127.0.0.2:8844", "127.0.0.3:80", "[::1]:8844", "[::1]:8846", "localhost:8848"];
+        assert_eq!(listed(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_wrong_file_is_refused_with_its_line() {
+        assert_eq!(listed("# nothing\n"), Err("it lists no node".into()));
+        let refusal = r#"line 2, "127.0.0.2:88a8": the port must be from 1 to 64534"#;
+        assert_eq!(listed("127.0.0.1\n127.0.0.2:88a8"), Err(refusal.into()));
+    }
+
+    #[tokio::test]
+    async fn a_node_finds_itself_or_says_how() {
+        let all =
+            parse("localhost:8844, 127.0.0.2:8846, 127.0.0.3:8846, 127.0.0.4:8848", 1).unwrap();
+        for (bound, advertised, expected) in [
+            ("127.0.0.1:8844", None, "localhost:8844"),
+            ("127.0.0.3:8846", None, "127.0.0.3:8846"),
+            ("0.0.0.0:8848", None, "127.0.0.4:8848"),
+            ("0.0.0.0:8846", Some("127.0.0.2:8846"), "127.0.0.2:8846"),
+            ("0.0.0.0:1", Some("127.0.0.1:8844"), "localhost:8844"),
+            (
+                "0.0.0.0:8846",
+                None,
+                "several entries could be this node (127.0.0.2:8846, 127.0.0.3:8846); set --advertise",
+            ),
+            (
+                "127.0.0.1:8848",
+                None,
+                "no entry is this node (127.0.0.1:8848); add one, or set --advertise",
+            ),
+        ] {
+            let advertised = advertised.map(|text: &str| text.parse().unwrap());
+            let found = find_own(&all, bound.parse().unwrap(), advertised.as_ref()).await;
+            let found = found.map_or_else(|error| error.to_string(), |own| own.to_string());
+            assert!(found.starts_with(expected), "{bound}: {found}");
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Real server processes in a cluster. `.ci/run` runs the ignored tests on a release build.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod faults;
+mod forming;
+mod harness;
+mod replication;
+#[path = "../support/mod.rs"]
+mod support;
