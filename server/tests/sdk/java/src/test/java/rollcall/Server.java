@@ -34,6 +34,13 @@ final class Server implements AutoCloseable {
     }
   }
 
+  /** Sends SIGTERM, and returns the exit status. */
+  int terminate() throws InterruptedException {
+    // Process.destroy would also close the pipe that the server logs to.
+    process.toHandle().destroy();
+    return process.waitFor();
+  }
+
   @Override
   public void close() {
     process.destroyForcibly().onExit().join();

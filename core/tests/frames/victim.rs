@@ -1,0 +1,147 @@
+//! A shard in mid-conversation with a peer, which is then given one frame of any bytes.
+//!
+//! Both the seeded test and the fuzzer run this.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU16;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use rollcall_core::layout::Layout;
+use rollcall_core::model::{
+    Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
+};
+use rollcall_core::replication::{Link, LinkEvent};
+use rollcall_core::shard::{Command, Parting, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::time::{Moment, Now};
+
+const START: Now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
+const PEER: Origin = Origin { node: 2, run: 2 };
+
+/// Real frames of every kind, each as the peer sent it after the ones before.
+pub(crate) static FRAMES: LazyLock<Vec<Bytes>> = LazyLock::new(converse);
+
+#[derive(Default)]
+struct Wire {
+    incoming: VecDeque<LinkEvent>,
+    outgoing: Vec<Bytes>,
+}
+
+impl Link for Wire {
+    fn send(&mut self, _: Option<Origin>, frame: Bytes) {
+        self.outgoing.push(frame);
+    }
+
+    fn receive(&mut self) -> Option<LinkEvent> {
+        self.incoming.pop_front()
+    }
+}
+
+struct Node {
+    shard: Shard,
+    origin: Origin,
+    now: Now,
+}
+
+fn pay() -> ServiceKey {
+    ServiceKey::new("", "", "pay").unwrap()
+}
+
+fn instance(port: i64) -> Instance {
+    let metadata = Metadata::new(&mut [("zone", "east")]).unwrap();
+    InstanceSpec { metadata, ..InstanceSpec::at(Address::new("127.0.0.2", port).unwrap()) }
+        .validate()
+        .unwrap()
+}
+
+impl Node {
+    /// With a lease and a session of its own, and a session's claim that every node has.
+    fn new(origin: Origin) -> Self {
+        let layout = Layout::new(NonZeroU16::MIN).with_slots(NonZeroU16::new(2).unwrap());
+        let config = ShardConfig { origin, layout, members: 2, encoder: |_, _| Bytes::new() };
+        let mut node = Self { shard: Shard::new(config, 0, START), origin, now: START };
+        node.call(Command::Register { service: pay(), instance: instance(origin.node.into()) });
+        let instances = [0, 10 + i64::from(origin.node)].map(instance).into_iter().collect();
+        node.call(Command::Publish { session: SessionId::new(0, 1), service: pay(), instances });
+        node
+    }
+
+    fn call(&mut self, command: Command) -> Option<Reply> {
+        self.shard.handle_command(Ticket::default(), command, self.now);
+        self.shard.poll_reply().map(|(_, reply)| reply)
+    }
+
+    /// Takes `frames` in and lets `millis` pass. Returns what it sends, and how many it refused.
+    fn turn(&mut self, from: Origin, frames: &[Bytes], millis: u64) -> (Vec<Bytes>, usize) {
+        let incoming = frames.iter().map(|frame| LinkEvent::Frame { from, frame: frame.clone() });
+        let (mut wire, mut refused) = (Wire { incoming: incoming.collect(), ..Wire::default() }, 0);
+        self.shard.receive(&mut wire, self.now, |_, _| refused += 1);
+        self.now = self.now + Duration::from_millis(millis);
+        while self.shard.timeout_at() <= self.now.moment {
+            self.shard.handle_timeout(self.now);
+        }
+        self.shard.transmit(&mut wire, self.now);
+        (wire.outgoing, refused)
+    }
+}
+
+fn victim() -> Node {
+    Node::new(Origin { node: 1, run: 1 })
+}
+
+fn converse() -> Vec<Bytes> {
+    let (mut near, mut far, mut heard, mut answers) =
+        (victim(), Node::new(PEER), Vec::new(), Vec::new());
+    for round in 0..7 {
+        let beat = |port| Command::Beat {
+            service: pay(),
+            address: instance(port).address().clone(),
+            fallback: None,
+        };
+        match round {
+            4 => drop((far.call(beat(1)), near.call(beat(2)))),
+            5 => drop(far.call(Command::Disconnect {
+                session: SessionId::new(0, 1),
+                parting: Parting::Closed,
+            })),
+            _ => {}
+        }
+        for frame in far.turn(near.origin, &std::mem::take(&mut answers), 100).0 {
+            answers.extend(near.turn(PEER, std::slice::from_ref(&frame), 50).0);
+            heard.push(frame);
+        }
+        answers.extend(near.turn(PEER, &[], 100).0);
+    }
+    heard
+}
+
+/// The first byte picks a point in the conversation. If its top bit is set, the rest is the frame
+/// at that point; otherwise it is laid over the real one, from the end, where the archive's root
+/// is. Returns whether the frame was refused.
+pub(crate) fn survives(input: &[u8]) -> bool {
+    let Some((&choice, bytes)) = input.split_first() else { return true };
+    let (before, rest) = FRAMES.split_at(usize::from(choice & 0x7f) % FRAMES.len());
+    let mut frame = rest[0].to_vec();
+    frame.iter_mut().rev().zip(bytes).for_each(|(real, noise)| *real ^= noise);
+    let frame = Bytes::from(if choice & 0x80 == 0 { frame } else { bytes.to_vec() });
+
+    let mut node = victim();
+    before.chunks(1).for_each(|frame| drop(node.turn(PEER, frame, 50)));
+    let (_, refused) = node.turn(PEER, std::slice::from_ref(&frame), 100);
+    node.turn(PEER, &rest[1..], 100);
+    let _ = victim().shard.restore(&frame, START);
+
+    // Whatever it now believes, it goes on taking writes and running timers.
+    for millis in [900, 40_000, 400_000, 900] {
+        node.turn(PEER, &[], millis);
+    }
+    node.call(Command::Register { service: pay(), instance: instance(999) });
+    let Some(Reply::List(list)) =
+        node.call(Command::Query { service: pay(), filter: Filter::default() })
+    else {
+        panic!("the shard no longer answers");
+    };
+    assert!(list.listing.instances().iter().any(|one| one.address().port() == 999));
+    refused > 0
+}
