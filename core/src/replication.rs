@@ -26,7 +26,7 @@ use bytes::Bytes;
 pub(crate) use beats::{Beats, Relayed};
 pub use frame::{FRAME_BYTES_MAX, FRAME_VERSION, FrameError, slots_of_frame};
 pub use journal::JournalRecord;
-pub(crate) use origins::Origins;
+pub(crate) use origins::{Origins, PRESENT_FOR};
 pub(crate) use replica::Replica;
 
 use crate::model::Origin;

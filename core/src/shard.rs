@@ -117,7 +117,7 @@ impl Shard {
             }
             Command::Withdraw { session, service, address } => {
                 if !self.publishers.publish(scene, session, &service, Instances::new()) {
-                    publishers::disown(scene, &service, &address);
+                    self.publishers.disown(scene, service, address);
                 }
             }
             Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
@@ -219,6 +219,7 @@ impl Shard {
         let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(scene, slot));
         let more_due = (0..TIMERS_PER_STEP).all(|_| {
             upkeep::check_next(scene, horizon)
+                | self.publishers.disown_next(scene)
                 | retractions::expire_next(scene.store, now.moment)
                 | self.feeds.sweep_next(now.moment)
         });
@@ -254,6 +255,10 @@ impl Shard {
     /// Has [`poll_journal`](Self::poll_journal) give every slot anew.
     pub fn start_snapshot(&mut self) {
         self.replica.start_snapshot();
+    }
+
+    pub fn is_snapshotting(&self) -> bool {
+        self.replica.snapshot.is_some()
     }
 
     /// The next record for the journal. A snapshot goes on only while `may_snapshot`.

@@ -39,7 +39,7 @@ pub(crate) struct Store {
     /// This run of this node. It changes no other origin's claims.
     pub(crate) origin: Origin,
     pub(crate) ledgers: Ledgers,
-    /// Addresses where a new claim may have overtaken one of this origin's.
+    /// Addresses where one of this origin's claims may have been overtaken.
     pub(crate) contested: Vec<(ServiceId, Address)>,
     /// When this origin's leases and parked claims are next looked at.
     pub(crate) checks: Timers<ClaimId>,
@@ -91,10 +91,13 @@ impl Store {
 
     /// Drops a claim of this origin's.
     pub(crate) fn erase(&mut self, id: ClaimId, now: Moment) {
-        let Claim { service, seq, ref record, .. } = *self.claim(id);
+        let Claim { service, seq, ref record, .. } = self.claims[id.0 as usize];
         let is_shared = self
             .claims_at(service, record.instance.address())
             .any(|(_, other)| other.origin != self.origin);
+        if is_shared && record.kind == Kind::Session {
+            self.contested.push((service, record.instance.address().clone()));
+        }
         let slot = self.services.get(service).slot;
         let delta = self.ledgers.next_change(slot, self.origin);
         delta.drop_claim(seq);
@@ -163,7 +166,7 @@ impl Store {
     }
 
     fn insert(&mut self, claim: Claim, now: Moment) -> ClaimId {
-        let Claim { service, origin, seq, hold, .. } = claim;
+        let Claim { service, origin, seq, hold, record: Record { kind, .. }, .. } = claim;
         let address = claim.record.instance.address().clone();
         let is_rival = |other: &Claim| other.origin != origin || other.record.kind == Kind::Parked;
         if self.claims_at(service, &address).any(|(_, other)| is_rival(other)) {
@@ -176,7 +179,7 @@ impl Store {
             self.hasher.hash_one(self.claims[id.0 as usize].record.instance.address())
         };
         let entry = self.services.get_mut(service);
-        entry.claims.insert_unique(hash(&id), id, hash);
+        entry.table_for(kind).insert_unique(hash(&id), id, hash);
         self.ledgers.open(entry.slot, origin).claims.insert(seq, id);
         self.elect(service, &address, None, now);
         id
@@ -185,11 +188,11 @@ impl Store {
     /// The caller takes the claim out of its ledger.
     fn remove(&mut self, id: ClaimId, now: Moment) {
         self.set_hold(id, Hold::Peer);
-        let Claim { service, record: Record { instance, .. }, listed, .. } =
+        let Claim { service, record: Record { kind, instance, .. }, listed, .. } =
             self.claims.remove(id.0 as usize);
         let hash = self.hasher.hash_one(instance.address());
         if let Ok(found) =
-            self.services.get_mut(service).claims.find_entry(hash, |&other| other == id)
+            self.services.get_mut(service).table_for(kind).find_entry(hash, |&other| other == id)
         {
             found.remove();
         }

@@ -76,7 +76,12 @@ impl Journal {
                 let is_last = tokio::select! { _ = news => false, _ = &mut stopped => true };
                 self.turn(&mut port);
                 if is_last {
-                    return Ok(());
+                    // One that lacks changes would bring old instances back.
+                    return if self.rewrite_at_bytes == 0 {
+                        fs::remove_file(&self.path).or(Ok(()))
+                    } else {
+                        Ok(())
+                    };
                 }
                 std::thread::sleep(WRITE_INTERVAL);
             }

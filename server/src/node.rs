@@ -148,6 +148,10 @@ impl Node {
 
     /// Sends the node's clients to its peers, if it has any that are ready, and stops it.
     pub async fn drain(self) {
+        // It has no clients yet, and must not begin to answer from half its data.
+        if self.state.phase() == Phase::Starting {
+            return;
+        }
         self.state.phase.send_replace(Phase::Draining);
         let targets = balance::targets(&self.state.peers.borrow(), usize::MAX);
         if targets.is_empty() {

@@ -37,6 +37,8 @@ pub use crate::json::Malformed;
 
 /// How long an operation may take, reconnecting included.
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// The wait after a refusal that may pass.
+const RETRY_WAIT: Duration = Duration::from_millis(50);
 /// How long one server has to accept a connection or answer a health check.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -10,6 +10,7 @@ mod services;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
@@ -24,7 +25,8 @@ use reply::{Dialect, Refusal, Response};
 
 /// The largest request body: Nacos's limit for forms.
 pub const BODY_BYTES_MAX: usize = 2 * 1024 * 1024;
-/// How long a connection may take over its next request's head.
+const PARAMS_MAX: usize = 256;
+/// How long a connection may take over its next request's head, and then over its body.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Serves Nacos's HTTP API on `socket`.
@@ -48,13 +50,17 @@ async fn answer(front: &Front, request: http::Request<Incoming>) -> Result<Respo
         let now_ms = front.registry.clock().now().epoch_ms();
         return Ok(reply::no_such_route(&head.method, head.uri.path(), now_ms));
     };
-    let outcome = match Limited::new(body, BODY_BYTES_MAX).collect().await {
-        Ok(body) => {
-            let body = body.to_bytes();
-            route.run(front, dialect, &Params::new(head.uri.query().unwrap_or(""), &body)).await
-        }
-        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
-        Err(_) => Err(Refusal::Truncated),
+    let outcome = async {
+        let body = read(body).await?;
+        route.run(front, dialect, &Params::new(head.uri.query().unwrap_or(""), &body)?).await
     };
-    Ok(outcome.unwrap_or_else(|refusal| dialect.refuse(&refusal)))
+    Ok(outcome.await.unwrap_or_else(|refusal| dialect.refuse(&refusal)))
+}
+
+async fn read(body: Incoming) -> Result<Bytes, Refusal> {
+    match tokio::time::timeout(IDLE_TIMEOUT, Limited::new(body, BODY_BYTES_MAX).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
+        _ => Err(Refusal::Truncated),
+    }
 }

@@ -7,7 +7,7 @@ mod writer;
 
 use serde::Deserialize;
 
-pub(crate) use instance::{InstanceJson, MetadataJson, instance_id};
+pub(crate) use instance::{BatchJson, InstanceJson, MetadataJson, instance_id};
 pub use list::encode_hosts;
 pub(crate) use list::{Naming, write_instance, write_instances, write_list_head};
 pub(crate) use text::Text;

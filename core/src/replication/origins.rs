@@ -20,7 +20,7 @@ const SILENCE_MAX: Duration = GRACE.saturating_add(MARGIN);
 /// The same, for a node that hears none.
 const MINORITY_SILENCE_MAX: Duration = HOLD.saturating_add(MARGIN);
 /// An origin counts as present for this long after news of it, which may pass through other nodes.
-const PRESENT_FOR: Duration = Duration::from_secs(5);
+pub(crate) const PRESENT_FOR: Duration = Duration::from_secs(5);
 /// Beats are passed to an origin for this long after a frame came straight from it.
 const LINKED_FOR: Duration = Duration::from_secs(3);
 /// SDKs give up on a node that does not answer for this long.
@@ -100,9 +100,11 @@ impl Origins {
         self.started_at
     }
 
-    /// Silence before this moment counts against nobody.
-    pub(crate) fn resumed_at(&self) -> Moment {
-        self.resumed_at
+    /// Silence before this moment does not count against a lease with this timeout. After a pause
+    /// that mutes, the lease has only the grace period, so that it runs out while unseen.
+    pub(crate) fn listening_since(&self, timeout: Duration) -> Moment {
+        let was_muted = self.muted_until > self.resumed_at;
+        self.resumed_at - if was_muted { timeout.saturating_sub(GRACE) } else { Duration::ZERO }
     }
 
     /// Whether connections that close now may have been given up during a pause.
@@ -156,7 +158,7 @@ impl Origins {
         if now.since(since) >= CLIENT_PATIENCE {
             self.deserted_at = now;
         }
-        if now.since(self.in_touch_at) >= HOLD {
+        if now.since(self.in_touch_at) >= HOLD || self.is_muted(since) {
             self.muted_until = now + SILENCE_MAX + MARGIN;
         }
         (self.resumed_at, self.doubted_at) = (now, now);
@@ -169,6 +171,11 @@ impl Origins {
     /// Gives an origin in the journal a full grace period.
     pub(super) fn note_restored(&mut self, origin: Origin, now: Moment) {
         self.meet(origin, now);
+    }
+
+    /// For an origin of which the journal has discarded everything.
+    pub(super) fn forget(&mut self, origin: Origin) {
+        self.known.remove(&origin);
     }
 
     pub(super) fn note_sighting(&mut self, sighting: &ArchivedSighting, now: Moment) {

@@ -18,7 +18,7 @@ use crate::time::Moment;
 
 /// Slots under repair at once, which bounds what is on its way to one shard.
 const REPAIRS_MAX: usize = 8;
-/// A repair is given up if a piece takes this long. The next digest starts another.
+/// A peer is given up if a piece takes this long. The next digest starts again.
 const PIECE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
@@ -48,8 +48,11 @@ impl Repairs {
     }
 
     pub(super) fn handle_tick(&mut self, now: Moment) {
-        self.running
-            .retain(|_, repair| repair.asked.is_none_or(|(_, at)| now.since(at) < PIECE_TIMEOUT));
+        let is_overdue =
+            |repair: &Repair| repair.asked.is_some_and(|(_, at)| now.since(at) >= PIECE_TIMEOUT);
+        for (_, failed) in self.running.extract_if(.., |_, repair| is_overdue(repair)) {
+            self.wanted.retain(|_, peer| *peer != failed.peer);
+        }
     }
 
     /// The next ask to send, and to whom.

@@ -35,7 +35,7 @@ pub(crate) struct Replica {
     ready_peer_at: Moment,
     digest_at: Moment,
     /// The slots that a snapshot has yet to cover, while one is being taken.
-    snapshot: Option<SlotSet>,
+    pub(crate) snapshot: Option<SlotSet>,
     outbox: Vec<(Option<Origin>, Bytes)>,
     journal: VecDeque<JournalRecord>,
 }
@@ -268,9 +268,13 @@ impl Replica {
         };
         for delta in deltas.iter().filter(|delta| self.slots.contains(delta.slot)) {
             let delta = delta.validate(self.layout)?;
-            self.origins.note_restored(delta.origin, now);
-            if self.origins.follows(delta.origin) {
+            let (origin, discards) = (delta.origin, delta.to == 0);
+            self.origins.note_restored(origin, now);
+            if self.origins.follows(origin) {
                 store.apply(delta, now);
+            }
+            if discards && self.slots.iter().all(|slot| store.ledgers.get(slot, origin).is_none()) {
+                self.origins.forget(origin);
             }
         }
         // The journal has these already.

@@ -142,9 +142,13 @@ impl<Out, In> Duplex<Out, In> {
         self.unsent.len()
     }
 
-    /// Batches that the other thread has not taken yet.
-    pub(super) fn queued(&self) -> usize {
-        self.outgoing.batches.len()
+    /// Whether fewer than `batches` wait for the other thread. If not, it rings when it takes one.
+    pub(super) fn has_fewer_than(&self, batches: usize) -> bool {
+        let has_fewer = || self.outgoing.batches.len() < batches;
+        has_fewer() || {
+            self.outgoing.sender_waiting.swap(true, Ordering::AcqRel);
+            has_fewer()
+        }
     }
 
     pub(super) fn has_incoming(&self) -> bool {

@@ -148,7 +148,8 @@ impl JournalLane {
         if lane.receive().is_some() {
             shard.start_snapshot();
         }
-        let (has_room, mut took_slot) = (lane.queued() < SNAPSHOT_BATCHES_AHEAD, false);
+        let has_room = shard.is_snapshotting() && lane.has_fewer_than(SNAPSHOT_BATCHES_AHEAD);
+        let mut took_slot = false;
         while let Some(record) = shard.poll_journal(has_room && !took_slot) {
             let is_changes = matches!(record, JournalRecord::Changes(_));
             took_slot |= !is_changes;

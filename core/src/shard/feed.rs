@@ -21,6 +21,8 @@ const QUERY_VIEWS_MAX: usize = 16;
 // What a push is taken to cost a front thread, for each subscriber and for each byte sent.
 const COST_PER_SUBSCRIBER: Duration = Duration::from_micros(5);
 const COST_PER_KIB: Duration = Duration::from_nanos(400);
+/// What it costs the shard, for each instance in the list.
+const COST_PER_INSTANCE: Duration = Duration::from_nanos(150);
 /// A churning service is spaced out to this many times the cost of its pushes, within the bounds.
 const GAP_PER_COST: u32 = 3;
 const GAP_MIN: Duration = Duration::from_millis(1);
@@ -132,6 +134,7 @@ impl Feed {
             let list = view.list(source, &self.stamps, now);
             let kib = (list.listing.encoded().len() / 1024) as u32;
             cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * view.subscribers.len() as u32;
+            cost += COST_PER_INSTANCE * list.listing.instances().len() as u32;
             out.extend([Push { list, sessions: view.subscribers.iter().copied().collect() }]);
         }
         self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);

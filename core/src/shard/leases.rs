@@ -13,7 +13,7 @@ use super::retractions::retract;
 use crate::model::{Address, Instance, ServiceKey};
 use crate::replication::{Beats, Relayed};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
-use crate::time::Moment;
+use crate::time::{Moment, micros};
 
 /// How soon a lease is looked at again while another node may yet report a beat for it.
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
@@ -82,7 +82,8 @@ pub(super) fn renew(scene: &mut Scene, id: ClaimId) {
 pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
     let lease = scene.store.claim(id);
     let Hold::Timer { heard_at, .. } = lease.hold else { return };
-    let heard_at = heard_at.max(scene.origins.resumed_at());
+    let expires_after = lease.record.instance.metadata().beat_timing().expires_after;
+    let heard_at = heard_at.max(scene.origins.listening_since(expires_after));
     let (instance, silence) = (&lease.record.instance, horizon.since(heard_at));
     // A peer that still times an earlier registration has counted beats towards that one.
     let is_beaten_elsewhere =
@@ -98,7 +99,7 @@ pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
             horizon
         });
         scene.store.set_hold(id, Hold::Timer { heard_at, due });
-    } else if silence < instance.metadata().beat_timing().expires_after {
+    } else if silence < expires_after {
         grant(scene, lease.service, in_health(lease, false), heard_at);
     } else {
         // This spares copies of the lease, and covers earlier registrations that it had replaced.
@@ -109,17 +110,17 @@ pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
     }
 }
 
-/// Reacts to a rival of one of this origin's leases.
-pub(super) fn review(scene: &mut Scene, id: ClaimId) {
+/// Reacts to a later write than this origin's lease on `address`.
+pub(super) fn review(scene: &mut Scene, service: ServiceId, address: &Address) {
+    let Some(id) = own_lease(scene.store, service, address) else { return };
     let own = scene.store.claim(id);
     let Hold::Timer { heard_at, .. } = own.hold else { return };
-    let heard_us =
-        scene.now.epoch_us.saturating_sub(crate::time::micros(scene.now.moment.since(heard_at)));
-    match scene.store.best_at(own.service, own.record.instance.address(), is_lease) {
+    let heard_us = scene.now.epoch_us.saturating_sub(micros(scene.now.moment.since(heard_at)));
+    match scene.store.best_at(service, address, is_lease) {
         Some((_, best)) if best.record.stamp == own.record.stamp => {}
         // A beat that came here after the later registration counts for that one.
         Some((_, best)) if heard_us > best.record.stamp => {
-            grant(scene, own.service, in_health(best, true), heard_at);
+            grant(scene, service, in_health(best, true), heard_at);
         }
         _ => scene.store.erase(id, scene.now.moment),
     }

@@ -1,6 +1,6 @@
 //! Claims that last as long as a session.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -8,9 +8,13 @@ use smallvec::SmallVec;
 use super::retractions::retract;
 use super::{Instances, Parting, Scene};
 use crate::model::{Address, ServiceKey, SessionId};
-use crate::replication::GRACE;
+use crate::replication::{GRACE, PRESENT_FOR};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
-use crate::time::Now;
+use crate::time::{Moment, Now};
+
+/// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
+/// share an address, a new one does not have them all probed.
+const DOUBTED_PER_ADDRESS_MAX: usize = 3;
 
 /// In ascending order.
 type Claims = SmallVec<[ClaimId; 2]>;
@@ -21,6 +25,8 @@ pub(super) struct Publishers {
     sessions: HashMap<SessionId, HashMap<ServiceId, Claims>>,
     /// Sessions to ask whether their client is still there.
     pub(super) doubted: BTreeSet<SessionId>,
+    /// When to look again at each, and the stamp of the request.
+    disowned: VecDeque<(Moment, ServiceKey, Address, u64)>,
 }
 
 impl Publishers {
@@ -94,7 +100,7 @@ impl Publishers {
         for id in held {
             if let Some(due) = parked_until {
                 let Claim { service, ref record, .. } = *scene.store.claim(id);
-                let parked = Record::new(Kind::Parked, record.stamp, record.instance.clone());
+                let parked = Record { kind: Kind::Parked, ..record.clone() };
                 scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
                 scene.store.erase(id, now);
             } else {
@@ -111,7 +117,9 @@ impl Publishers {
         for (&service, claims) in held {
             for id in claims.iter_mut() {
                 let claim = store.claim(*id);
-                if is_overtaken(store, claim) {
+                if claim.record.as_of
+                    < latest_session(store, service, claim.record.instance.address(), false)
+                {
                     let as_of = store.next_stamp(service, claim.record.instance.address(), now);
                     let record = Record { as_of, ..claim.record.clone() };
                     let vouched = store.write(service, record, Hold::Session(session), now.moment);
@@ -122,30 +130,75 @@ impl Publishers {
         }
     }
 
-    /// Reacts to a rival of one of this origin's session or parked claims.
-    pub(super) fn review(&mut self, store: &mut Store, id: ClaimId, now: Now) {
-        let claim = store.claim(id);
-        match claim.hold {
-            _ if !is_overtaken(store, claim) => {}
-            Hold::Session(session) => drop(self.doubted.insert(session)),
-            _ => store.erase(id, now.moment),
+    /// Reacts to later claims on `address`, which this origin's clients may have made after moving.
+    pub(super) fn review(
+        &mut self,
+        store: &mut Store,
+        service: ServiceId,
+        address: &Address,
+        now: Now,
+    ) {
+        let [elsewhere, anywhere] =
+            [false, true].map(|own_too| latest_session(store, service, address, own_too));
+        let own =
+            store.claims_at(service, address).filter(|(_, claim)| claim.origin == store.origin);
+        let (mut sessions, mut taken_over) = (SmallVec::<[_; 2]>::new(), Claims::new());
+        for (id, Claim { record, hold, .. }) in own {
+            match (record.kind, hold) {
+                (Kind::Parked, _) if record.as_of < anywhere => taken_over.push(id),
+                (_, Hold::Session(session)) => {
+                    sessions.push((record.stamp, record.as_of, *session))
+                }
+                _ => {}
+            }
         }
+        sessions.sort_unstable();
+        let latest = sessions.iter().rev().take(DOUBTED_PER_ADDRESS_MAX);
+        self.doubted
+            .extend(latest.filter(|(_, as_of, _)| *as_of < elsewhere).map(|(.., session)| session));
+        taken_over.sort_unstable();
+        taken_over.into_iter().for_each(|id| store.erase(id, now.moment));
+    }
+
+    /// Ends what a client left at `address` on a node that it is no longer connected to.
+    pub(super) fn disown(&mut self, scene: &mut Scene, service: ServiceKey, address: Address) {
+        let Some(id) = scene.store.find(&service) else { return };
+        let before = scene.store.next_stamp(id, &address, scene.now);
+        if retract_orphans(scene, id, &address, before) {
+            self.disowned.push_back((scene.now.moment + PRESENT_FOR, service, address, before));
+        }
+    }
+
+    /// Looks again at one disowned address. Returns whether one was due.
+    pub(super) fn disown_next(&mut self, scene: &mut Scene) -> bool {
+        let due = self.disowned.pop_front_if(|(due, ..)| *due <= scene.now.moment);
+        let Some((_, service, address, before)) = due else { return false };
+        if let Some(id) = scene.store.find(&service) {
+            retract_orphans(scene, id, &address, before);
+        }
+        true
     }
 }
 
-/// Ends what a client left at `address` on a node that it is no longer connected to.
-pub(super) fn disown(scene: &mut Scene, service: &ServiceKey, address: &Address) {
-    let Some(service) = scene.store.find(service) else { return };
-    let is_orphan = |claim: &&Claim| match claim.record.kind {
-        Kind::Parked => true,
-        Kind::Session => !scene.origins.is_present(claim.origin, scene.now.moment),
-        _ => false,
-    };
-    let orphans = scene.store.claims_at(service, address).map(|(_, claim)| claim).filter(is_orphan);
-    if let Some(latest) = orphans.map(|claim| claim.record.as_of).max() {
-        let ended = (Kind::SessionEnded, latest.saturating_add(1));
-        retract(scene.store, service, address, ended, true, scene.now);
+/// Covers the claims from `before` that no connection holds any more. Returns whether there are
+/// others, whose node seems to be running but may have just died.
+fn retract_orphans(scene: &mut Scene, service: ServiceId, address: &Address, before: u64) -> bool {
+    let (mut latest, mut are_others) = (None, false);
+    for (_, claim) in
+        scene.store.claims_at(service, address).filter(|(_, claim)| claim.record.as_of < before)
+    {
+        match claim.record.kind {
+            Kind::Session if scene.origins.is_present(claim.origin, scene.now.moment) => {
+                are_others |= claim.origin != scene.store.origin;
+            }
+            Kind::Session | Kind::Parked => latest = latest.max(Some(claim.record.as_of)),
+            _ => {}
+        }
     }
+    if let Some(latest) = latest {
+        retract(scene.store, service, address, (Kind::SessionEnded, latest + 1), true, scene.now);
+    }
+    are_others
 }
 
 /// Ends a claim. The retraction has the claim's own stamp, so a later registration stands.
@@ -156,11 +209,14 @@ fn release(scene: &mut Scene, id: ClaimId) {
     scene.store.erase(id, scene.now.moment);
 }
 
-/// Whether the claim's client may have moved on, and made a later claim from somewhere else.
-fn is_overtaken(store: &Store, claim: &Claim) -> bool {
-    store.claims_at(claim.service, claim.record.instance.address()).any(|(_, other)| {
-        matches!(other.record.kind, Kind::Session | Kind::Parked | Kind::SessionEnded)
-            && other.record.stamp > claim.record.as_of
-            && (other.origin != claim.origin || claim.record.kind == Kind::Parked)
-    })
+/// The stamp of the last connection to have claimed `address`, on other nodes or on any.
+fn latest_session(store: &Store, service: ServiceId, address: &Address, own_too: bool) -> u64 {
+    let claims = store.claims_at(service, address).map(|(_, claim)| claim);
+    let sessions =
+        claims.filter(|claim| !matches!(claim.record.kind, Kind::Lease | Kind::LeaseEnded));
+    sessions
+        .filter(|claim| own_too || claim.origin != store.origin)
+        .map(|claim| claim.record.stamp)
+        .max()
+        .unwrap_or(0)
 }

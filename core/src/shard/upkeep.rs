@@ -1,7 +1,5 @@
 //! Hands each claim that needs attention to the rules for its kind.
 
-use smallvec::SmallVec;
-
 use super::publishers::Publishers;
 use super::{Scene, leases, retractions};
 use crate::layout::Slot;
@@ -21,19 +19,8 @@ pub(super) fn check_next(scene: &mut Scene, horizon: Moment) -> bool {
 /// Looks at this origin's claims wherever a rival has appeared.
 pub(super) fn review_contests(scene: &mut Scene, publishers: &mut Publishers) {
     while let Some((service, address)) = scene.store.contested.pop() {
-        let own = scene
-            .store
-            .claims_at(service, &address)
-            .filter(|(_, claim)| claim.origin == scene.store.origin);
-        let mut own: SmallVec<[_; 2]> = own.map(|(id, claim)| (id, claim.record.kind)).collect();
-        own.sort_unstable_by_key(|&(id, _)| id);
-        for (id, kind) in own {
-            match kind {
-                Kind::Session | Kind::Parked => publishers.review(scene.store, id, scene.now),
-                Kind::Lease => leases::review(scene, id),
-                Kind::SessionEnded | Kind::LeaseEnded => {}
-            }
-        }
+        publishers.review(scene.store, service, &address, scene.now);
+        leases::review(scene, service, &address);
     }
 }
 

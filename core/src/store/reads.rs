@@ -2,6 +2,9 @@
 
 use std::hash::BuildHasher;
 
+use hashbrown::HashTable;
+
+use super::services::Service;
 use super::{Claim, ClaimId, Entry, ServiceId, Store};
 use crate::layout::Slot;
 use crate::model::{Address, Filter, Group, Instance, ServiceKey};
@@ -31,10 +34,9 @@ impl Store {
         &'a self,
         service: ServiceId,
         address: &'a Address,
-    ) -> impl Iterator<Item = (ClaimId, &'a Claim)> + Clone {
-        let candidates = self.services.get(service).claims.iter_hash(self.hasher.hash_one(address));
-        let claims = candidates.map(|&id| (id, self.claim(id)));
-        claims.filter(move |(_, claim)| claim.record.instance.address() == address)
+    ) -> impl Iterator<Item = (ClaimId, &'a Claim)> {
+        let Service { claims, retractions, .. } = self.services.get(service);
+        self.find_in(claims, address).chain(self.find_in(retractions, address))
     }
 
     /// The claim that would be listed at `address` if only the `eligible` ones could be.
@@ -44,17 +46,12 @@ impl Store {
         address: &'a Address,
         eligible: impl Fn(&Claim) -> bool,
     ) -> Option<(ClaimId, &'a Claim)> {
-        let claims = self.claims_at(service, address);
-        let retractions = claims.clone().filter(|(_, claim)| claim.record.kind.is_retraction());
-        let is_any_retracted = retractions.clone().next().is_some();
-        let stands = |claim: &Claim| {
-            !is_any_retracted
-                || !claim.record.kind.is_retraction()
-                    && !retractions.clone().any(|(_, one)| one.retracts(claim))
-        };
-        claims
-            .filter(|(_, claim)| eligible(claim) && stands(claim))
-            .max_by_key(|(_, claim)| claim.rank())
+        let Service { claims, retractions, .. } = self.services.get(service);
+        let stands =
+            |claim: &Claim| !self.find_in(retractions, address).any(|(_, one)| one.retracts(claim));
+        let candidates =
+            self.find_in(claims, address).filter(|(_, claim)| eligible(claim) && stands(claim));
+        candidates.max_by_key(|(_, claim)| claim.rank())
     }
 
     /// A stamp that outranks every claim on `address`, however wrong this node's clock is.
@@ -89,5 +86,16 @@ impl Store {
 
     pub(crate) fn page(&self, group: &Group, limit: usize) -> ServicePage {
         self.services.catalog.page(group, limit)
+    }
+
+    fn find_in<'a>(
+        &'a self,
+        table: &'a HashTable<ClaimId>,
+        address: &'a Address,
+    ) -> impl Iterator<Item = (ClaimId, &'a Claim)> {
+        let candidates =
+            (!table.is_empty()).then(|| table.iter_hash(self.hasher.hash_one(address)));
+        let claims = candidates.into_iter().flatten().map(|&id| (id, self.claim(id)));
+        claims.filter(move |(_, claim)| claim.record.instance.address() == address)
     }
 }

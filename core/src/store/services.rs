@@ -5,8 +5,8 @@ use std::time::Duration;
 use hashbrown::{HashMap, HashTable};
 use slab::Slab;
 
-use super::ClaimId;
 use super::catalog::Catalog;
+use super::{ClaimId, Kind};
 use crate::layout::{Layout, Slot};
 use crate::model::ServiceKey;
 use crate::time::{Moment, Timers};
@@ -21,12 +21,20 @@ pub(crate) struct ServiceId(u32);
 pub(super) struct Service {
     pub(super) key: ServiceKey,
     pub(super) slot: Slot,
-    /// Hashed by address, with an entry for each claim.
+    /// Hashed by address, with an entry for each claim that could be listed.
     pub(super) claims: HashTable<ClaimId>,
-    /// How many of them are listed.
+    /// The same for retractions. Churn leaves many, and making a list must not walk them.
+    pub(super) retractions: HashTable<ClaimId>,
+    /// How many claims are listed.
     pub(super) listed: u32,
     in_catalog: bool,
     clean_up_at: Option<Moment>,
+}
+
+impl Service {
+    pub(super) fn table_for(&mut self, kind: Kind) -> &mut HashTable<ClaimId> {
+        if kind.is_retraction() { &mut self.retractions } else { &mut self.claims }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +56,7 @@ impl Services {
                 key: key.clone(),
                 slot: layout.slot_of(key),
                 claims: HashTable::new(),
+                retractions: HashTable::new(),
                 listed: 0,
                 in_catalog: false,
                 clean_up_at: None,
@@ -85,7 +94,7 @@ impl Services {
         self.catalog.remove(&service.key);
         (service.in_catalog, service.clean_up_at) = (false, None);
         // Retractions outlast the catalog entry. The last one's end brings the service back here.
-        if service.claims.is_empty() {
+        if service.claims.is_empty() && service.retractions.is_empty() {
             self.ids.remove(&self.services.remove(id.0 as usize).key);
         }
         true

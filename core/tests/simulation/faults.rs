@@ -115,7 +115,7 @@ impl World {
         trace!(self.now, "cuts: {:?}", self.network.cuts);
     }
 
-    fn pause(&mut self, node: u32, is_paused: bool) {
+    pub(crate) fn pause(&mut self, node: u32, is_paused: bool) {
         let now = self.now;
         if let Some(process) =
             self.process_of(node).filter(|process| process.is_paused != is_paused)

@@ -19,6 +19,7 @@ mod faults;
 mod network;
 mod oracle;
 mod process;
+mod scenarios;
 mod world;
 
 use std::sync::LazyLock;

@@ -120,6 +120,13 @@ async fn refusals_name_their_cause_and_change_nothing() {
             502,
             "instance.port",
         ),
+        (
+            "BatchInstanceRequest",
+            json!({ "instances": vec![json!({}); 50_001] }),
+            "ErrorResponse",
+            502,
+            "at most 50000 instances",
+        ),
         ("InstanceRequest", json!({ "type": "update" }), "ErrorResponse", 400, "'type'"),
         ("InstanceRequest", register(Value::Null), "InstanceResponse", 400, "'instance'"),
         (

@@ -1,6 +1,10 @@
 //! gRPC below Nacos's messages.
 
+use std::time::Duration;
+
 use bytes::Bytes;
+use futures_util::future::join_all;
+use rollcall_transport::client::Connection;
 use rollcall_transport::grpc::CALL_PATH;
 
 use crate::support::{Server, soon};
@@ -35,4 +39,19 @@ async fn a_bad_stream_gets_a_status_and_leaves_the_connection_whole() {
         let end = rest.trailers().await.ok().flatten().unwrap_or(head.headers);
         assert_eq!(end["grpc-status"], status, "{body:?}");
     }
+}
+
+#[tokio::test]
+async fn a_burst_of_cancelled_calls_leaves_the_connection_whole() {
+    let server = Server::start();
+    let (connection, _stream) = Connection::open(&server.endpoint()).await.unwrap();
+    server.signal("STOP");
+    let calls = join_all((0..200).map(|_| connection.call("HealthCheckRequest", "{}")));
+    assert!(tokio::time::timeout(Duration::from_millis(50), calls).await.is_err());
+    tokio::task::yield_now().await;
+    server.signal("CONT");
+    assert_eq!(
+        soon(connection.call("HealthCheckRequest", "{}")).await.unwrap().kind,
+        "HealthCheckResponse"
+    );
 }

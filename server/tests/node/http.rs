@@ -207,8 +207,9 @@ async fn bad_input_names_the_parameter_and_changes_nothing() {
     }
     let missing = server.http("POST /v1/ns/instance", "serviceName=pay&ip=+&port=80").await;
     assert_eq!(missing, (400, "Param 'ip' is required.".into()));
-    let oversize = format!("{PAY}&x={}", "x".repeat(BODY_BYTES_MAX));
-    assert_eq!(server.http("POST /v1/ns/instance", &oversize).await.0, 413);
+    for oversize in ["x".repeat(BODY_BYTES_MAX), "x&".repeat(256)] {
+        assert_eq!(server.http("POST /v1/ns/instance", &format!("{PAY}&{oversize}")).await.0, 413);
+    }
 
     let services = server.json("GET /v1/ns/service/list?pageNo=1&pageSize=9", "").await;
     assert_eq!(services["count"], 0);

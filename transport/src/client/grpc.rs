@@ -1,7 +1,6 @@
 //! The naming operations over gRPC.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use rollcall_core::model::{Filter, Group, Instance, ServiceKey};
@@ -10,11 +9,10 @@ use tokio::sync::watch;
 use super::requests::{self, Envelope};
 use super::supervisor::{Supervisor, Wanted, Watched};
 use super::{
-    Connection, Error, List, Message, SERVER_TIMEOUT, ServiceNames, TIMEOUT, Task, lock, within,
+    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServiceNames, TIMEOUT, Task,
+    lock, within,
 };
 use crate::{Endpoint, json};
-
-const RETRY_WAIT: Duration = Duration::from_millis(50);
 
 /// A gRPC client. Its instances and subscriptions follow it from server to server, and end when
 /// it is dropped. One that timed out on its way to a server is sent with the rest to the next.
@@ -73,8 +71,16 @@ impl Client {
             };
             before.unwrap_or_default()
         };
-        let before = want(instances.clone());
-        let request = requests::publish(service, &instances, before.first());
+        let before = want(instances);
+        // A retry sends what is wanted by then, so that it cannot undo a later call.
+        let request = || {
+            let published = lock(&self.wanted.published);
+            requests::publish(
+                service,
+                published.get(service).map_or(&[], Vec::as_slice),
+                before.first(),
+            )
+        };
         let outcome = self.call(request, |_, _| Ok(())).await;
         if outcome.as_ref().is_err_and(|error| !error.is_transient()) {
             want(before);
@@ -83,9 +89,12 @@ impl Client {
     }
 
     pub async fn query(&self, service: &ServiceKey, filter: &Filter) -> Result<List, Error> {
-        self.call(requests::query(service, filter), |envelope, response| {
-            Ok(envelope.service_info.unwrap_or_default().to_list(service, &response.json))
-        })
+        self.call(
+            || requests::query(service, filter),
+            |envelope, response| {
+                Ok(envelope.service_info.unwrap_or_default().to_list(service, &response.json))
+            },
+        )
         .await
     }
 
@@ -96,7 +105,7 @@ impl Client {
         number: u32,
         size: u32,
     ) -> Result<ServiceNames, Error> {
-        let request = requests::list_services(group, number, size);
+        let request = || requests::list_services(group, number, size);
         self.call(request, |_, response| Ok(json::parse(&response.json)?)).await
     }
 
@@ -115,14 +124,16 @@ impl Client {
             }
             watched.insert(
                 name.into(),
-                Watched { service: service.clone(), filter: filter.clone(), latest },
+                Watched { service: service.clone(), filter: filter.clone(), stamp_ms: 0, latest },
             );
         }
-        let subscribed =
-            self.call(requests::subscribe(service, filter, true), |envelope, response| {
+        let subscribed = self.call(
+            || requests::subscribe(service, filter, true),
+            |envelope, response| {
                 self.wanted.receive(&envelope, response);
                 Ok(Subscription(subscription.clone()))
-            });
+            },
+        );
         subscribed.await.inspect_err(|_| drop(lock(&self.wanted.watched).remove(name)))
     }
 
@@ -132,7 +143,7 @@ impl Client {
         }
         let ended = lock(&self.wanted.watched).remove(service.grouped_name());
         let filter = ended.map(|ended| ended.filter).unwrap_or_default();
-        self.call(requests::subscribe(service, &filter, false), |_, _| Ok(())).await
+        self.call(|| requests::subscribe(service, &filter, false), |_, _| Ok(())).await
     }
 
     pub fn is_subscribed(&self, service: &ServiceKey) -> bool {
@@ -142,15 +153,17 @@ impl Client {
 
     /// Whether a server passes a health check within a few seconds.
     pub async fn is_server_healthy(&self) -> bool {
-        within(SERVER_TIMEOUT, async { self.connection().await?.check_health().await })
-            .await
-            .is_ok()
+        within(SERVER_TIMEOUT, async {
+            wait_for_connection(&mut self.current.clone()).await?.check_health().await
+        })
+        .await
+        .is_ok()
     }
 
     /// Sends `request` until a server answers it for good, and reads a success with `read`.
     async fn call<T>(
         &self,
-        request: Bytes,
+        request: impl Fn() -> Bytes,
         read: impl Fn(Envelope, &Message) -> Result<T, Error>,
     ) -> Result<T, Error> {
         within(TIMEOUT, async {
@@ -159,7 +172,7 @@ impl Client {
                 let connection = wait_for_connection(&mut changes).await?;
                 let outcome = tokio::select! {
                     biased;
-                    response = connection.send(request.clone()) => {
+                    response = connection.send(request()) => {
                         response.and_then(|response| read(Envelope::of_success(&response)?, &response))
                     }
                     _ = changes.changed() => continue,
@@ -172,10 +185,6 @@ impl Client {
             }
         })
         .await
-    }
-
-    async fn connection(&self) -> Result<Arc<Connection>, Error> {
-        wait_for_connection(&mut self.current.clone()).await
     }
 }
 

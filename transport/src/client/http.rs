@@ -38,7 +38,7 @@ struct Shared {
     link: tokio::sync::Mutex<Link>,
     /// Each instance, and when its next beat is due.
     leases: Mutex<HashMap<(ServiceKey, Address), (Instance, Instant)>>,
-    /// Held over a beat, so that it cannot register again what is being deregistered.
+    /// Held over a beat, so that it cannot register again what is being changed.
     beating: tokio::sync::Mutex<()>,
 }
 
@@ -64,6 +64,7 @@ impl HttpClient {
     }
 
     pub async fn register(&self, service: &ServiceKey, instance: Instance) -> Result<(), Error> {
+        let _no_beat = self.shared.beating.lock().await;
         self.shared.register(service, &instance).await?;
         let due = Instant::now() + instance.metadata().beat_timing().interval;
         lock(&self.shared.leases)
@@ -139,7 +140,7 @@ impl Shared {
                 .collect();
             for key in due {
                 if let Err(error) = self.beat(&key).await {
-                    tracing::warn!(%error, service = ?key.0, address = ?key.1, "a beat failed");
+                    tracing::warn!(error = error.to_string(), service = ?key.0, address = ?key.1, "a beat failed");
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hashbrown::HashMap;
 use rollcall_core::model::{Filter, Instance, ServiceKey};
@@ -11,7 +12,8 @@ use tokio::time::sleep;
 
 use super::requests::{self, Envelope};
 use super::{
-    Connection, Error, List, Message, SERVER_TIMEOUT, ServerRequests, TIMEOUT, lock, within,
+    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServerRequests, TIMEOUT, lock,
+    within,
 };
 use crate::{Endpoint, json};
 
@@ -31,6 +33,8 @@ pub(super) struct Wanted {
 pub(super) struct Watched {
     pub(super) service: ServiceKey,
     pub(super) filter: Filter,
+    /// The stamp of the latest list on this connection. Another server's may not compare.
+    pub(super) stamp_ms: u64,
     pub(super) latest: watch::Sender<Option<List>>,
 }
 
@@ -38,33 +42,38 @@ impl Wanted {
     /// Passes a list in a push or in a reply to a subscription on to its subscriber.
     pub(super) fn receive(&self, envelope: &Envelope, message: &Message) {
         let Some(json) = &envelope.service_info else { return };
-        let watched = lock(&self.watched);
-        let Some(Watched { service, latest, .. }) = watched.get(&json.grouped_name()) else {
-            return;
-        };
-        let list = json.to_list(service, &message.json);
+        let mut all = lock(&self.watched);
+        let Some(watched) = all.get_mut(&json.grouped_name()) else { return };
+        let list = json.to_list(&watched.service, &message.json);
         // Replies race with pushes.
-        latest.send_if_modified(|latest| {
-            let is_current = latest.as_ref().is_none_or(|held| held.stamp_ms <= list.stamp_ms);
-            is_current.then(|| *latest = Some(list)).is_some()
-        });
+        if list.stamp_ms >= watched.stamp_ms {
+            watched.stamp_ms = list.stamp_ms;
+            watched.latest.send_replace(Some(list));
+        }
     }
 
     async fn redo(&self, connection: &Connection) -> Result<(), Error> {
         let mut all: Vec<_> = (lock(&self.published).iter())
             .map(|(service, instances)| requests::publish(service, instances, None))
             .collect();
-        all.extend(
-            lock(&self.watched).values().map(|w| requests::subscribe(&w.service, &w.filter, true)),
-        );
-        let redo = async |request| {
-            let response = connection.send(request).await?;
+        for watched in lock(&self.watched).values_mut() {
+            watched.stamp_ms = 0;
+            all.push(requests::subscribe(&watched.service, &watched.filter, true));
+        }
+        let redo = async |request: Bytes| loop {
+            let response = connection.send(request.clone()).await?;
             match Envelope::of_success(&response) {
                 Ok(envelope) => self.receive(&envelope, &response),
-                Err(error) if error.is_transient() => return Err(error),
-                Err(error) => tracing::warn!(%error, "a server refused what another had accepted"),
+                Err(error) if error.is_transient() => {
+                    sleep(RETRY_WAIT).await;
+                    continue;
+                }
+                Err(error) => tracing::warn!(
+                    error = error.to_string(),
+                    "a server refused what another had accepted"
+                ),
             }
-            Ok(())
+            return Ok(());
         };
         within(TIMEOUT, try_join_all(all.into_iter().map(redo))).await.map(drop)
     }

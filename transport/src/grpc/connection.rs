@@ -26,6 +26,8 @@ use crate::front::Front;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls at once on one connection. gRPC libraries queue any more on their side.
 const CALLS_MAX: u32 = 1024;
+/// With this much waiting on a stream, no further push is taken for it.
+const PUSH_BYTES_BUFFERED_MAX: usize = 64 * 1024;
 const HEADER_BYTES_MAX: u32 = 64 * 1024;
 /// A stream's window must hold a whole message, and the connection's holds a few.
 const STREAM_WINDOW: u32 = MESSAGE_BYTES_MAX as u32 + 1024;
@@ -38,6 +40,9 @@ pub fn serve(socket: TcpStream, Front { registry, state }: Front) -> LocalBoxFut
         let socket = Corked::new(socket);
         let handshake = h2::server::Builder::new()
             .max_concurrent_streams(CALLS_MAX)
+            // By default, a few cancelled calls close the connection, and with it its instances.
+            .max_pending_accept_reset_streams(CALLS_MAX as usize)
+            .max_send_buffer_size(PUSH_BYTES_BUFFERED_MAX)
             .max_header_list_size(HEADER_BYTES_MAX)
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)

@@ -7,7 +7,7 @@ use rollcall_core::shard::Instances;
 use serde::Deserialize;
 
 use super::framing::Message;
-use crate::json::{self, InstanceJson, Malformed, Text};
+use crate::json::{self, BatchJson, InstanceJson, Malformed, Text};
 
 /// A request's type, which decides its response's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +63,7 @@ struct Fields<'a> {
     #[serde(rename = "type")]
     action: Text<'a>,
     instance: Option<Box<InstanceJson<'a>>>,
-    instances: Option<Vec<InstanceJson<'a>>>,
+    instances: Option<BatchJson<'a>>,
     subscribe: Option<bool>,
     /// In subscriptions, and in queries from Go before 2.2.
     clusters: Text<'a>,
@@ -122,7 +122,7 @@ impl Fields<'_> {
                 publish(service()?, [*self.instance.ok_or(Invalid::Missing("instance"))?])?
             }
             Kind::Batch => {
-                publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?)?
+                publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?.0)?
             }
             // Nacos empties the connection's slot whatever the request names, even nothing valid.
             Kind::Deregister => match self.instance.and_then(|instance| instance.address().ok()) {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use rollcall_core::model::{Address, Invalid, Metadata, ServiceKey};
 use smallvec::SmallVec;
 
+use super::{PARAMS_MAX, Refusal};
 use crate::json::{self, MetadataJson};
 
 /// Names match in any letter case, values are trimmed, and a blank value is an absent one. Of two
@@ -14,8 +15,10 @@ use crate::json::{self, MetadataJson};
 pub(super) struct Params<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 12]>);
 
 impl<'a> Params<'a> {
-    pub(super) fn new(query: &'a str, body: &'a [u8]) -> Self {
-        Self(form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(body)).collect())
+    pub(super) fn new(query: &'a str, body: &'a [u8]) -> Result<Self, Refusal> {
+        let mut all = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(body));
+        let params = Self(all.by_ref().take(PARAMS_MAX).collect());
+        if all.next().is_some() { Err(Refusal::TooLarge) } else { Ok(params) }
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {

@@ -11,7 +11,7 @@ use rollcall_core::shard::StampedList;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{BODY_BYTES_MAX, routes};
+use super::{BODY_BYTES_MAX, PARAMS_MAX, routes};
 use crate::json::{Naming, Writer, write_list_head};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
@@ -32,7 +32,7 @@ pub(super) enum Refusal {
     NotFound(String),
     #[error("Param 'ephemeral' is illegal, this server keeps ephemeral instances only.")]
     Persistent,
-    #[error("the request body is larger than {BODY_BYTES_MAX} bytes")]
+    #[error("the request has more than {BODY_BYTES_MAX} bytes or {PARAMS_MAX} parameters")]
     TooLarge,
     #[error("the request body did not arrive whole")]
     Truncated,

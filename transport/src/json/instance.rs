@@ -6,10 +6,14 @@ use rollcall_core::model::{
     Address, DEFAULT_CLUSTER, Instance, InstanceSpec, Invalid, Metadata, ServiceKey,
 };
 use serde::Deserialize;
-use serde::de::{Deserializer, Error, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Text;
+
+// Each entry takes far more memory than its shortest JSON, so the size of a message is no bound.
+const BATCH_INSTANCES_MAX: usize = 50_000;
+const METADATA_ENTRIES_MAX: usize = 16_384;
 
 /// An instance in a gRPC request or a list, or the body of a full beat.
 #[derive(Debug, Default, Deserialize)]
@@ -62,6 +66,34 @@ pub(crate) fn instance_id(service: &ServiceKey, address: &Address, cluster: &str
     format!("{}#{}#{cluster}#{}", address.ip(), address.port(), service.grouped_name())
 }
 
+/// The instances of a batch.
+#[derive(Debug, Default)]
+pub(crate) struct BatchJson<'a>(pub(crate) Vec<InstanceJson<'a>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for BatchJson<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(BatchJson::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for BatchJson<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "a list of at most {BATCH_INSTANCES_MAX} instances")
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(mut self, mut list: S) -> Result<Self, S::Error> {
+        while let Some(instance) = list.next_element()? {
+            if self.0.len() == BATCH_INSTANCES_MAX {
+                return Err(S::Error::invalid_length(self.0.len() + 1, &self));
+            }
+            self.0.push(instance);
+        }
+        Ok(self)
+    }
+}
+
 /// A metadata object. Numbers and booleans become their text, and `null` values are left out.
 #[derive(Debug, Default)]
 pub(crate) struct MetadataJson<'a>(Vec<(Text<'a>, Text<'a>)>);
@@ -100,6 +132,9 @@ impl<'de: 'a, 'a> Visitor<'de> for MetadataJson<'a> {
                 [b'{' | b'[', ..] => return Err(M::Error::custom("values must be strings")),
                 _ => Text(value.get().into()),
             };
+            if self.0.len() == METADATA_ENTRIES_MAX {
+                return Err(M::Error::custom(format!("more than {METADATA_ENTRIES_MAX} entries")));
+            }
             self.0.push((key, value));
         }
         Ok(self)

@@ -35,7 +35,8 @@ pub(super) enum LinkError {
     Twin,
     #[error("it sent a message that this node cannot read")]
     Malformed,
-    #[error("{0}")]
+    /// Quoted, as it may have come from whoever is at that address.
+    #[error("{0:?}")]
     Other(String),
 }
 

@@ -1,0 +1,121 @@
+//! Stories that random clients do not tell: they share no address, and have usual timeouts.
+
+use rollcall_core::model::{Filter, Instance, Metadata, SessionId};
+use rollcall_core::shard::{Command, Parting, Reply};
+
+use crate::oracle::{CLIENTS, address_of, instance_of, service_of};
+use crate::process::Far;
+use crate::world::World;
+use crate::{Time, ms, secs};
+
+/// An address that the oracle does not watch.
+const GUEST: usize = CLIENTS;
+
+/// Three nodes on a good network.
+fn quiet_cluster() -> World {
+    let mut world = World::new(0);
+    (world.liveliness, world.network.loss, world.network.delay_max) = (0.0, 0.0, ms(1));
+    world.clients.iter_mut().for_each(|client| client.step_at = Time::MAX);
+    world.wait(secs(5));
+    world
+}
+
+fn guest(version: u32) -> Instance {
+    instance_of(GUEST, version, Metadata::default())
+}
+
+impl World {
+    fn command(&mut self, node: u32, command: Command) -> Option<Reply> {
+        let now = self.now;
+        let reply = self.process_of(node).unwrap().call(&service_of(GUEST), command, now);
+        self.run_node(node);
+        self.wait(ms(10));
+        reply
+    }
+
+    fn open(&mut self, node: u32) -> SessionId {
+        let now = self.now;
+        self.process_of(node).unwrap().connect(Far::Client(0), now)
+    }
+
+    fn publish(&mut self, node: u32, version: u32) -> SessionId {
+        let (session, instances) = (self.open(node), [guest(version)].into());
+        self.command(node, Command::Publish { session, service: service_of(GUEST), instances });
+        session
+    }
+
+    fn withdraw(&mut self, node: u32, session: SessionId) {
+        self.command(
+            node,
+            Command::Withdraw { session, service: service_of(GUEST), address: address_of(GUEST) },
+        );
+    }
+
+    fn listed(&mut self, node: u32) -> Vec<Instance> {
+        match self
+            .command(node, Command::Query { service: service_of(GUEST), filter: Filter::default() })
+        {
+            Some(Reply::List(list)) => list.listing.instances().to_vec(),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[test]
+fn a_client_that_outlasted_a_rival_keeps_its_grace_period() {
+    let mut world = quiet_cluster();
+    let (session, rival) = (world.publish(0, 1), world.publish(1, 2));
+    world.withdraw(1, rival);
+    world.command(0, Command::Disconnect { session, parting: Parting::Moving });
+    world.wait(secs(29));
+    assert_eq!(world.listed(2), [guest(1)]);
+    world.wait(secs(3));
+    assert_eq!(world.listed(2), []);
+}
+
+#[test]
+fn an_address_that_many_share_stays_until_the_last_has_left() {
+    let mut world = quiet_cluster();
+    let sessions = Vec::from_iter((0..60).map(|version| world.publish(version % 3, version)));
+    for (version, session) in (0..60).zip(sessions).rev() {
+        assert_eq!(world.listed(0), [guest(version)]);
+        world.withdraw(version % 3, session);
+    }
+    assert_eq!(world.listed(0), []);
+}
+
+#[test]
+fn a_deregistration_before_the_redo_ends_what_was_left_on_a_dead_node_but_not_on_a_live_one() {
+    let mut world = quiet_cluster();
+    world.publish(2, 1);
+    for (is_dead, expected) in [(false, vec![guest(1)]), (true, vec![])] {
+        if is_dead {
+            world.crash(2, 0);
+        }
+        let session = world.open(1);
+        world.withdraw(1, session);
+        world.wait(secs(6));
+        assert_eq!(world.listed(0), expected);
+    }
+}
+
+#[test]
+fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
+    let mut world = quiet_cluster();
+    let patient = Metadata::new(&mut [("preserved.ip.delete.timeout", "80000")]).unwrap();
+    world.command(
+        2,
+        Command::Register { service: service_of(GUEST), instance: instance_of(GUEST, 1, patient) },
+    );
+    world.pause(2, true);
+    world
+        .command(1, Command::Deregister { service: service_of(GUEST), address: address_of(GUEST) });
+    world.wait(secs(400));
+    for second in 0..150 {
+        // It stalls once more, near the end of its silence.
+        world.pause(2, (25..28).contains(&second));
+        world.wait(secs(1));
+        assert_eq!(world.listed(0), [], "{second} s after the pause");
+    }
+    assert_eq!(world.listed(2), []);
+}
