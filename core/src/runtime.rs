@@ -23,6 +23,7 @@ mod worker;
 use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::Context;
 use std::thread::JoinHandle;
 use std::{io, thread};
 
@@ -76,9 +77,10 @@ pub struct Plug {
 
 impl Plug {
     /// Makes this thread's handle. Calls on it complete only while the future is polled.
-    pub fn attach(self) -> (Registry, impl Future<Output = ()>) {
+    /// `wake_after_io` has the event loop wake a task after its next look at the sockets.
+    pub fn attach(self, wake_after_io: fn(&mut Context)) -> (Registry, impl Future<Output = ()>) {
         let registry = Registry::new(self.front, self.layout, self.clock, self.hub);
-        (registry.clone(), pump::run(registry))
+        (registry.clone(), pump::run(registry, wake_after_io))
     }
 }
 

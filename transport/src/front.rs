@@ -2,14 +2,16 @@
 
 use std::io;
 use std::net::{self, SocketAddr};
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Context;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use rollcall_core::Registry;
 use rollcall_core::runtime::{Plug, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::task::spawn_local;
+use tokio::task::{spawn_local, yield_now};
 
 use crate::{NodeState, Worker};
 
@@ -76,7 +78,7 @@ impl Fronts {
             let (listeners, orders, state) =
                 (std::mem::take(&mut listeners), orders.clone(), state.clone());
             Worker::spawn(&format!("front-{index}"), on_death.clone(), async move |stopped| {
-                let (registry, pump) = plug.attach();
+                let (registry, pump) = plug.attach(wake_after_io);
                 for Listener { socket, serve } in listeners {
                     spawn_local(accept(TcpListener::from_std(socket)?, serve, orders.clone()));
                 }
@@ -101,6 +103,11 @@ impl Fronts {
             let _ = front.try_send(Order::Relocate(Relocation { count, ..order.clone() }));
         }
     }
+}
+
+/// tokio wakes a task that yields only once it has run all others and polled the sockets.
+fn wake_after_io(cx: &mut Context) {
+    let _ = pin!(yield_now()).poll(cx);
 }
 
 async fn accept(listener: TcpListener, serve: Serve, fronts: Vec<flume::Sender<Order>>) {

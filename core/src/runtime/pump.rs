@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::vec;
 
 use super::lane::Duplex;
@@ -20,19 +20,27 @@ const SUBSCRIBERS_PER_TURN: usize = 64;
 /// With this many pushes half delivered, the lanes are left to fill, and shards coalesce.
 const DELIVERIES_MAX: usize = 1024;
 
+/// Calls are held back while each look at the sockets brings more, up to this many. A lone call
+/// waits for one look, and under load shards are woken less often.
+const GATHERED_CALLS_MAX: usize = 64;
+
 #[derive(Default)]
 struct Pump {
+    /// The calls that were held back at the last turn.
+    gathered: usize,
     deliveries: VecDeque<(Rc<Parcel>, vec::IntoIter<SessionId>)>,
     parcels_made: u64,
 }
 
-pub(super) async fn run(registry: Registry) {
+pub(super) async fn run(registry: Registry, wake_after_io: fn(&mut Context)) {
     let mut pump = Pump::default();
     poll_fn(|cx| {
         // Take a pending ring first: anything that arrives during the turn then wakes the task.
         registry.0.hub.borrow().bell.listen(cx);
         if pump.turn(&registry.0) {
             cx.waker().wake_by_ref();
+        } else if pump.gathered > 0 {
+            wake_after_io(cx);
         }
         Poll::Pending
     })
@@ -43,7 +51,12 @@ impl Pump {
     /// Returns whether there is more to do.
     fn turn(&mut self, shared: &Shared) -> bool {
         let mut hub = shared.hub.borrow_mut();
-        hub.flush();
+        let unsent = hub.lanes.iter().map(Duplex::unsent).sum();
+        self.gathered =
+            if (self.gathered + 1..GATHERED_CALLS_MAX).contains(&unsent) { unsent } else { 0 };
+        if self.gathered == 0 {
+            hub.flush();
+        }
 
         let mut more = self.deliveries.len() >= DELIVERIES_MAX;
         if !more {

@@ -26,7 +26,7 @@ fn with_registry(
     assert_eq!(Vec::from_iter(signals.iter().take(4)), [Signal::Ready; 4]);
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
     let mut handles = plugs.into_iter().map(|plug| {
-        let (registry, pump) = plug.attach();
+        let (registry, pump) = plug.attach(|cx| cx.waker().wake_by_ref());
         runtime.spawn_local(pump);
         registry
     });
