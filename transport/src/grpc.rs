@@ -8,6 +8,7 @@ mod calls;
 mod connection;
 mod cork;
 pub(crate) mod framing;
+mod gate;
 mod push_stream;
 mod request;
 mod response;

@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use smallvec::SmallVec;
 
 use super::invalid::{Invalid, NameRule, is_name_char};
 
@@ -82,13 +81,10 @@ impl ServiceKey {
         if name.starts_with('@') || name.contains(GROUP_END) {
             return Err(Invalid::Characters(NAME.param));
         }
-        let mut text = SmallVec::<[u8; 128]>::new();
-        for part in [namespace, NAMESPACE_END, group, GROUP_END, name] {
-            text.extend_from_slice(part.as_bytes());
-        }
+        let text = [namespace, NAMESPACE_END, group, GROUP_END, name].concat();
         let group_at = namespace.len() + NAMESPACE_END.len();
         Ok(Self {
-            text: String::from_utf8_lossy(&text).into(),
+            text: text.into(),
             group_at: group_at as u8,
             name_at: (group_at + group.len() + GROUP_END.len()) as u8,
         })

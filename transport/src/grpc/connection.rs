@@ -18,6 +18,7 @@ use super::call::{Caller, reject};
 use super::calls::Calls;
 use super::cork::Corked;
 use super::framing::{Outgoing, StreamError};
+use super::gate::Gate;
 use super::push_stream::{Heard, PushStream};
 use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
 use crate::Phase;
@@ -64,6 +65,7 @@ pub fn serve(socket: TcpStream, Front { registry, state }: Front) -> LocalBoxFut
         let first_call = pin!(None);
         let mut connection = Connection {
             http2,
+            gate: Gate::new().await,
             socket,
             caller: &caller,
             start_call: |body, respond| caller.answer(body, respond),
@@ -86,6 +88,7 @@ enum Ending {
 
 struct Connection<'a, Start, Call> {
     http2: h2::server::Connection<Corked, Outgoing>,
+    gate: Gate,
     socket: Corked,
     caller: &'a Caller,
     /// Calls run within the connection's task: spawning would cost more than most of them do.
@@ -104,12 +107,19 @@ where
 {
     fn poll(&mut self, cx: &mut Context) -> Poll<Ending> {
         let mut heard = Heard::Nothing;
+        let mut is_stream_due = true;
         loop {
+            self.gate.shut();
             self.calls.poll(cx);
-            heard = heard.max(self.drive_stream(cx));
+            // If more arrives on the stream in this turn, h2 wakes the task for it.
+            if std::mem::take(&mut is_stream_due) {
+                heard = heard.max(self.drive_stream(cx));
+            }
             // This writes what the above produced, and reads what has arrived.
-            match self.http2.poll_accept(cx) {
-                Poll::Ready(Some(Ok((request, respond)))) => self.accept(request, respond),
+            match self.http2.poll_accept(&mut self.gate.open()) {
+                Poll::Ready(Some(Ok((request, respond)))) => {
+                    is_stream_due = self.accept(request, respond)
+                }
                 Poll::Ready(_) => return Poll::Ready(Ending::Closed),
                 Poll::Pending => break,
             }
@@ -133,7 +143,12 @@ where
         }
     }
 
-    fn accept(&mut self, request: http::Request<RecvStream>, mut respond: SendResponse<Outgoing>) {
+    /// Returns whether the request opened a new stream for pushes.
+    fn accept(
+        &mut self,
+        request: http::Request<RecvStream>,
+        mut respond: SendResponse<Outgoing>,
+    ) -> bool {
         let (head, body) = request.into_parts();
         match head.uri.path() {
             // A cancelled call still runs here, though HTTP/2 no longer counts it.
@@ -144,9 +159,11 @@ where
             STREAM_PATH => {
                 self.close_stream(&StreamError::Closing);
                 self.stream = PushStream::open(body, respond);
+                return true;
             }
             _ => reject(respond, &StreamError::Method),
         }
+        false
     }
 
     fn drive_stream(&mut self, cx: &mut Context) -> Heard {
