@@ -81,9 +81,8 @@ impl LinkLane {
     }
 
     /// Makes one more batch available to [`Link::receive`].
-    pub(super) fn fetch(&mut self) -> &mut Self {
+    pub(super) fn fetch(&mut self) {
         self.batch = self.lane.receive().unwrap_or_default().into_iter();
-        self
     }
 }
 

@@ -13,6 +13,7 @@ use crate::time::Now;
 /// The most pushes made between two looks at the lanes.
 const PUSHES_PER_TURN: usize = 64;
 
+/// How long a stopping shard waits for other threads to take its last frames.
 const HAND_OVER_MS_MAX: usize = 200;
 
 pub(super) struct Worker {
@@ -30,10 +31,10 @@ impl Worker {
     /// Works until there is nothing to do. Returns how long to wait for the bell, or `None` to stop.
     pub(super) fn work(&mut self) -> Option<Duration> {
         while !self.stop.load(Ordering::Acquire) {
-            let now = self.clock.now();
-            if self.turn(now) {
+            if self.turn() {
                 continue;
             }
+            let now = self.clock.now();
             let timeout_at = self.shard.timeout_at();
             let push_at = self.shard.push_at().filter(|_| self.may_push());
             let idle = push_at.map_or(timeout_at, |at| at.min(timeout_at)).since(now.moment);
@@ -57,19 +58,30 @@ impl Worker {
         }
     }
 
-    /// Takes one batch from each lane. Returns whether there may be more to do.
-    fn turn(&mut self, now: Now) -> bool {
+    /// The time, with the shard's timers up to date.
+    fn now(&mut self) -> Now {
+        let now = self.clock.now();
         if self.shard.timeout_at() <= now.moment {
             self.shard.handle_timeout(now);
             self.clock.follow(self.shard.take_peer_epoch_us());
         }
-        let mut busy = self.shard.receive(self.link.fetch(), now, |peer, error| {
+        now
+    }
+
+    /// Takes one batch from each lane. Returns whether there may be more to do.
+    fn turn(&mut self) -> bool {
+        self.link.fetch();
+        let mut now = self.now();
+        let mut busy = self.shard.receive(&mut self.link, now, |peer, error| {
             tracing::warn!(node = peer.node, %error, "ignoring a frame from a peer");
         });
-        for (front, lanes) in (0..).zip(&self.fronts) {
-            for Call { id, command } in lanes.receive().into_iter().flatten() {
+        for front in 0..self.fronts.len() as u16 {
+            let Some(calls) = self.fronts[usize::from(front)].receive() else { continue };
+            // The time is read after the calls have come. An earlier one could stamp a write below
+            // one that its client had already had acknowledged by another node.
+            (now, busy) = (self.now(), true);
+            for Call { id, command } in calls {
                 self.shard.handle_command(Ticket { front, call: id }, command, now);
-                busy = true;
             }
         }
         // Peers first: theirs is the longer way to a subscriber.
