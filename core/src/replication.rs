@@ -15,8 +15,10 @@ mod beats;
 mod frame;
 mod journal;
 mod origins;
+mod readiness;
 mod repair;
 mod replica;
+mod trust;
 mod wire;
 
 use std::time::Duration;

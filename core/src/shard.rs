@@ -98,7 +98,7 @@ impl Shard {
 
     /// Whether the shard has caught up with the cluster, or found that there is none to be had.
     pub fn is_ready(&self) -> bool {
-        self.replica.is_ready
+        self.replica.is_ready()
     }
 
     /// The latest date that a peer has reported since the last call, or 0. The node's clock must
@@ -205,7 +205,7 @@ impl Shard {
     /// Runs a bounded share of the timers that are due.
     pub fn handle_timeout(&mut self, now: Now) {
         if now.moment.since(self.timeout_at) >= PAUSE {
-            self.replica.origins.handle_pause(self.timeout_at, now.moment);
+            self.replica.handle_pause(self.timeout_at, now.moment);
         }
         self.feeds.handle_date(now);
         let overdue = self.replica.beats.take_overdue(now.moment);
@@ -254,11 +254,11 @@ impl Shard {
 
     /// Has [`poll_journal`](Self::poll_journal) give every slot anew.
     pub fn start_snapshot(&mut self) {
-        self.replica.start_snapshot();
+        self.replica.journal.start_snapshot();
     }
 
     pub fn is_snapshotting(&self) -> bool {
-        self.replica.snapshot.is_some()
+        self.replica.journal.is_snapshotting()
     }
 
     /// The next record for the journal. A snapshot goes on only while `may_snapshot`.

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use rollcall_transport::{Endpoint, EndpointError};
 use tokio::sync::watch;
 
@@ -127,12 +128,9 @@ async fn find_own(
         };
         known_as.iter().any(|own| own.port() == address.port() && is_here(own))
     };
-    let mut found = Vec::new();
-    for member in all {
-        if resolve(member).await.iter().any(is_own) {
-            found.push(member);
-        }
-    }
+    let resolved = all.iter().zip(join_all(all.iter().map(resolve)).await);
+    let found = resolved.filter(|(_, addresses)| addresses.iter().any(is_own));
+    let found = Vec::from_iter(found.map(|(member, _)| member));
     match found[..] {
         [own] => Ok(own.clone()),
         [] => Err(MembersError::NotListed(

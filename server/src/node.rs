@@ -1,6 +1,6 @@
 //! Starts a node's threads, sees it through its life, and stops them.
 
-use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,32 +46,22 @@ impl Node {
     /// Returns once the node listens. If it stands alone, it is then also ready.
     pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
-        let port_at = |offset| SocketAddr::new(settings.bind, settings.port + offset);
-        let cannot_listen = |protocol, offset| {
-            move |source| Error::Listen { protocol, address: port_at(offset), source }
-        };
-        let listen = |protocol, offset, serve| {
-            Listener::bind(port_at(offset), serve).map_err(cannot_listen(protocol, offset))
-        };
         let listeners = vec![
-            listen("HTTP", 0, http::serve)?,
-            listen("gRPC", Endpoint::GRPC_OFFSET, grpc::serve)?,
+            settings.listen("HTTP", 0, |address| Listener::bind(address, http::serve))?,
+            settings.listen("gRPC", Endpoint::GRPC_OFFSET, |address| {
+                Listener::bind(address, grpc::serve)
+            })?,
         ];
-
-        let (mut tasks, mut address, mut members, mut peers) =
-            (JoinSet::new(), settings.address()?, 1, None);
-        if let Some(path) = &settings.cluster_conf {
-            let list = Members::load(path, port_at(0), settings.advertised()?.as_ref()).await;
-            let list = list.map_err(|source| Error::Members { path: path.clone(), source })?;
-            let bound = Peers::bind(
-                port_at(Endpoint::PEER_OFFSET),
-                settings.cluster_secret()?,
-                list.others.subscribe(),
-            );
-            peers = Some(bound.map_err(cannot_listen("peers (UDP)", Endpoint::PEER_OFFSET))?);
-            (address, members) = (list.own.clone(), 1 + list.others.borrow().len());
-            tasks.spawn(list.follow());
-        }
+        let mut tasks = JoinSet::new();
+        let (address, members, peers) = match &settings.cluster_conf {
+            None => (settings.address()?, 1, None),
+            Some(path) => {
+                let (list, peers) = join(settings, path).await?;
+                let (address, members) = (list.own.clone(), 1 + list.others.borrow().len());
+                tasks.spawn(list.follow());
+                (address, members, Some(peers))
+            }
+        };
 
         let bad_data_dir = |source| Error::DataDir { path: settings.data_dir(), source };
         let data_dir = DataDir::open(&settings.data_dir()).map_err(bad_data_dir)?;
@@ -95,16 +85,14 @@ impl Node {
             state.phase.send_replace(Phase::Ready);
         }
         let mut workers = vec![journal.start(ports.journal, on_death.clone())?];
-        workers.extend(
-            peers
-                .map(|peers| peers.start(ports.link, state.clone(), on_death.clone()))
-                .transpose()?,
-        );
+        if let Some(peers) = peers {
+            workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
+        }
         let fronts = Fronts::start(ports.plugs, listeners, &state, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
-            http = %port_at(0),
-            grpc_port = port_at(Endpoint::GRPC_OFFSET).port(),
+            http = %settings.socket(0),
+            grpc_port = settings.socket(Endpoint::GRPC_OFFSET).port(),
             members,
             data_dir = ?data_dir.path,
             shards = layout.shards(),
@@ -166,4 +154,14 @@ impl Node {
             sleep(DRAIN_POLL).await;
         }
     }
+}
+
+/// Finds this node in the list of members, and binds the port on which it will meet the others.
+async fn join(settings: &Settings, cluster_conf: &Path) -> Result<(Members, Peers), Error> {
+    let list =
+        Members::load(cluster_conf, settings.socket(0), settings.advertised()?.as_ref()).await;
+    let list = list.map_err(|source| Error::Members { path: cluster_conf.into(), source })?;
+    let (secret, others) = (settings.cluster_secret()?, list.others.subscribe());
+    let bind = |address| Peers::bind(address, secret, others);
+    Ok((list, settings.listen("peers (UDP)", Endpoint::PEER_OFFSET, bind)?))
 }

@@ -1,6 +1,7 @@
 //! The flags of `rollcall serve`.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
@@ -77,6 +78,22 @@ impl Settings {
             _ if self.dns_port.is_some() => Err(Error::Unsupported("--dns-port")),
             _ => Ok(()),
         }
+    }
+
+    /// The address of the port that is `offset` above the HTTP port.
+    pub(crate) fn socket(&self, offset: u16) -> SocketAddr {
+        SocketAddr::new(self.bind, self.port + offset)
+    }
+
+    /// Calls `bind` on that address, and names it if that fails.
+    pub(crate) fn listen<T>(
+        &self,
+        protocol: &'static str,
+        offset: u16,
+        bind: impl FnOnce(SocketAddr) -> io::Result<T>,
+    ) -> Result<T, Error> {
+        let address = self.socket(offset);
+        bind(address).map_err(|source| Error::Listen { protocol, address, source })
     }
 
     /// The port is part of the default, so that several nodes can start in one directory.

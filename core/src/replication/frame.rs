@@ -5,9 +5,10 @@
 use bytes::Bytes;
 use rkyv::rancor;
 
-use super::wire::{ArchivedMessage, Message};
+use super::wire::{self, ArchivedMessage, Message};
 use crate::layout::SlotSet;
 use crate::model::Invalid;
+use crate::store::Delta;
 
 /// The version of the frames that this release writes and reads.
 pub const FRAME_VERSION: u8 = 1;
@@ -46,6 +47,23 @@ pub(super) fn encode(slots: SlotSet, message: &Message, bytes_expected: usize) -
     frame.extend(slots.to_bytes());
     // The archive's offsets are relative and unaligned, so it may start anywhere.
     rkyv::api::high::to_bytes_in::<_, rancor::Error>(message, frame).ok().map(Bytes::from)
+}
+
+/// One frame of `deltas`, or `None` if there are none.
+pub(super) fn encode_deltas(
+    deltas: &[Delta],
+    needs: impl Fn(&Delta) -> Vec<wire::Version>,
+) -> Option<Bytes> {
+    if deltas.is_empty() {
+        return None;
+    }
+    let message =
+        Message::Deltas(deltas.iter().map(|delta| wire::Delta::new(delta, needs(delta))).collect());
+    encode(
+        deltas.iter().map(|delta| delta.slot).collect(),
+        &message,
+        deltas.iter().map(|delta| delta.bytes).sum(),
+    )
 }
 
 pub(super) fn decode(frame: &[u8]) -> Result<(SlotSet, &ArchivedMessage<'static>), FrameError> {

@@ -1,11 +1,14 @@
 //! What a shard writes down for the node's next run: the same frames of deltas that peers get.
 
+use std::collections::VecDeque;
+
 use bytes::Bytes;
 
-use super::frame;
-use super::wire::{self, Message};
-use crate::layout::{Slot, SlotSet};
+use super::wire::ArchivedMessage;
+use super::{FrameError, Origins, frame};
+use crate::layout::{Layout, Slot, SlotSet};
 use crate::store::{Delta, Store};
+use crate::time::Moment;
 
 /// One step in a shard's journal.
 #[derive(Clone, Debug)]
@@ -18,25 +21,75 @@ pub enum JournalRecord {
     SnapshotEnd,
 }
 
-pub(super) fn snapshot(store: &Store, slot: Slot) -> Option<Bytes> {
+#[derive(Debug)]
+pub(crate) struct Journal {
+    layout: Layout,
+    slots: SlotSet,
+    changes: VecDeque<Bytes>,
+    /// The slots that a snapshot has yet to cover, while one is being taken.
+    snapshot: Option<SlotSet>,
+}
+
+impl Journal {
+    pub(super) fn new(layout: Layout, slots: SlotSet) -> Self {
+        Self { layout, slots, changes: VecDeque::new(), snapshot: None }
+    }
+
+    pub(super) fn append(&mut self, frame: Bytes) {
+        self.changes.push_back(frame);
+    }
+
+    pub(crate) fn start_snapshot(&mut self) {
+        self.snapshot = Some(self.slots);
+    }
+
+    pub(crate) fn is_snapshotting(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// Changes come first, and then a slot of a snapshot if `may_snapshot`.
+    pub(super) fn poll(&mut self, store: &Store, may_snapshot: bool) -> Option<JournalRecord> {
+        self.changes.pop_front().map(JournalRecord::Changes).or_else(|| {
+            let left = self.snapshot.as_mut().filter(|_| may_snapshot)?;
+            let frame = std::iter::from_fn(|| left.pop()).find_map(|slot| snapshot(store, slot));
+            self.snapshot.take_if(|_| frame.is_none());
+            Some(frame.map_or(JournalRecord::SnapshotEnd, JournalRecord::Snapshot))
+        })
+    }
+
+    /// Reads a frame that an earlier run wrote.
+    pub(super) fn restore(
+        &self,
+        store: &mut Store,
+        origins: &mut Origins,
+        frame: &[u8],
+        now: Moment,
+    ) -> Result<(), FrameError> {
+        let (_, ArchivedMessage::Deltas(deltas)) = frame::decode(frame)? else {
+            return Err(FrameError::Inconsistent);
+        };
+        for delta in deltas.iter().filter(|delta| self.slots.contains(delta.slot)) {
+            let delta = delta.validate(self.layout)?;
+            let (origin, discards) = (delta.origin, delta.to == 0);
+            origins.note_restored(origin, now);
+            if origins.follows(origin) {
+                store.apply(delta, now);
+            }
+            if discards && self.slots.iter().all(|slot| store.ledgers.get(slot, origin).is_none()) {
+                origins.forget(origin);
+            }
+        }
+        // The journal has these already.
+        store.ledgers.applied.clear();
+        Ok(())
+    }
+}
+
+fn snapshot(store: &Store, slot: Slot) -> Option<Bytes> {
     let whole = store.ledgers.of_slot(slot).iter().map(|ledger| {
         let mut delta = Delta::new(slot, ledger.origin, 0, ledger.version);
         ledger.claims.values().for_each(|&id| delta.add(store.entry(id)));
         delta
     });
-    encode(&whole.collect::<Vec<_>>(), |_| Vec::new())
-}
-
-/// One frame of `deltas`, or `None` if there are none.
-pub(super) fn encode(
-    deltas: &[Delta],
-    needs: impl Fn(&Delta) -> Vec<wire::Version>,
-) -> Option<Bytes> {
-    let slots: SlotSet = deltas.iter().map(|delta| delta.slot).collect();
-    if slots.is_empty() {
-        return None;
-    }
-    let message =
-        Message::Deltas(deltas.iter().map(|delta| wire::Delta::new(delta, needs(delta))).collect());
-    frame::encode(slots, &message, deltas.iter().map(|delta| delta.bytes).sum())
+    frame::encode_deltas(&whole.collect::<Vec<_>>(), |_| Vec::new())
 }

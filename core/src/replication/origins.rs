@@ -7,24 +7,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::GRACE;
+use super::trust::{MARGIN, MINORITY_SILENCE_MAX, SILENCE_MAX, Trust};
 use super::wire::{ArchivedSighting, Sighting};
-use super::{GRACE, HOLD};
 use crate::layout::{Layout, SlotSet};
 use crate::model::Origin;
 use crate::time::{Moment, micros};
 
-/// Added to the promised times: a digest's interval at each end, and a peer's reconnecting.
-const MARGIN: Duration = Duration::from_secs(4);
-/// An origin that is silent for this long is given up, by a node that hears a majority.
-const SILENCE_MAX: Duration = GRACE.saturating_add(MARGIN);
-/// The same, for a node that hears none.
-const MINORITY_SILENCE_MAX: Duration = HOLD.saturating_add(MARGIN);
 /// An origin counts as present for this long after news of it, which may pass through other nodes.
 pub(crate) const PRESENT_FOR: Duration = Duration::from_secs(5);
 /// Beats are passed to an origin for this long after a frame came straight from it.
 const LINKED_FOR: Duration = Duration::from_secs(3);
-/// SDKs give up on a node that does not answer for this long.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
 /// How long a buried origin is remembered, so that no old copy brings its claims back.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 /// More than a node that restarts every second leaves behind in that time.
@@ -58,15 +51,7 @@ pub(crate) struct Origins {
     known: BTreeMap<Origin, Known>,
     members: usize,
     started_at: Moment,
-    /// When the last pause ended.
-    resumed_at: Moment,
-    /// When the last pause ended that was long enough for clients to leave.
-    deserted_at: Moment,
-    /// When this shard was last paused or without a majority.
-    doubted_at: Moment,
-    /// When it last heard a majority.
-    in_touch_at: Moment,
-    muted_until: Moment,
+    pub(crate) trust: Trust,
 }
 
 impl Origins {
@@ -84,32 +69,12 @@ impl Origins {
             known: BTreeMap::new(),
             members,
             started_at: now,
-            resumed_at: now,
-            deserted_at: Moment::default(),
-            doubted_at: now,
-            in_touch_at: now,
-            muted_until: now,
+            trust: Trust::new(now),
         }
     }
 
     pub(super) fn set_members(&mut self, members: usize) {
         self.members = members;
-    }
-
-    pub(super) fn started_at(&self) -> Moment {
-        self.started_at
-    }
-
-    /// Silence before this moment does not count against a lease with this timeout. After a pause
-    /// that mutes, the lease has only the grace period, so that it runs out while unseen.
-    pub(crate) fn listening_since(&self, timeout: Duration) -> Moment {
-        let was_muted = self.muted_until > self.resumed_at;
-        self.resumed_at - if was_muted { timeout.saturating_sub(GRACE) } else { Duration::ZERO }
-    }
-
-    /// Whether connections that close now may have been given up during a pause.
-    pub(crate) fn was_just_paused(&self, now: Moment) -> bool {
-        now.since(self.deserted_at) < CLIENT_PATIENCE
     }
 
     pub(crate) fn has_peers(&self) -> bool {
@@ -148,22 +113,6 @@ impl Origins {
             .map(|known| known.heard_at)
     }
 
-    /// After a long pause a shard only listens, until what it held from before has run out. The
-    /// retractions that would cover it on other nodes may be gone by now.
-    pub(super) fn is_muted(&self, now: Moment) -> bool {
-        now < self.muted_until
-    }
-
-    pub(crate) fn handle_pause(&mut self, since: Moment, now: Moment) {
-        if now.since(since) >= CLIENT_PATIENCE {
-            self.deserted_at = now;
-        }
-        if now.since(self.in_touch_at) >= HOLD || self.is_muted(since) {
-            self.muted_until = now + SILENCE_MAX + MARGIN;
-        }
-        (self.resumed_at, self.doubted_at) = (now, now);
-    }
-
     pub(super) fn note_frame_from(&mut self, origin: Origin, now: Moment) {
         self.known.entry(origin).and_modify(|known| known.linked_at = now);
     }
@@ -183,7 +132,7 @@ impl Origins {
         if ago >= REMEMBERED_FOR {
             return;
         }
-        let may_have_waited = now.since(self.resumed_at) < PRESENT_FOR;
+        let may_have_waited = now.since(self.trust.resumed_at) < PRESENT_FOR;
         let Some(known) = self.meet(Origin::from_bits(sighting.origin.into()), now - ago) else {
             return;
         };
@@ -250,8 +199,7 @@ impl Origins {
     /// Buries the origins whose time is up. Returns the horizon, and whether there were any.
     pub(super) fn handle_tick(&mut self, is_serving: bool, now: Moment) -> (Moment, bool) {
         let present = 1 + self.latest_runs().filter(|(_, known)| known.is_present(now)).count();
-        *(if 2 * present > self.members { &mut self.in_touch_at } else { &mut self.doubted_at }) =
-            now;
+        self.trust.handle_tick(2 * present > self.members, now);
 
         let horizon = self.horizon(now);
         let mut known = std::mem::take(&mut self.known);
@@ -274,8 +222,8 @@ impl Origins {
 
     fn horizon(&self, now: Moment) -> Moment {
         let awaited = self.latest_runs().filter(|(_, known)| !self.is_given_up(known, now));
-        let never_heard =
-            1 + self.latest_runs().count() < self.members && now < self.give_up_at(self.started_at);
+        let never_heard = 1 + self.latest_runs().count() < self.members
+            && now < self.trust.give_up_at(self.started_at);
         let synced = awaited
             .map(|(_, known)| self.synced_at(known))
             .chain(never_heard.then(Moment::default));
@@ -284,12 +232,7 @@ impl Origins {
     }
 
     fn is_given_up(&self, known: &Known, now: Moment) -> bool {
-        known.state != State::Kept || now >= self.give_up_at(known.heard_at)
-    }
-
-    fn give_up_at(&self, heard_at: Moment) -> Moment {
-        let at_the_latest = (heard_at + MINORITY_SILENCE_MAX).max(self.resumed_at + SILENCE_MAX);
-        at_the_latest.min(heard_at.max(self.doubted_at) + SILENCE_MAX)
+        known.state != State::Kept || now >= self.trust.give_up_at(known.heard_at)
     }
 
     fn synced_at(&self, known: &Known) -> Moment {

@@ -1,22 +1,21 @@
 //! One shard's end of the protocol: frames in, frames and journal records out.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
 
 use super::frame::{self, FRAME_BYTES_AIM};
+use super::journal::Journal;
+use super::readiness::Readiness;
 use super::repair::{self, Repairs};
 use super::wire::{self, ArchivedMessage, ArchivedStanding, Message};
-use super::{Beats, FrameError, JournalRecord, Link, Origins, journal};
+use super::{Beats, FrameError, JournalRecord, Link, Origins};
 use crate::layout::{Layout, Slot, SlotSet};
 use crate::model::Origin;
 use crate::store::{ClaimId, Delta, Kind, Ledger, Store};
 use crate::time::{Moment, Now};
 
 const DIGEST_INTERVAL: Duration = Duration::from_secs(1);
-/// A starting node that hears of no ready peer for this long serves what it has.
-const PEER_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(crate) struct Replica {
@@ -26,18 +25,13 @@ pub(crate) struct Replica {
     pub(crate) graves: SlotSet,
     /// The latest date that a peer has reported.
     pub(crate) peer_epoch_us: u64,
-    pub(crate) is_ready: bool,
+    pub(crate) journal: Journal,
     layout: Layout,
     slots: SlotSet,
     repairs: Repairs,
-    /// Slots that have not yet been level with a ready peer.
-    unfilled: SlotSet,
-    ready_peer_at: Moment,
+    readiness: Readiness,
     digest_at: Moment,
-    /// The slots that a snapshot has yet to cover, while one is being taken.
-    pub(crate) snapshot: Option<SlotSet>,
     outbox: Vec<(Option<Origin>, Bytes)>,
-    journal: VecDeque<JournalRecord>,
 }
 
 impl Replica {
@@ -53,17 +47,24 @@ impl Replica {
             beats: Beats::default(),
             graves: SlotSet::default(),
             peer_epoch_us: 0,
-            is_ready: members <= 1,
+            journal: Journal::new(layout, slots),
             layout,
             slots,
             repairs: Repairs::default(),
-            unfilled: slots,
-            ready_peer_at: now,
+            readiness: Readiness::new(slots, members, now),
             digest_at: now,
-            snapshot: None,
             outbox: Vec::new(),
-            journal: VecDeque::new(),
         }
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.readiness.is_ready
+    }
+
+    /// Reading a long journal counts as one too.
+    pub(crate) fn handle_pause(&mut self, since: Moment, now: Moment) {
+        self.origins.trust.handle_pause(since, now);
+        self.readiness.keep_waiting(now);
     }
 
     pub(crate) fn set_members(&mut self, members: usize) {
@@ -220,15 +221,14 @@ impl Replica {
 
     /// Returns the horizon.
     pub(crate) fn handle_tick(&mut self, store: &mut Store, now: Now) -> Moment {
-        let (horizon, buried_any) = self.origins.handle_tick(self.is_ready, now.moment);
+        let (horizon, buried_any) = self.origins.handle_tick(self.is_ready(), now.moment);
         if buried_any {
             self.graves = self.slots;
         }
         self.repairs.handle_tick(now.moment);
-        let is_level_with_all = horizon >= self.origins.started_at();
-        let is_alone = now.moment.since(self.ready_peer_at) >= PEER_WAIT && self.repairs.is_idle();
-        self.is_ready |=
-            self.graves.is_empty() && (self.unfilled.is_empty() || is_level_with_all || is_alone);
+        if self.graves.is_empty() {
+            self.readiness.review(horizon, !self.repairs.is_idle(), now.moment);
+        }
 
         for (origin, leases) in self.beats.take_unsent() {
             self.send(
@@ -247,7 +247,7 @@ impl Replica {
     /// Sends all that is to be sent.
     pub(crate) fn transmit(&mut self, store: &mut Store, link: &mut impl Link, now: Moment) {
         self.flush_changes(store);
-        if self.origins.is_muted(now) {
+        if self.origins.trust.is_muted(now) {
             self.outbox.clear();
         }
         while let Some((peer, ask)) = self.repairs.poll_ask(store, &self.origins, now) {
@@ -263,50 +263,23 @@ impl Replica {
         frame: &[u8],
         now: Moment,
     ) -> Result<(), FrameError> {
-        let (_, ArchivedMessage::Deltas(deltas)) = frame::decode(frame)? else {
-            return Err(FrameError::Inconsistent);
-        };
-        for delta in deltas.iter().filter(|delta| self.slots.contains(delta.slot)) {
-            let delta = delta.validate(self.layout)?;
-            let (origin, discards) = (delta.origin, delta.to == 0);
-            self.origins.note_restored(origin, now);
-            if self.origins.follows(origin) {
-                store.apply(delta, now);
-            }
-            if discards && self.slots.iter().all(|slot| store.ledgers.get(slot, origin).is_none()) {
-                self.origins.forget(origin);
-            }
-        }
-        // The journal has these already.
-        store.ledgers.applied.clear();
-        Ok(())
+        self.journal.restore(store, &mut self.origins, frame, now)
     }
 
-    pub(crate) fn start_snapshot(&mut self) {
-        self.snapshot = Some(self.slots);
-    }
-
-    /// Changes come first, and then at most one slot of a snapshot if `may_snapshot`.
     pub(crate) fn poll_journal(
         &mut self,
         store: &mut Store,
         may_snapshot: bool,
     ) -> Option<JournalRecord> {
         self.flush_changes(store);
-        self.journal.pop_front().or_else(|| {
-            let left = self.snapshot.as_mut().filter(|_| may_snapshot)?;
-            let frame =
-                std::iter::from_fn(|| left.pop()).find_map(|slot| journal::snapshot(store, slot));
-            self.snapshot.take_if(|_| frame.is_none());
-            Some(frame.map_or(JournalRecord::SnapshotEnd, JournalRecord::Snapshot))
-        })
+        self.journal.poll(store, may_snapshot)
     }
 
     /// Turns the store's changes into frames. Peers get this origin's, and the journal gets all.
     fn flush_changes(&mut self, store: &mut Store) {
-        self.journal.extend(
-            journal::encode(&store.ledgers.applied, |_| Vec::new()).map(JournalRecord::Changes),
-        );
+        if let Some(frame) = frame::encode_deltas(&store.ledgers.applied, |_| Vec::new()) {
+            self.journal.append(frame);
+        }
         store.ledgers.applied.clear();
 
         let mut bytes = 0;
@@ -321,11 +294,11 @@ impl Replica {
                     .filter(|row| row.origin != store.origin.to_bits());
                 if delta.relies_on_others { others.collect() } else { Vec::new() }
             };
-            let Some(frame) = journal::encode(deltas, needs) else { continue };
+            let Some(frame) = frame::encode_deltas(deltas, needs) else { continue };
             if self.origins.has_peers() {
                 self.outbox.push((None, frame.clone()));
             }
-            self.journal.push_back(JournalRecord::Changes(frame));
+            self.journal.append(frame);
         }
         store.ledgers.written.clear();
     }
@@ -336,7 +309,7 @@ impl Replica {
 
     fn standing(&self, now: Moment) -> wire::Standing {
         wire::Standing {
-            is_ready: self.is_ready,
+            is_ready: self.is_ready(),
             sightings: self.origins.sightings(self.beats.complete_at(now), now),
         }
     }
@@ -344,7 +317,7 @@ impl Replica {
     fn note_standing(&mut self, standing: &ArchivedStanding, now: Moment) {
         standing.sightings.iter().for_each(|sighting| self.origins.note_sighting(sighting, now));
         if standing.is_ready {
-            self.ready_peer_at = now;
+            self.readiness.keep_waiting(now);
         }
     }
 
@@ -352,7 +325,7 @@ impl Replica {
     fn note_level(&mut self, standing: &ArchivedStanding, slots: SlotSet) {
         standing.sightings.iter().for_each(|sighting| self.origins.note_synced(sighting, slots));
         if standing.is_ready {
-            self.unfilled = self.unfilled.without(slots);
+            self.readiness.note_filled(slots);
         }
     }
 

@@ -83,7 +83,7 @@ pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
     let lease = scene.store.claim(id);
     let Hold::Timer { heard_at, .. } = lease.hold else { return };
     let expires_after = lease.record.instance.metadata().beat_timing().expires_after;
-    let heard_at = heard_at.max(scene.origins.listening_since(expires_after));
+    let heard_at = heard_at.max(scene.origins.trust.listening_since(expires_after));
     let (instance, silence) = (&lease.record.instance, horizon.since(heard_at));
     // A peer that still times an earlier registration has counted beats towards that one.
     let is_beaten_elsewhere =

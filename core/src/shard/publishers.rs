@@ -92,7 +92,7 @@ impl Publishers {
         let now = scene.now.moment;
         let parked_until = match parting {
             // A client that gave up on a paused node has closed its connection too.
-            _ if scene.origins.was_just_paused(now) => Some(now + GRACE),
+            _ if scene.origins.trust.was_just_paused(now) => Some(now + GRACE),
             Parting::Moving => Some(now + GRACE),
             Parting::Silent => Some(now),
             Parting::Closed => None,

@@ -119,3 +119,18 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
     }
     assert_eq!(world.listed(2), []);
 }
+
+#[test]
+fn time_in_which_a_starting_node_could_not_listen_is_not_time_without_peers() {
+    let mut world = quiet_cluster();
+    world.crash(2, 0);
+    world.network.cuts.extend([(0, 2), (1, 2)]);
+    world.start(2);
+    world.pause(2, true);
+    world.wait(secs(10));
+    world.pause(2, false);
+    for (wait, is_ready) in [(ms(2500), false), (ms(1000), true)] {
+        world.wait(wait);
+        assert_eq!(world.process_of(2).unwrap().is_ready(), is_ready);
+    }
+}

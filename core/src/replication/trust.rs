@@ -1,0 +1,77 @@
+//! How far a shard trusts its own timers, after a pause or without a majority.
+
+use std::time::Duration;
+
+use super::{GRACE, HOLD};
+use crate::time::Moment;
+
+/// Added to the promised times: a digest's interval at each end, and a peer's reconnecting.
+pub(super) const MARGIN: Duration = Duration::from_secs(4);
+/// An origin that is silent for this long is given up, by a node that hears a majority.
+pub(super) const SILENCE_MAX: Duration = GRACE.saturating_add(MARGIN);
+/// The same, for a node that hears none.
+pub(super) const MINORITY_SILENCE_MAX: Duration = HOLD.saturating_add(MARGIN);
+/// SDKs give up on a node that does not answer for this long.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug)]
+pub(crate) struct Trust {
+    /// When the last pause ended.
+    pub(super) resumed_at: Moment,
+    /// When the last pause ended that was long enough for clients to leave.
+    deserted_at: Moment,
+    /// When this shard was last paused or without a majority.
+    doubted_at: Moment,
+    /// When it last heard a majority.
+    in_touch_at: Moment,
+    muted_until: Moment,
+}
+
+impl Trust {
+    pub(super) fn new(now: Moment) -> Self {
+        let deserted_at = Moment::default();
+        Self { resumed_at: now, deserted_at, doubted_at: now, in_touch_at: now, muted_until: now }
+    }
+
+    pub(super) fn handle_pause(&mut self, since: Moment, now: Moment) {
+        if now.since(since) >= CLIENT_PATIENCE {
+            self.deserted_at = now;
+        }
+        if now.since(self.in_touch_at) >= HOLD || self.is_muted(since) {
+            self.muted_until = now + SILENCE_MAX + MARGIN;
+        }
+        (self.resumed_at, self.doubted_at) = (now, now);
+    }
+
+    pub(super) fn handle_tick(&mut self, hears_majority: bool, now: Moment) {
+        if hears_majority {
+            self.in_touch_at = now;
+        } else {
+            self.doubted_at = now;
+        }
+    }
+
+    /// Silence before this moment does not count against a lease with this timeout. After a pause
+    /// that mutes, the lease has only the grace period, so that it runs out while unseen.
+    pub(crate) fn listening_since(&self, timeout: Duration) -> Moment {
+        let was_muted = self.muted_until > self.resumed_at;
+        self.resumed_at - if was_muted { timeout.saturating_sub(GRACE) } else { Duration::ZERO }
+    }
+
+    /// Whether connections that close now may have been given up during a pause.
+    pub(crate) fn was_just_paused(&self, now: Moment) -> bool {
+        now.since(self.deserted_at) < CLIENT_PATIENCE
+    }
+
+    /// After a long pause a shard only listens, until what it held from before has run out. The
+    /// retractions that would cover it on other nodes may be gone by now.
+    pub(super) fn is_muted(&self, now: Moment) -> bool {
+        now < self.muted_until
+    }
+
+    /// When to give up an origin that was last heard at `heard_at`.
+    pub(super) fn give_up_at(&self, heard_at: Moment) -> Moment {
+        let at_the_latest = (heard_at + MINORITY_SILENCE_MAX).max(self.resumed_at + SILENCE_MAX);
+        at_the_latest.min(heard_at.max(self.doubted_at) + SILENCE_MAX)
+    }
+}
