@@ -34,7 +34,7 @@ impl Trust {
     }
 
     pub(super) fn handle_pause(&mut self, since: Moment, now: Moment) {
-        if now.since(since) >= CLIENT_PATIENCE {
+        if now.since(since) >= CLIENT_PATIENCE || self.was_just_paused(since) {
             self.deserted_at = now;
         }
         if now.since(self.in_touch_at) >= HOLD || self.is_muted(since) {

@@ -20,7 +20,7 @@ pub(crate) struct Client {
     /// A node has died with its last registration.
     pub(crate) must_register: bool,
     /// When a node last answered it.
-    served_at: Time,
+    pub(crate) served_at: Time,
 }
 
 impl Client {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rollcall_core::replication::{GRACE, HOLD};
 
+use crate::clients::Client;
 use crate::oracle::CLIENTS;
 use crate::world::World;
 use crate::{ms, secs};
@@ -122,6 +123,12 @@ impl World {
         {
             trace!(now, "node {node} {}", if is_paused { "pauses" } else { "resumes" });
             process.is_paused = is_paused;
+            // A node that resumes answers the health checks that were waiting for it.
+            let is_here =
+                |client: &&mut Client| client.connection.is_some_and(|(to, _)| to.node == node);
+            for client in self.clients.iter_mut().filter(|client| !is_paused && is_here(client)) {
+                client.served_at = now;
+            }
             self.run_node(node);
         }
     }

@@ -134,3 +134,17 @@ fn time_in_which_a_starting_node_could_not_listen_is_not_time_without_peers() {
         assert_eq!(world.process_of(2).unwrap().is_ready(), is_ready);
     }
 }
+
+#[test]
+fn a_client_that_leaves_a_stuttering_node_has_its_grace_period() {
+    let mut world = quiet_cluster();
+    let session = world.publish(0, 1);
+    for (is_paused, span) in [(true, secs(6)), (false, secs(2)), (true, secs(2))] {
+        world.pause(0, is_paused);
+        world.wait(span);
+    }
+    world.pause(0, false);
+    world.command(0, Command::Disconnect { session, parting: Parting::Closed });
+    world.wait(secs(29));
+    assert_eq!(world.listed(1), [guest(1)]);
+}
