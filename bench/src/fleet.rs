@@ -25,6 +25,7 @@ pub(crate) const SETTLE_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) struct Fleet {
     pub(crate) services: Vec<ServiceKey>,
     pub(crate) instances: usize,
+    pub(crate) is_persistent: bool,
     metadata: Metadata,
 }
 
@@ -39,6 +40,7 @@ impl Fleet {
         Ok(Self {
             services: services.collect::<Result<_, _>>()?,
             instances: options.instances.get(),
+            is_persistent: false,
             metadata: Metadata::new(&mut entries)?,
         })
     }
@@ -58,7 +60,8 @@ impl Fleet {
             metadata: self.metadata.clone(),
             ..InstanceSpec::at(Address::new(&ip.to_string(), (index % 60_000) as i64 + 1024)?)
         };
-        Ok(spec.validate()?)
+        let instance = spec.validate()?;
+        Ok(if self.is_persistent { instance.into_persistent() } else { instance })
     }
 
     /// Registers instances `indexes` of `service` at version 1.

@@ -56,6 +56,10 @@ async fn run(options: &Options) -> Result<(), Error> {
             }
         }
         println!("\n{}", report::table(workload, options, &rounds));
+        if let (Workload::PersistentRegister, Some(disk)) = (workload, &options.disk) {
+            let rate = measure::syncs_per_second(disk, options.warm_up())?;
+            println!("\nThe disk syncs {rate:.0} appends of 4 KiB a second.");
+        }
     }
     Ok(())
 }
@@ -70,6 +74,7 @@ async fn measure(
         Workload::Push => push::run(target, options).await,
         Workload::GrpcRegister => throughput::register::<Client>(target, options).await,
         Workload::HttpRegister => throughput::register::<HttpClient>(target, options).await,
+        Workload::PersistentRegister => throughput::register_persistent(target, options).await,
         Workload::GrpcQuery => throughput::query::<Client>(target, options).await,
         Workload::HttpQuery => throughput::query::<HttpClient>(target, options).await,
     }

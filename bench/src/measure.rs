@@ -1,5 +1,7 @@
 //! What a round measures.
 
+use std::io::Write;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
@@ -83,4 +85,15 @@ fn cpu_time(pid: u32) -> Option<Duration> {
     let after_name = stat.rsplit_once(')')?.1.split_whitespace();
     let ticks = after_name.skip(11).take(2).map(|ticks| ticks.parse::<u32>().ok());
     Some(CPU_TICK * ticks.sum::<Option<u32>>()?)
+}
+
+/// How many appends of a page a file in `directory` takes in a second, each synced by itself.
+pub(crate) fn syncs_per_second(directory: &Path, span: Duration) -> Result<f64, Error> {
+    let (mut file, started, mut syncs) = (tempfile::tempfile_in(directory)?, Instant::now(), 0u32);
+    while started.elapsed() < span {
+        file.write_all(&[1; 4096])?;
+        file.sync_data()?;
+        syncs += 1;
+    }
+    Ok(f64::from(syncs) / started.elapsed().as_secs_f64())
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -53,6 +54,10 @@ pub(crate) struct Options {
     #[arg(long, default_value = "20")]
     pub(crate) rate: NonZeroU32,
 
+    /// A directory on the servers' disk. Its rate of syncs is shown beside persistent registrations
+    #[arg(long, value_name = "DIRECTORY")]
+    pub(crate) disk: Option<PathBuf>,
+
     /// Threads that make the load
     #[arg(long, default_value = "1")]
     pub(crate) threads: NonZeroUsize,
@@ -85,6 +90,8 @@ pub(crate) enum Workload {
     HttpRegister,
     /// Instance lists over HTTP
     HttpQuery,
+    /// Registrations of persistent instances over gRPC, each with a new weight
+    PersistentRegister,
 }
 
 impl fmt::Display for Workload {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::try_join_all;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_core::model::{Filter, Instance, ServiceKey};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::{self, Client, HttpClient, List};
@@ -87,7 +88,33 @@ pub(crate) async fn register<P: Protocol>(
     target: &Target,
     options: &Options,
 ) -> Result<Measurement, Error> {
-    let fleet = Arc::new(Fleet::new(options.services.get(), options)?);
+    register_fleet::<P>(Fleet::new(options.services.get(), options)?.into(), target, options).await
+}
+
+/// The instances are removed afterwards, or their probes would load all later rounds.
+pub(crate) async fn register_persistent(
+    target: &Target,
+    options: &Options,
+) -> Result<Measurement, Error> {
+    let mut fleet = Fleet::new(options.services.get(), options)?;
+    fleet.is_persistent = true;
+    let (fleet, client) = (Arc::new(fleet), Client::open(&target.writes).await?);
+    let measured = register_fleet::<Client>(fleet.clone(), target, options).await;
+    let remove = async |n: usize| {
+        let (service, index) = (n / fleet.instances, n % fleet.instances);
+        let instance = fleet.instance(service, index, 1)?;
+        Ok::<_, Error>(client.deregister_persistent(&fleet.services[service], &instance).await?)
+    };
+    let removals = stream::iter(0..fleet.services.len() * fleet.instances).map(remove);
+    let removed = removals.buffer_unordered(options.connections.get()).try_collect::<()>().await;
+    measured.and_then(|measurement| removed.map(|()| measurement))
+}
+
+async fn register_fleet<P: Protocol>(
+    fleet: Arc<Fleet>,
+    target: &Target,
+    options: &Options,
+) -> Result<Measurement, Error> {
     let total = fleet.services.len() * fleet.instances;
     // A gRPC connection holds one instance per service, so there are at least as many as instances.
     let connections = options.connections.get().clamp(fleet.instances, total);

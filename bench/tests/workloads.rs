@@ -32,7 +32,7 @@ async fn every_workload_gives_a_row_for_each_server() {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let report = String::from_utf8(output.stdout).unwrap();
     let rows = |name| report.lines().filter(|line| line.starts_with(name)).count();
-    assert_eq!((rows("| a |"), rows("| b |")), (5, 5), "{report}");
+    assert_eq!((rows("| a |"), rows("| b |")), (6, 6), "{report}");
 }
 
 #[tokio::test]

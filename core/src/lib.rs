@@ -5,6 +5,7 @@
 //! | [`model`] | Services, instances and filters. A value that exists has been validated. |
 //! | [`shard`] | One partition of the registry: commands and time in, replies and pushes out. |
 //! | [`replication`] | How a shard's data reaches other nodes, and the node's own next run. |
+//! | [`durable`] | What must survive any crash, as a state machine that a log drives. |
 //! | [`client`] | What is tracked for one connected client: its pushes and its silence. |
 //! | [`runtime`] | The threads that run shards, and the [`Registry`] handle that calls them. |
 //!
@@ -12,6 +13,7 @@
 //! it exactly.
 
 pub mod client;
+pub mod durable;
 pub mod layout;
 pub mod model;
 pub mod replication;
@@ -20,4 +22,4 @@ pub mod shard;
 mod store;
 pub mod time;
 
-pub use runtime::{Registry, Session, Unavailable};
+pub use runtime::{Error, Registry, Session, Unavailable};

@@ -4,13 +4,26 @@ mod filter;
 mod instance;
 mod invalid;
 mod metadata;
+mod namespace;
+mod overlay;
+mod record;
 mod service;
+mod stored;
+mod switches;
 
 pub use filter::Filter;
-pub use instance::{Address, DEFAULT_CLUSTER, Instance, InstanceSpec, WEIGHT_MAX};
+pub use instance::{
+    Address, ClusterName, DEFAULT_CLUSTER, Instance, InstanceSpec, WEIGHT_MAX, Weight,
+};
 pub use invalid::Invalid;
 pub use metadata::{BeatTiming, METADATA_BYTES_MAX, Metadata};
+pub use namespace::Namespace;
+pub use overlay::{Overlay, OverlayEdit};
+pub use record::{
+    Checker, ClusterSettings, LabelExpression, Selector, ServiceRecord, ServiceSettings, Threshold,
+};
 pub use service::{DEFAULT_GROUP, DEFAULT_NAMESPACE, Group, ServiceKey};
+pub use switches::{Pace, Switch, Switches};
 
 /// One run of one node. It numbers its own changes, and no other node ever makes one for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,9 +10,12 @@
 //! woken for, so what one turn of an event loop gathered crosses as one batch, with one wake.
 
 mod clock;
+mod durable;
+mod error;
 mod executor;
 mod lane;
 mod list_cache;
+mod operations;
 mod ports;
 mod pump;
 mod registry;
@@ -28,9 +31,11 @@ use std::thread::JoinHandle;
 use std::{io, thread};
 
 pub use clock::Clock;
+pub use durable::{Durable, DurableRequest};
+pub use error::{Error, Unavailable};
 pub use executor::Executor;
 pub use ports::{JournalEvent, JournalPort, LinkPort};
-pub use registry::{Registry, Unavailable};
+pub use registry::Registry;
 pub use session::Session;
 pub use sessions::{Notice, Relocation};
 
@@ -72,6 +77,7 @@ pub struct Plug {
     front: u16,
     layout: Layout,
     clock: Arc<Clock>,
+    durable: Arc<Durable>,
     hub: Hub<Call, Event>,
 }
 
@@ -79,7 +85,7 @@ impl Plug {
     /// Makes this thread's handle. Calls on it complete only while the future is polled.
     /// `wake_after_io` has the event loop wake a task after its next look at the sockets.
     pub fn attach(self, wake_after_io: fn(&mut Context)) -> (Registry, impl Future<Output = ()>) {
-        let registry = Registry::new(self.front, self.layout, self.clock, self.hub);
+        let registry = Registry::new(self);
         (registry.clone(), pump::run(registry, wake_after_io))
     }
 }
@@ -92,6 +98,9 @@ pub struct Ports {
     pub link: LinkPort,
     pub journal: JournalPort,
     pub clock: Arc<Clock>,
+    pub durable: Arc<Durable>,
+    /// For the log's thread, which also needs one of the plugs.
+    pub requests: flume::Receiver<DurableRequest>,
 }
 
 /// A node's shards before they run.
@@ -127,12 +136,21 @@ impl Builder {
         on_signal: impl Fn(Signal) + Clone + Send + 'static,
     ) -> io::Result<(Shards, Ports)> {
         let Self { layout, clock, shards } = self;
-        let plug = |front| Plug { front, layout, clock: clock.clone(), hub: Hub::default() };
+        let (durable, requests) = Durable::new();
+        let plug = |front| Plug {
+            front,
+            layout,
+            clock: clock.clone(),
+            durable: durable.clone(),
+            hub: Hub::default(),
+        };
         let mut ports = Ports {
             plugs: (0..fronts.get()).map(plug).collect(),
             link: LinkPort::new(layout),
             journal: JournalPort::default(),
             clock: clock.clone(),
+            durable,
+            requests,
         };
         let mut running = Shards { stop: Arc::default(), threads: Vec::new() };
         for (index, shard) in shards.into_iter().enumerate() {

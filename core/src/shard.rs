@@ -12,6 +12,7 @@
 //! the replica exchanges claims with other nodes.
 
 mod command;
+mod description;
 mod feed;
 mod feeds;
 mod leases;
@@ -24,8 +25,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use command::{Command, Instances, Lookup, Parting, Push, Reply, ServicePage, Ticket};
+pub use description::{Description, Outline};
 pub use listing::{Encoder, Listing, StampedList};
 
+pub use crate::store::OVERLAY_LIFE;
+
+use crate::durable::Fact;
 use crate::layout::Layout;
 use crate::model::{Filter, Origin, ServiceKey, SessionId};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
@@ -42,6 +47,9 @@ const TIMERS_PER_STEP: usize = 256;
 
 /// How long a read waits when a list has changed faster than its stamp can rise.
 const READ_RETRY: Duration = Duration::from_millis(1);
+
+/// The most expired overlays that one reply names.
+const EXPIRED_OVERLAYS_MAX: usize = 4096;
 
 /// What all shards of a node are given.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +72,8 @@ pub struct Shard {
     /// Bounded by the calls that the handles allow in flight.
     waiting_reads: Vec<(Ticket, ServiceKey, Filter)>,
     timeout_at: Moment,
+    /// Missed beats count from this moment on, or with `None` not at all.
+    checking_since: Option<Moment>,
 }
 
 /// What the rules for claims work on.
@@ -85,6 +95,7 @@ impl Shard {
             replies: VecDeque::new(),
             waiting_reads: Vec::new(),
             timeout_at: now.moment + TICK,
+            checking_since: Some(Moment::default()),
         }
     }
 
@@ -112,6 +123,17 @@ impl Shard {
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
         let mut reply = Reply::Done;
         match command {
+            Command::Publish { service, instances, .. }
+                if !instances.is_empty() && scene.store.is_persistent(&service) =>
+            {
+                reply = Reply::Persistent(service);
+            }
+            Command::Register { service, .. }
+            | Command::Beat { service, fallback: Some(_), .. }
+                if scene.store.is_persistent(&service) =>
+            {
+                reply = Reply::Persistent(service);
+            }
             Command::Publish { session, service, instances } => {
                 self.publishers.publish(scene, session, &service, instances);
             }
@@ -153,6 +175,25 @@ impl Shard {
             }
             Command::ListServices { group, limit } => {
                 reply = Reply::Services(self.store.page(&group, limit))
+            }
+            Command::Outline(service) => reply = Reply::Outline(self.store.outline(&service)),
+            Command::Describe(service) => reply = Reply::Description(self.store.describe(&service)),
+            Command::Facts(facts) => {
+                for (service, fact) in facts {
+                    if let Fact::Overlay(address, _) = &fact {
+                        leases::retime(scene, &service, address);
+                    }
+                    scene.store.apply_fact(&service, fact, now.moment);
+                }
+            }
+            Command::Switches(switches) => {
+                self.checking_since =
+                    switches.health_checks.then(|| self.checking_since.unwrap_or(now.moment));
+                self.feeds.set_switches(&switches, now);
+            }
+            Command::ExpiredOverlays => {
+                reply =
+                    Reply::Addresses(self.store.expired_overlays(now.moment, EXPIRED_OVERLAYS_MAX));
             }
         }
         // Lists are retired before the write is acknowledged, so its author never reads an old one.
@@ -218,7 +259,7 @@ impl Shard {
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
         let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(scene, slot));
         let more_due = (0..TIMERS_PER_STEP).all(|_| {
-            upkeep::check_next(scene, horizon)
+            upkeep::check_next(scene, horizon, self.checking_since.unwrap_or(now.moment))
                 | self.publishers.disown_next(scene)
                 | retractions::expire_next(scene.store, now.moment)
                 | self.feeds.sweep_next(now.moment)

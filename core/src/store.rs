@@ -6,6 +6,7 @@
 
 mod catalog;
 mod claim;
+mod durable;
 mod ledgers;
 mod reads;
 mod services;
@@ -16,6 +17,7 @@ use hashbrown::DefaultHashBuilder;
 use slab::Slab;
 
 pub(crate) use claim::{Claim, Hold, Kind, Record};
+pub use durable::OVERLAY_LIFE;
 pub(crate) use ledgers::{Delta, Entry, Ledger, Ledgers};
 pub(crate) use services::ServiceId;
 
@@ -27,11 +29,13 @@ use services::Services;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClaimId(u32);
 
-/// A difference in what is listed at one address.
+/// A difference in a service's lists.
 #[derive(Debug)]
-pub(crate) struct Change {
-    pub(crate) before: Option<Instance>,
-    pub(crate) after: Option<Instance>,
+pub(crate) enum Change {
+    /// In what is listed at one address.
+    Listed { before: Option<Instance>, after: Option<Instance> },
+    /// In its protect threshold, which concerns every list.
+    Threshold,
 }
 
 #[derive(Debug)]
@@ -45,6 +49,8 @@ pub(crate) struct Store {
     pub(crate) checks: Timers<ClaimId>,
     /// When this origin's retractions end.
     pub(crate) retractions: Timers<ClaimId>,
+    /// When the overlays that have no instance may go.
+    vacancies: Timers<(ServiceId, Address)>,
     layout: Layout,
     services: Services,
     claims: Slab<Claim>,
@@ -60,6 +66,7 @@ impl Store {
             contested: Vec::new(),
             checks: Timers::default(),
             retractions: Timers::default(),
+            vacancies: Timers::default(),
             layout,
             services: Services::default(),
             claims: Slab::new(),
@@ -211,19 +218,29 @@ impl Store {
         let winner = self.best_at(service, address, |_| true);
         let before = removed.or(incumbent.map(|(_, claim)| &claim.record.instance));
         let after = winner.map(|(_, claim)| &claim.record.instance);
-        let change =
-            (before != after).then(|| Change { before: before.cloned(), after: after.cloned() });
+        let change = (before != after).then(|| (before.cloned(), after.cloned()));
 
         let flags = [(incumbent, false), (winner, true)].map(|(who, to)| Some((who?.0, to)));
         for (id, listed) in flags.into_iter().flatten() {
             self.claims[id.0 as usize].listed = listed;
         }
-        if let Some(change) = change {
-            let listed = &mut self.services.get_mut(service).listed;
-            *listed =
-                *listed + u32::from(change.after.is_some()) - u32::from(change.before.is_some());
-            self.changes.push((service, change));
+        match change {
+            None => {}
+            Some(_) if self.place(service, address).is_some() => {
+                self.edit_place(service, address, now, |_| {});
+            }
+            Some((before, after)) => self.note_change(service, before, after),
         }
         self.services.review(service, now);
+    }
+
+    fn note_change(&mut self, id: ServiceId, before: Option<Instance>, after: Option<Instance>) {
+        if before == after {
+            return;
+        }
+        let count = |one: &Option<Instance>| u32::from(one.is_some());
+        let service = self.services.get_mut(id);
+        service.listed = service.listed + count(&after) - count(&before);
+        self.changes.push((id, Change::Listed { before, after }));
     }
 }

@@ -100,6 +100,10 @@ impl<T: Ord> Timers<T> {
         self.waiting.first().map(|(due, _)| *due)
     }
 
+    pub(crate) fn due(&self, now: Moment) -> impl Iterator<Item = &T> {
+        self.waiting.iter().take_while(move |(due, _)| *due <= now).map(|(_, item)| item)
+    }
+
     pub(crate) fn pop_due(&mut self, now: Moment) -> Option<T> {
         if self.next_due()? > now {
             return None;

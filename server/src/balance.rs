@@ -70,8 +70,14 @@ mod tests {
     use super::*;
 
     fn peer(node: u32, connections: usize) -> Member {
-        let report = Report { origin: Origin { node, run: 0 }, phase: Phase::Ready, connections };
-        Member { address: format!("127.0.0.{node}").parse().unwrap(), report: Some(report) }
+        let report = Report {
+            origin: Origin { node, run: 0 },
+            phase: Phase::Ready,
+            connections,
+            standing: Default::default(),
+        };
+        let address = format!("127.0.0.{node}").parse().unwrap();
+        Member { address, is_listed: true, node: Some(node), report: Some(report) }
     }
 
     #[test]

@@ -1,10 +1,13 @@
-//! The directory that a node keeps between runs. It holds the node's identity and its journal.
+//! The directory that a node keeps between runs: its identity, its durable data and its journal.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::raft::{Store, StoreError};
 
 /// The layout of the directory that this release reads and writes.
 const FORMAT: u32 = 1;
@@ -19,15 +22,26 @@ pub enum DataDirError {
     Format(u32),
     #[error("its {IDENTITY_FILE} is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
+    #[error("its {IDENTITY_FILE} is missing")]
+    Nameless,
+    #[error(transparent)]
+    Store(#[from] StoreError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+#[derive(Deserialize)]
+struct Format {
+    format: u32,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Identity {
     format: u32,
-    #[serde(default)]
     node: u32,
+    /// Once it is set, a missing log is a loss, and the node must not vote as if it had none.
+    #[serde(default)]
+    has_log: bool,
 }
 
 /// Locked for as long as it is kept.
@@ -40,30 +54,58 @@ pub(crate) struct DataDir {
 }
 
 impl DataDir {
-    pub(crate) fn open(path: &Path) -> Result<Self, DataDirError> {
-        fs::create_dir_all(path)?;
+    /// Sets the directory up if it is new, and reads its durable data.
+    pub(crate) fn open(path: &Path) -> Result<(Self, Store), DataDirError> {
+        // Durable data has passwords in it.
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let lock = File::open(path)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => DataDirError::Locked,
             TryLockError::Error(error) => error.into(),
         })?;
-        let identity = match fs::read(path.join(IDENTITY_FILE)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => create_identity(path)?,
-            json => serde_json::from_slice(&json?)?,
+        let mut identity = match fs::read(path.join(IDENTITY_FILE)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+            Err(_) if Store::exists(path) => return Err(DataDirError::Nameless),
+            Err(_) => {
+                Identity { format: FORMAT, node: fastrand::u32(..), has_log: false }.save(path)?
+            }
+            Ok(json) => match serde_json::from_slice(&json)? {
+                Format { format: FORMAT } => serde_json::from_slice(&json)?,
+                Format { format } => return Err(DataDirError::Format(format)),
+            },
         };
-        if identity.format != FORMAT {
-            return Err(DataDirError::Format(identity.format));
+        if !identity.has_log {
+            if !Store::exists(path) {
+                Store::create(path)?;
+            }
+            identity = Identity { has_log: true, ..identity }.save(path)?;
         }
-        Ok(Self { path: path.into(), node: identity.node, _lock: lock })
+        Ok((Self { path: path.into(), node: identity.node, _lock: lock }, Store::open(path)?))
+    }
+
+    /// Makes the durable data in a stopped node's directory the start of a new cluster.
+    pub(crate) fn recover(path: &Path) -> Result<(), DataDirError> {
+        if !Store::exists(path) {
+            return Err(StoreError::Empty.into());
+        }
+        let (directory, store) = Self::open(path)?;
+        Ok(store.found_anew(directory.node)?)
     }
 }
 
-fn create_identity(directory: &Path) -> Result<Identity, DataDirError> {
-    let identity = Identity { format: FORMAT, node: fastrand::u32(..) };
-    let draft = directory.join(IDENTITY_FILE).with_extension("new");
-    let mut file = File::create(&draft)?;
-    file.write_all(&serde_json::to_vec(&identity)?)?;
-    file.sync_all()?;
-    fs::rename(draft, directory.join(IDENTITY_FILE))?;
-    Ok(identity)
+impl Identity {
+    fn save(self, directory: &Path) -> Result<Self, DataDirError> {
+        let path = directory.join(IDENTITY_FILE);
+        let draft = path.with_extension("new");
+        fs::write(&draft, serde_json::to_vec(&self)?)?;
+        rename_durably(&draft, &path)?;
+        Ok(self)
+    }
+}
+
+/// Puts `draft` in place of `path`. After a crash, `path` is the old file or the whole new one.
+pub(crate) fn rename_durably(draft: &Path, path: &Path) -> io::Result<()> {
+    File::open(draft)?.sync_all()?;
+    fs::rename(draft, path)?;
+    File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
 }

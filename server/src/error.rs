@@ -1,4 +1,4 @@
-//! Why a node does not start, or has to stop. Each message is one line that says what to do.
+//! Why a command fails, or a node has to stop. Each message is one line that says what to do.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -35,6 +35,10 @@ pub enum Error {
     SecretFile { path: PathBuf, source: io::Error },
     #[error(transparent)]
     WeakSecret(#[from] WeakSecret),
+    #[error("cannot use {path:?}: {source}")]
+    File { path: PathBuf, source: io::Error },
+    #[error("{0}; see --server")]
+    Client(#[from] rollcall_transport::client::Error),
     #[error("cannot start: {0}")]
     Start(#[from] io::Error),
     #[error("a thread has died, so the node stops rather than serve part of the registry")]

@@ -1,11 +1,14 @@
 //! A Rollcall node: its settings, and the wiring of the registry to its transports.
 
+pub mod backup;
 mod balance;
 mod data_dir;
 mod error;
 mod journal;
 mod members;
 mod node;
+mod prober;
+mod raft;
 mod settings;
 
 pub use error::Error;

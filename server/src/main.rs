@@ -2,10 +2,13 @@
 
 mod logging;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use rollcall::{Error, Node, Settings};
+use rollcall::{Error, Node, Settings, backup};
+use rollcall_transport::Endpoint;
+use rollcall_transport::client::HttpClient;
 use tokio::signal::unix::{SignalKind, signal};
 
 use logging::Logging;
@@ -27,6 +30,26 @@ struct Arguments {
 enum Command {
     /// Run a node until SIGTERM or Ctrl-C
     Serve(Serve),
+    /// Write a running cluster's durable data to a file
+    Backup(Transfer),
+    /// Add a backup's data to a running cluster. It is safe to repeat
+    Restore(Transfer),
+    /// Make a stopped node's durable data the start of a new cluster, when its peers are lost
+    Recover {
+        /// The node's data directory
+        #[arg(long, env = "ROLLCALL_DATA_DIR", value_name = "DIRECTORY")]
+        data_dir: PathBuf,
+    },
+}
+
+#[derive(Debug, Parser)]
+struct Transfer {
+    /// The backup, as lines of JSON
+    file: PathBuf,
+    /// Any node's HTTP address, or several with commas
+    #[arg(long, env = "ROLLCALL_SERVER", value_name = "HOST[:PORT]", value_delimiter = ',')]
+    #[arg(default_value = "127.0.0.1:8848")]
+    server: Vec<Endpoint>,
 }
 
 #[derive(Debug, Parser)]
@@ -49,6 +72,16 @@ async fn main() -> ExitCode {
     };
     let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {
         Command::Serve(arguments) => serve(&arguments).await,
+        Command::Backup(Transfer { file, server }) => {
+            let rows = backup::backup(&HttpClient::new(server), &file).await;
+            rows.map(|rows| println!("saved {rows} rows"))
+        }
+        Command::Restore(Transfer { file, server }) => {
+            let rows = backup::restore(&HttpClient::new(server), &file).await;
+            rows.map(|rows| println!("restored {rows} rows"))
+        }
+        Command::Recover { data_dir } => backup::recover(&data_dir)
+            .map(|()| println!("start this node, and the others on empty data directories")),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error}"))

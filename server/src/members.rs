@@ -38,6 +38,8 @@ pub(crate) struct Members {
     pub(crate) own: Endpoint,
     /// The other entries.
     pub(crate) others: watch::Sender<Vec<Endpoint>>,
+    /// Whether its own entry is still there.
+    pub(crate) is_listed: watch::Sender<bool>,
     path: PathBuf,
     default_port: u16,
 }
@@ -52,7 +54,13 @@ impl Members {
         let own = find_own(&all, bound, advertised).await?;
         all.remove(&own);
         let others = watch::Sender::new(all.into_iter().collect());
-        Ok(Self { own, others, path: path.into(), default_port: bound.port() })
+        Ok(Self {
+            own,
+            others,
+            is_listed: watch::Sender::new(true),
+            path: path.into(),
+            default_port: bound.port(),
+        })
     }
 
     /// Picks up edits. A file that is wrong, or only half written, leaves the list as it is.
@@ -62,6 +70,7 @@ impl Members {
             tokio::time::sleep(REREAD_INTERVAL).await;
             let complaint = match read(&self.path, self.default_port) {
                 Ok(all) => {
+                    self.is_listed.send_replace(all.contains(&self.own));
                     let others =
                         Vec::from_iter(all.into_iter().filter(|member| *member != self.own));
                     if *self.others.borrow() != others {

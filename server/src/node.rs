@@ -11,6 +11,7 @@ use rollcall_core::shard::ShardConfig;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
 use rollcall_transport::{Endpoint, NodeState, Phase, Worker, encode_hosts, grpc, http};
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 
@@ -18,7 +19,8 @@ use crate::balance::{self, Balancer};
 use crate::data_dir::DataDir;
 use crate::journal::Journal;
 use crate::members::Members;
-use crate::{Error, Settings};
+use crate::raft::{self, Wiring};
+use crate::{Error, Settings, prober};
 
 /// A draining node fails its readiness probe for at least the first, so that balancers notice.
 /// It waits for its clients to leave for at most the second, as some SDKs never do.
@@ -39,7 +41,8 @@ pub struct Node {
     state: Arc<NodeState>,
     clock: Arc<Clock>,
     signals: flume::Receiver<Signal>,
-    shards_starting: usize,
+    /// The shards, and the durable data, that have not caught up yet.
+    starting: usize,
 }
 
 impl Node {
@@ -53,18 +56,19 @@ impl Node {
             })?,
         ];
         let mut tasks = JoinSet::new();
-        let (address, members, peers) = match &settings.cluster_conf {
-            None => (settings.address()?, 1, None),
+        let (address, members, is_listed, peers) = match &settings.cluster_conf {
+            None => (settings.address()?, 1, watch::channel(true).1, None),
             Some(path) => {
                 let (list, peers) = join(settings, path).await?;
                 let (address, members) = (list.own.clone(), 1 + list.others.borrow().len());
+                let is_listed = list.is_listed.subscribe();
                 tasks.spawn(list.follow());
-                (address, members, Some(peers))
+                (address, members, is_listed, Some(peers))
             }
         };
 
         let bad_data_dir = |source| Error::DataDir { path: settings.data_dir(), source };
-        let data_dir = DataDir::open(&settings.data_dir()).map_err(bad_data_dir)?;
+        let (data_dir, store) = DataDir::open(&settings.data_dir()).map_err(bad_data_dir)?;
         let origin = Origin { node: data_dir.node, run: fastrand::u32(..) };
         let layout = Layout::new(settings.shards());
         let mut builder =
@@ -79,14 +83,34 @@ impl Node {
             move || on_signal(Signal::Died)
         };
         let executor = Executor::best();
-        let (shards, ports) = builder.start(settings.front_threads(), executor, on_signal)?;
+        // The last plug is for durable data.
+        let plugs = settings.front_threads().saturating_add(1);
+        let (shards, mut ports) = builder.start(plugs, executor, on_signal.clone())?;
+        let plug = ports.plugs.pop().ok_or(Error::ThreadDied)?;
         let state = Arc::new(NodeState::new(origin, address));
-        if members == 1 {
-            state.phase.send_replace(Phase::Ready);
-        }
-        let mut workers = vec![journal.start(ports.journal, on_death.clone())?];
+        state.standing.send_modify(|it| (it.group, it.members) = (store.group(), members));
+
+        let ((prober, facts), (caught_up, catching_up)) = (flume::unbounded(), oneshot::channel());
+        let requests = ports.requests;
+        let wiring = Wiring { plug, requests, state: state.clone(), is_listed, prober, caught_up };
+        let mut workers = vec![
+            prober::start(
+                facts,
+                (state.clone(), ports.durable, ports.clock.clone()),
+                on_death.clone(),
+            )?,
+            raft::start(store, wiring, on_death.clone())?,
+            journal.start(ports.journal, on_death.clone())?,
+        ];
         if let Some(peers) = peers {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
+        }
+        let catching_up = async move { catching_up.await.map(|()| on_signal(Signal::Ready)) };
+        if members == 1 {
+            catching_up.await.map_err(|_| Error::ThreadDied)?;
+            state.phase.send_replace(Phase::Ready);
+        } else {
+            tasks.spawn(async { catching_up.await.unwrap_or_default() });
         }
         let fronts = Fronts::start(ports.plugs, listeners, &state, on_death)?;
         tracing::info!(
@@ -109,7 +133,7 @@ impl Node {
             state,
             clock: ports.clock,
             signals,
-            shards_starting: layout.shards(),
+            starting: layout.shards() + 1,
         })
     }
 
@@ -121,8 +145,8 @@ impl Node {
             tokio::select! {
                 signal = self.signals.recv_async() => {
                     let Ok(Signal::Ready) = signal else { return Error::ThreadDied };
-                    self.shards_starting -= 1;
-                    if self.shards_starting == 0 && self.state.phase.send_replace(Phase::Ready) != Phase::Ready {
+                    self.starting -= 1;
+                    if self.starting == 0 && self.state.phase.send_replace(Phase::Ready) != Phase::Ready {
                         tracing::info!("ready");
                     }
                 }

@@ -25,7 +25,7 @@ pub struct Settings {
     #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Endpoint::PORT_MAX)))]
     pub port: u16,
 
-    /// Where the node keeps its identity and journal [default: rollcall-data/PORT]
+    /// Where the node keeps its identity, durable data and journal [default: rollcall-data/PORT]
     #[arg(long, env = "ROLLCALL_DATA_DIR", value_name = "DIRECTORY")]
     data_dir: Option<PathBuf>,
 

@@ -106,7 +106,7 @@ impl Fronts {
 }
 
 /// tokio wakes a task that yields only once it has run all others and polled the sockets.
-fn wake_after_io(cx: &mut Context) {
+pub fn wake_after_io(cx: &mut Context) {
     let _ = pin!(yield_now()).poll(cx);
 }
 

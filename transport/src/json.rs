@@ -2,6 +2,7 @@
 
 mod instance;
 mod list;
+mod settings;
 mod text;
 mod writer;
 
@@ -9,7 +10,8 @@ use serde::Deserialize;
 
 pub(crate) use instance::{BatchJson, InstanceJson, MetadataJson, instance_id};
 pub use list::encode_hosts;
-pub(crate) use list::{Naming, write_instance, write_instances, write_list_head};
+pub(crate) use list::{Listed, Naming, write_instance, write_instances, write_list_head};
+pub(crate) use settings::{checker_json, decimal, read_checker, read_selector, selector_json};
 pub(crate) use text::Text;
 pub(crate) use writer::Writer;
 

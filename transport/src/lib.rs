@@ -4,8 +4,9 @@
 //! |---|---|
 //! | [`front`] | The threads that serve connections. |
 //! | [`grpc`] | Nacos's gRPC protocol, which SDKs from 2.0 on speak. |
-//! | [`http`] | Nacos's HTTP API. v1 and v2 are dialects of one set of operations. |
+//! | [`http`] | Nacos's HTTP API. v1, v2 and v3 are dialects of one set of operations. |
 //! | [`peers`] | The QUIC link between the nodes of a cluster. |
+//! | [`probe`] | Health checks of persistent instances. |
 //! | [`client`] | A client for gRPC and HTTP, which works with any Nacos-compatible server. |
 //!
 //! A new transport is a [`front::Serve`] function, given to the fronts with its listener.
@@ -17,10 +18,11 @@ pub mod grpc;
 pub mod http;
 mod json;
 pub mod peers;
+pub mod probe;
 mod state;
 mod worker;
 
 pub use endpoint::{Endpoint, EndpointError};
 pub use json::encode_hosts;
-pub use state::{Member, NodeState, Phase, Report};
+pub use state::{Member, NodeState, Phase, Report, Role, Standing};
 pub use worker::{Stopped, Worker};

@@ -3,7 +3,9 @@
 //! A node dials every member, and also takes any node that dials it with the secret, so lists of
 //! members may differ while they are being edited. Each end of a connection writes one stream.
 //! The link does not retry: a frame that is lost with its connection is repaired by the shards.
+//! Other traffic goes as [`Calls`].
 
+mod calls;
 mod dial;
 mod mesh;
 mod secret;
@@ -21,6 +23,7 @@ use rollcall_core::runtime::LinkPort;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 
+pub use calls::{CallError, Calls, Incoming, Topic};
 pub use secret::{ClusterSecret, WeakSecret};
 
 use crate::{Endpoint, NodeState, Worker};

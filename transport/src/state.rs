@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::Endpoint;
+use crate::peers::Calls;
 
 /// Where a node is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +23,10 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub address: Endpoint,
+    /// Whether it is in this node's list of members, rather than only connected.
+    pub is_listed: bool,
+    /// The node that last answered at the address.
+    pub node: Option<u32>,
     /// `None` while it is out of reach.
     pub report: Option<Report>,
 }
@@ -33,6 +38,31 @@ pub struct Report {
     pub phase: Phase,
     /// Its gRPC clients.
     pub connections: usize,
+    pub standing: Standing,
+}
+
+/// A node's place in the Raft group that holds durable data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    /// Chosen at random when a group is founded. `None` until the node is in one.
+    pub group: Option<u64>,
+    pub role: Role,
+    /// Whether it has a leader, and room on its disk.
+    pub can_write: bool,
+    /// How many nodes its list of members has, or 0 if it is no longer one of them.
+    pub members: usize,
+    /// A hash of which nodes those are, once it has met them all.
+    pub roster: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// It has no vote.
+    #[default]
+    Learner,
+    Follower,
+    Leader,
 }
 
 #[derive(Debug)]
@@ -43,13 +73,16 @@ pub struct NodeState {
     pub phase: watch::Sender<Phase>,
     /// The other nodes: those in the list of members, and any more that have connected.
     pub peers: watch::Sender<Vec<Member>>,
+    pub standing: watch::Sender<Standing>,
+    pub calls: Calls,
     connections: AtomicUsize,
 }
 
 impl NodeState {
     pub fn new(origin: Origin, address: Endpoint) -> Self {
         let (phase, peers) = (watch::Sender::new(Phase::Starting), watch::Sender::default());
-        Self { origin, address, phase, peers, connections: 0.into() }
+        let (standing, calls, connections) = Default::default();
+        Self { origin, address, phase, peers, standing, calls, connections }
     }
 
     pub fn phase(&self) -> Phase {
@@ -61,7 +94,13 @@ impl NodeState {
             origin: self.origin,
             phase: self.phase(),
             connections: self.connections.load(Ordering::Relaxed),
+            standing: *self.standing.borrow(),
         }
+    }
+
+    pub fn as_member(&self) -> Member {
+        let (address, node) = (self.address.clone(), Some(self.origin.node));
+        Member { address, is_listed: true, node, report: Some(self.report()) }
     }
 
     /// Counts a gRPC connection for as long as the result is kept.

@@ -1,9 +1,12 @@
 //! A registered endpoint.
 
+use std::borrow::Borrow;
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 
 use super::Metadata;
 use super::invalid::{Invalid, NameRule, is_name_char};
@@ -50,9 +53,58 @@ impl fmt::Display for Address {
     }
 }
 
+/// Reads what `Display` wrote: the port follows the last colon.
+impl FromStr for Address {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (ip, port) = text.rsplit_once(':').ok_or(Invalid::Missing("port"))?;
+        Self::new(ip, port.parse().map_err(|_| Invalid::PORT)?)
+    }
+}
+
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_string().fmt(f)
+    }
+}
+
+/// A weight within the range.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Weight(f64);
+
+impl TryFrom<f64> for Weight {
+    type Error = Invalid;
+
+    fn try_from(weight: f64) -> Result<Self, Invalid> {
+        (0.0..=WEIGHT_MAX).contains(&weight).then_some(Self(weight)).ok_or(Invalid::Weight)
+    }
+}
+
+impl From<Weight> for f64 {
+    fn from(weight: Weight) -> Self {
+        weight.0
+    }
+}
+
+/// The valid name of a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct ClusterName(String);
+
+impl TryFrom<String> for ClusterName {
+    type Error = Invalid;
+
+    fn try_from(name: String) -> Result<Self, Invalid> {
+        CLUSTER.required(&name)?;
+        Ok(Self(name))
+    }
+}
+
+impl Borrow<str> for ClusterName {
+    fn borrow(&self) -> &str {
+        &self.0
     }
 }
 
@@ -91,12 +143,16 @@ impl InstanceSpec<'_> {
         if cluster.contains('_') {
             return Err(Invalid::InstanceCluster(cluster.into()));
         }
-        if !(0.0..=WEIGHT_MAX).contains(&weight) {
-            return Err(Invalid::Weight);
-        }
-        let id = ID.or(id, "")?.into();
-        let cluster = cluster.into();
-        Ok(Instance(Arc::new(Fields { address, cluster, id, weight, healthy, enabled, metadata })))
+        Ok(Instance(Arc::new(Fields {
+            address,
+            cluster: cluster.into(),
+            weight: Weight::try_from(weight)?.into(),
+            id: ID.or(id, "")?.into(),
+            healthy,
+            enabled,
+            ephemeral: true,
+            metadata,
+        })))
     }
 }
 
@@ -112,6 +168,7 @@ struct Fields {
     weight: f64,
     healthy: bool,
     enabled: bool,
+    ephemeral: bool,
     metadata: Metadata,
 }
 
@@ -128,6 +185,7 @@ impl Instance {
             weight: 0.0,
             healthy: false,
             enabled: false,
+            ephemeral: true,
             metadata: Metadata::default(),
         }))
     }
@@ -157,6 +215,10 @@ impl Instance {
         self.0.enabled
     }
 
+    pub fn is_ephemeral(&self) -> bool {
+        self.0.ephemeral
+    }
+
     pub fn metadata(&self) -> &Metadata {
         &self.0.metadata
     }
@@ -167,6 +229,20 @@ impl Instance {
             return self.clone();
         }
         Self(Arc::new(Fields { healthy, ..Fields::clone(&self.0) }))
+    }
+
+    /// This instance as durable data lists it.
+    pub fn into_persistent(mut self) -> Self {
+        if self.is_ephemeral() {
+            Arc::make_mut(&mut self.0).ephemeral = false;
+        }
+        self
+    }
+
+    pub(super) fn with_settings(&self, weight: f64, enabled: bool, metadata: Metadata) -> Self {
+        let Fields { address, cluster, id, .. } = &*self.0;
+        let (address, cluster, id) = (address.clone(), cluster.clone(), id.clone());
+        Self(Arc::new(Fields { address, cluster, id, weight, enabled, metadata, ..*self.0 }))
     }
 }
 

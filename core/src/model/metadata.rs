@@ -45,12 +45,30 @@ struct Preserved {
 impl Metadata {
     /// Builds the map, sorting `entries` as it goes. The last of equal keys wins.
     pub fn new<S: AsRef<str>>(entries: &mut [(S, S)]) -> Result<Self, Invalid> {
+        let metadata = Self::within(METADATA_BYTES_MAX, entries)?;
+        let timing = metadata.beat_timing();
+        if timing.unhealthy_after.min(timing.expires_after) < timing.interval {
+            return Err(Invalid::BeatTiming);
+        }
+        Ok(metadata)
+    }
+
+    /// This map with all of `other`'s entries. Two valid maps always make one.
+    pub(super) fn shadowed_by(&self, other: &Self) -> Self {
+        if other.is_empty() {
+            return self.clone();
+        }
+        let mut entries = Vec::from_iter(self.to_map().into_iter().chain(other.to_map()));
+        Self::within(usize::MAX, &mut entries).unwrap_or_else(|_| self.clone())
+    }
+
+    fn within<S: AsRef<str>>(bytes_max: usize, entries: &mut [(S, S)]) -> Result<Self, Invalid> {
         if entries.is_empty() {
             return Ok(Self::default());
         }
         let bytes: usize = entries.iter().map(|(k, v)| k.as_ref().len() + v.as_ref().len()).sum();
-        if bytes > METADATA_BYTES_MAX {
-            return Err(Invalid::TooLong { param: "Metadata", max: METADATA_BYTES_MAX });
+        if bytes > bytes_max {
+            return Err(Invalid::TooLong { param: "Metadata", max: bytes_max });
         }
         entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
         let distinct = || {
@@ -64,7 +82,7 @@ impl Metadata {
         let json = written.ok().and_then(|()| String::from_utf8(json).ok());
         Ok(Self {
             json: json.ok_or(Invalid::Characters("Metadata"))?.into(),
-            preserved: Preserved::find(distinct())?,
+            preserved: Preserved::find(distinct()),
         })
     }
 
@@ -72,7 +90,7 @@ impl Metadata {
     pub fn from_json(json: &str) -> Result<Self, Invalid> {
         let map: BTreeMap<String, String> = serde_json::from_str(json)
             .map_err(|_| Invalid::Value { param: "metadata", expected: "an object of strings" })?;
-        Self::new(&mut Vec::from_iter(map))
+        map.try_into()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,10 +116,16 @@ impl Metadata {
     }
 }
 
+impl TryFrom<BTreeMap<String, String>> for Metadata {
+    type Error = Invalid;
+
+    fn try_from(map: BTreeMap<String, String>) -> Result<Self, Invalid> {
+        Self::new(&mut Vec::from_iter(map))
+    }
+}
+
 impl Preserved {
-    fn find<'a>(
-        entries: impl Iterator<Item = (&'a str, &'a str)>,
-    ) -> Result<Option<Box<Self>>, Invalid> {
+    fn find<'a>(entries: impl Iterator<Item = (&'a str, &'a str)>) -> Option<Box<Self>> {
         const NONE: Preserved = Preserved { timing: BeatTiming::DEFAULT, id_generator: None };
         let mut found = NONE;
         for (key, value) in entries {
@@ -120,11 +144,7 @@ impl Preserved {
                 *duration = Duration::from_millis(millis);
             }
         }
-        let timing = found.timing;
-        if timing.unhealthy_after.min(timing.expires_after) < timing.interval {
-            return Err(Invalid::BeatTiming);
-        }
-        Ok((found != NONE).then(|| Box::new(found)))
+        (found != NONE).then(|| Box::new(found))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The name of a service: namespace, group and name.
 
 use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -15,7 +16,7 @@ pub const DEFAULT_GROUP: &str = "DEFAULT_GROUP";
 const NAMESPACE_END: &str = "##";
 const GROUP_END: &str = "@@";
 
-const NAMESPACE: NameRule = NameRule {
+pub(super) const NAMESPACE: NameRule = NameRule {
     param: "namespaceId/tenant",
     chars_max: 64,
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
@@ -115,9 +116,25 @@ impl ServiceKey {
         &self.text[usize::from(self.group_at)..]
     }
 
+    /// `namespace##group@@name`
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
     /// A hash that is the same on every node and in every release.
     pub fn stable_hash(&self) -> u64 {
         xxhash_rust::xxh3::xxh3_64(self.text.as_bytes())
+    }
+}
+
+/// Reads `namespace##group@@name`, where the namespace, or both it and the group, may be left out.
+impl FromStr for ServiceKey {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (scope, name) = text.split_once(GROUP_END).unwrap_or(("", text));
+        let (namespace, group) = scope.split_once(NAMESPACE_END).unwrap_or(("", scope));
+        Self::new(namespace, group, name)
     }
 }
 
@@ -145,6 +162,7 @@ mod tests {
     fn a_grouped_name_overrides_the_group() {
         let key = ServiceKey::from_grouped("dev", "other", "shop@@pay##é").unwrap();
         assert_eq!(parts(&key), ["dev", "shop", "pay##é", "shop@@pay##é"]);
+        assert_eq!(key.as_str().parse(), Ok(key));
     }
 
     #[test]

@@ -12,24 +12,14 @@ use slab::Slab;
 use super::lane::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
-use super::{Call, Clock, Event, Session};
+use super::{Call, Clock, Durable, Error, Event, Plug, Session, Unavailable};
+use crate::durable::Rejection;
 use crate::layout::Layout;
 use crate::model::{Address, Filter, Group, Instance, ServiceKey};
-use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
+use crate::shard::{Command, Description, Lookup, Outline, Reply, ServicePage, StampedList};
 
 /// The most calls that one front thread has waiting on shards. It bounds the lanes both ways.
 const CALLS_MAX: usize = 32 * 1024;
-
-/// The registry did not take a call. Nothing has changed, and the caller may try again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unavailable {
-    #[error("the server is overloaded; try again")]
-    Overloaded,
-    #[error("the server is still catching up with its cluster; try another")]
-    Starting,
-    #[error("the server is stopping; try another")]
-    Stopping,
-}
 
 /// Calls the registry from one thread. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -39,6 +29,7 @@ pub struct Registry(pub(super) Rc<Shared>);
 pub(super) struct Shared {
     pub(super) layout: Layout,
     pub(super) clock: Arc<Clock>,
+    durable: Arc<Durable>,
     pub(super) hub: RefCell<Hub<Call, Event>>,
     pub(super) calls: RefCell<Slab<oneshot::Sender<Reply>>>,
     pub(super) sessions: RefCell<Sessions>,
@@ -56,16 +47,20 @@ macro_rules! reply {
 }
 pub(super) use reply;
 
+/// Awaits the reply to a command that registers ephemeral instances.
+pub(super) async fn admitted(call: oneshot::Receiver<Reply>) -> Result<Reply, Error> {
+    match call.await.map_err(|_| Unavailable::Stopping)? {
+        Reply::Persistent(service) => Err(Rejection::PersistentService(service).into()),
+        reply => Ok(reply),
+    }
+}
+
 impl Registry {
-    pub(super) fn new(
-        front: u16,
-        layout: Layout,
-        clock: Arc<Clock>,
-        hub: Hub<Call, Event>,
-    ) -> Self {
+    pub(super) fn new(Plug { front, layout, clock, durable, hub }: Plug) -> Self {
         Self(Rc::new(Shared {
             layout,
             clock,
+            durable,
             hub: RefCell::new(hub),
             calls: RefCell::default(),
             sessions: RefCell::new(Sessions::new(front)),
@@ -75,6 +70,10 @@ impl Registry {
 
     pub fn clock(&self) -> &Clock {
         &self.0.clock
+    }
+
+    pub fn durable(&self) -> &Durable {
+        &self.0.durable
     }
 
     /// Starts a session for a connection. Dropping it ends its instances and subscriptions.
@@ -88,13 +87,9 @@ impl Registry {
     }
 
     /// Registers an instance that stays for as long as it [`beat`](Self::beat)s.
-    pub async fn register(
-        &self,
-        service: ServiceKey,
-        instance: Instance,
-    ) -> Result<(), Unavailable> {
+    pub async fn register(&self, service: ServiceKey, instance: Instance) -> Result<(), Error> {
         let call = self.call(self.shard_of(&service), Command::Register { service, instance })?;
-        reply!(call, Reply::Done => ())
+        admitted(call).await.map(drop)
     }
 
     /// Removes what [`register`](Self::register) put at `address`, if anything.
@@ -114,10 +109,11 @@ impl Registry {
         service: ServiceKey,
         address: Address,
         fallback: Option<Instance>,
-    ) -> Result<Option<Duration>, Unavailable> {
+    ) -> Result<Option<Duration>, Error> {
         let shard = self.shard_of(&service);
         let call = self.call(shard, Command::Beat { service, address, fallback })?;
-        reply!(call, Reply::Beat(interval) => interval)
+        let Reply::Beat(interval) = admitted(call).await? else { return Ok(None) };
+        Ok(interval)
     }
 
     /// The current list. It shows every write that this node has acknowledged.
@@ -155,10 +151,31 @@ impl Registry {
     ) -> Result<ServicePage, Unavailable> {
         let skip = number.saturating_sub(1).saturating_mul(size);
         let command = Command::ListServices { group, limit: skip.saturating_add(size) };
-        let parts = (0..self.0.layout.shards()).map(
-            async |shard| reply!(self.call(shard, command.clone())?, Reply::Services(part) => part),
-        );
-        Ok(ServicePage::merge(try_join_all(parts).await?, skip, size))
+        let parts =
+            self.ask_all(&command, async |call| reply!(call, Reply::Services(part) => part));
+        Ok(ServicePage::merge(parts.await?, skip, size))
+    }
+
+    /// `None` if there is no such service.
+    pub async fn outline(&self, service: &ServiceKey) -> Result<Option<Outline>, Unavailable> {
+        let call = self.call(self.shard_of(service), Command::Outline(service.clone()))?;
+        reply!(call, Reply::Outline(outline) => outline)
+    }
+
+    /// `None` if there is no such service.
+    pub async fn describe(&self, service: &ServiceKey) -> Result<Option<Description>, Unavailable> {
+        let call = self.call(self.shard_of(service), Command::Describe(service.clone()))?;
+        reply!(call, Reply::Description(description) => description)
+    }
+
+    /// Sends `command` to every shard, and reads each reply with `read`.
+    pub(super) async fn ask_all<T>(
+        &self,
+        command: &Command,
+        read: impl AsyncFn(oneshot::Receiver<Reply>) -> Result<T, Unavailable>,
+    ) -> Result<Vec<T>, Unavailable> {
+        let ask = async |shard| read(self.call(shard, command.clone())?).await;
+        try_join_all((0..self.0.layout.shards()).map(ask)).await
     }
 
     pub(super) fn shard_of(&self, service: &ServiceKey) -> usize {
@@ -181,7 +198,7 @@ impl Registry {
         drop(self.send(shard, command));
     }
 
-    fn send(&self, shard: usize, command: Command) -> oneshot::Receiver<Reply> {
+    pub(super) fn send(&self, shard: usize, command: Command) -> oneshot::Receiver<Reply> {
         let (sender, receiver) = oneshot::channel();
         let id = self.0.calls.borrow_mut().insert(sender);
         let mut hub = self.0.hub.borrow_mut();

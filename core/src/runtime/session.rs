@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::registry::reply;
+use super::registry::{admitted, reply};
 use super::sessions::Inbox;
-use super::{Notice, Registry, Unavailable};
+use super::{Error, Notice, Registry, Unavailable};
 use crate::client::Parcel;
 use crate::model::{Address, Filter, ServiceKey, SessionId};
 use crate::shard::{Command, Instances, Parting, Reply, StampedList};
@@ -47,14 +47,10 @@ impl Session {
     }
 
     /// Replaces all that this session publishes in `service`. No instances means deregister.
-    pub async fn publish(
-        &self,
-        service: ServiceKey,
-        instances: Instances,
-    ) -> Result<(), Unavailable> {
+    pub async fn publish(&self, service: ServiceKey, instances: Instances) -> Result<(), Error> {
         let shard = self.enter_shard_of(&service);
         let command = Command::Publish { session: self.id, service, instances };
-        reply!(self.registry.call(shard, command)?, Reply::Done => ())
+        admitted(self.registry.call(shard, command)?).await.map(drop)
     }
 
     /// Ends all that this session publishes in `service`, or else what its client left at

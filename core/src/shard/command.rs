@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::StampedList;
-use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId};
+use super::{Description, Outline, StampedList};
+use crate::durable::Fact;
+use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId, Switches};
 
 /// What one session publishes in one service: usually a single instance.
 pub type Instances = SmallVec<[Instance; 1]>;
@@ -17,36 +18,89 @@ pub struct Ticket {
     pub call: usize,
 }
 
-/// An operation on one shard. None can fail: its arguments were validated when they were made.
+/// An operation on one shard. Its arguments were validated when they were made, so the one way
+/// to fail is [`Reply::Persistent`].
 #[derive(Clone, Debug)]
 pub enum Command {
     /// Replaces all that `session` publishes in `service`. No instances means deregister.
-    Publish { session: SessionId, service: ServiceKey, instances: Instances },
+    Publish {
+        session: SessionId,
+        service: ServiceKey,
+        instances: Instances,
+    },
     /// Ends all that `session` publishes in `service`. If that is nothing, its client may have
     /// just changed node, and what it left at `address` on the other one ends instead.
-    Withdraw { session: SessionId, service: ServiceKey, address: Address },
+    Withdraw {
+        session: SessionId,
+        service: ServiceKey,
+        address: Address,
+    },
     /// Reports that the client of a doubted session has answered.
-    Vouch { session: SessionId },
+    Vouch {
+        session: SessionId,
+    },
     /// Ends the session's subscriptions, and sooner or later its instances.
-    Disconnect { session: SessionId, parting: Parting },
+    Disconnect {
+        session: SessionId,
+        parting: Parting,
+    },
     /// Registers an instance on a lease, which lasts while beats arrive.
-    Register { service: ServiceKey, instance: Instance },
+    Register {
+        service: ServiceKey,
+        instance: Instance,
+    },
     /// Ends a lease. What sessions publish at the address stays.
-    Deregister { service: ServiceKey, address: Address },
+    Deregister {
+        service: ServiceKey,
+        address: Address,
+    },
     /// Renews a lease, or registers `fallback` if there is none. Replies [`Reply::Beat`].
-    Beat { service: ServiceKey, address: Address, fallback: Option<Instance> },
+    Beat {
+        service: ServiceKey,
+        address: Address,
+        fallback: Option<Instance>,
+    },
     /// Replaces the session's subscription to `service`. Replies [`Reply::List`].
-    Subscribe { session: SessionId, service: ServiceKey, filter: Filter },
+    Subscribe {
+        session: SessionId,
+        service: ServiceKey,
+        filter: Filter,
+    },
     /// Ends the subscription, whatever its filter. Replies [`Reply::List`] for `filter`.
-    Unsubscribe { session: SessionId, service: ServiceKey, filter: Filter },
+    Unsubscribe {
+        session: SessionId,
+        service: ServiceKey,
+        filter: Filter,
+    },
     /// Pushes the current list again to a subscriber that did not acknowledge it.
-    Resend { session: SessionId, service: ServiceKey },
+    Resend {
+        session: SessionId,
+        service: ServiceKey,
+    },
     /// Replies [`Reply::List`].
-    Query { service: ServiceKey, filter: Filter },
+    Query {
+        service: ServiceKey,
+        filter: Filter,
+    },
     /// Replies [`Reply::Lookup`].
-    Lookup { service: ServiceKey, address: Address },
+    Lookup {
+        service: ServiceKey,
+        address: Address,
+    },
     /// Replies [`Reply::Services`] with the shard's first `limit` services in `group`.
-    ListServices { group: Group, limit: usize },
+    ListServices {
+        group: Group,
+        limit: usize,
+    },
+    /// Replies [`Reply::Outline`].
+    Outline(ServiceKey),
+    /// Replies [`Reply::Description`].
+    Describe(ServiceKey),
+    /// Takes in durable data that the log has committed.
+    Facts(Vec<(ServiceKey, Fact)>),
+    Switches(Box<Switches>),
+    /// Replies [`Reply::Addresses`] with some of the overlays that have outlived their instances.
+    ExpiredOverlays,
 }
 
 /// How a connection ended.
@@ -69,6 +123,12 @@ pub enum Reply {
     List(StampedList),
     Lookup(Lookup),
     Services(ServicePage),
+    /// The service takes no ephemeral instance.
+    Persistent(ServiceKey),
+    /// `None` if there is no such service.
+    Outline(Option<Outline>),
+    Description(Option<Description>),
+    Addresses(Vec<(ServiceKey, Address)>),
 }
 
 /// What is listed at an address, enabled or not.

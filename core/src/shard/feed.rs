@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Encoder, Listing, Push, StampedList};
-use crate::model::{Filter, ServiceKey, SessionId};
-use crate::store::{Change, Store};
+use super::listing::Source;
+use super::{Listing, Push, StampedList};
+use crate::model::{Filter, SessionId};
+use crate::store::Change;
 use crate::time::{Moment, Now};
 
 /// How far a stamp may run ahead of the clock. Each new list needs a higher millisecond, so a
@@ -29,22 +30,6 @@ const GAP_MIN: Duration = Duration::from_millis(1);
 const GAP_MAX: Duration = Duration::from_millis(200);
 /// Pushes that may follow one without a gap, as when an instance leaves and its successor joins.
 const BURST: u32 = 2;
-
-/// What it takes to make a list of one service.
-#[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
-    pub(super) store: &'a Store,
-    pub(super) service: &'a ServiceKey,
-    pub(super) encoder: Encoder,
-}
-
-impl Source<'_> {
-    pub(super) fn list(self, filter: &Filter, stamp_ms: u64) -> StampedList {
-        let instances = self.store.select(self.service, filter);
-        let listing = Listing::new(self.service, filter, instances, self.encoder, stamp_ms);
-        StampedList { listing: Arc::new(listing), stamp_ms }
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Feed {
@@ -90,7 +75,13 @@ impl Feed {
     pub(super) fn handle_change(&mut self, change: &Change) -> bool {
         let owed = self.owes_push();
         for view in &mut self.views {
-            if change.before.iter().chain(&change.after).any(|one| view.filter.selects(one)) {
+            let is_touched = match change {
+                Change::Listed { before, after } => {
+                    before.iter().chain(after).any(|one| view.filter.selects(one))
+                }
+                Change::Threshold => true,
+            };
+            if is_touched {
                 view.retire(&mut self.stamps);
                 view.changed = !view.subscribers.is_empty();
             }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::feed::{Feed, Source};
+use super::feed::Feed;
+use super::listing::{Source, Style};
 use super::{Encoder, Push, StampedList};
-use crate::model::{Filter, ServiceKey, SessionId};
+use crate::model::{Filter, ServiceKey, SessionId, Switches};
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, Timers};
 
@@ -31,7 +32,8 @@ enum Audience {
 /// A feed exists while its service is read or subscribed to, whether or not it has instances.
 #[derive(Debug)]
 pub(super) struct Feeds {
-    encoder: Encoder,
+    style: Style,
+    is_pushing: bool,
     feeds: HashMap<ServiceKey, Feed>,
     subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
     owed: Timers<(Audience, ServiceKey)>,
@@ -45,7 +47,8 @@ pub(super) struct Feeds {
 impl Feeds {
     pub(super) fn new(encoder: Encoder, now: Now) -> Self {
         Self {
-            encoder,
+            style: Style { encoder, cache_ms: Switches::default().cache_ms },
+            is_pushing: true,
             feeds: HashMap::new(),
             subscriptions: HashMap::new(),
             owed: Timers::default(),
@@ -94,7 +97,7 @@ impl Feeds {
         filter: &Filter,
         now: Now,
     ) -> Option<StampedList> {
-        let source = Source { store, service, encoder: self.encoder };
+        let source = Source { store, service, style: self.style };
         if self.feeds.contains_key(service) || store.find(service).is_some() {
             return self.open(service, now.moment).read(source, filter, now);
         }
@@ -117,9 +120,21 @@ impl Feeds {
     /// and a client that came from one of them has been dropping its lists as outdated.
     pub(super) fn handle_date(&mut self, now: Now) {
         let before = std::mem::replace(&mut self.dated, now);
-        if now.epoch_us <= (before + now.moment.since(before.moment) + DATE_STEP_MAX).epoch_us {
-            return;
+        if now.epoch_us > (before + now.moment.since(before.moment) + DATE_STEP_MAX).epoch_us {
+            self.owe_all(now);
         }
+    }
+
+    pub(super) fn set_switches(&mut self, switches: &Switches, now: Now) {
+        if std::mem::replace(&mut self.style.cache_ms, switches.cache_ms) != switches.cache_ms {
+            self.feeds.values_mut().for_each(|feed| _ = feed.sweep());
+        }
+        if !std::mem::replace(&mut self.is_pushing, switches.pushes) && switches.pushes {
+            self.owe_all(now);
+        }
+    }
+
+    fn owe_all(&mut self, now: Now) {
         for (service, feed) in &mut self.feeds {
             if feed.owe_all() {
                 self.owed.set(feed.push_at(now), (Audience::All, service.clone()));
@@ -135,10 +150,13 @@ impl Feeds {
         while self.made.is_empty() {
             let (audience, service) = self.owed.pop_due(now.moment)?;
             let Some(feed) = self.feeds.get_mut(&service) else { continue };
-            let source = Source { store, service: &service, encoder: self.encoder };
+            let source = Source { store, service: &service, style: self.style };
             match audience {
                 Audience::All => feed.push_to_all(source, now, &mut self.made),
                 Audience::One(session) => self.made.extend(feed.push_to(source, session, now)),
+            }
+            if !self.is_pushing {
+                self.made.clear();
             }
         }
         self.made.pop_front()

@@ -50,7 +50,7 @@ pub(super) fn beat(
     let (store, now) = (&*scene.store, scene.now.moment);
     let id = store.find(service)?;
     let (_, lease) = store.best_at(id, address, is_lease)?;
-    let interval = lease.record.instance.metadata().beat_timing().interval;
+    let interval = store.beat_timing(id, &lease.record.instance).interval;
     let own = own_lease(store, id, address)
         .filter(|&own| store.claim(own).record.stamp == lease.record.stamp);
     let can_relay =
@@ -79,11 +79,14 @@ pub(super) fn renew(scene: &mut Scene, id: ClaimId) {
 }
 
 /// Looks at a lease whose timer is due. Every beat up to `horizon` is known, on whichever node.
-pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
+pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment, checking_since: Moment) {
     let lease = scene.store.claim(id);
     let Hold::Timer { heard_at, .. } = lease.hold else { return };
-    let expires_after = lease.record.instance.metadata().beat_timing().expires_after;
-    let heard_at = heard_at.max(scene.origins.trust.listening_since(expires_after));
+    let expires_after =
+        scene.store.beat_timing(lease.service, &lease.record.instance).expires_after;
+    let allowed = silence_allowed(scene.store, lease.service, &lease.record.instance);
+    let heard_at =
+        heard_at.max(scene.origins.trust.listening_since(expires_after)).max(checking_since);
     let (instance, silence) = (&lease.record.instance, horizon.since(heard_at));
     // A peer that still times an earlier registration has counted beats towards that one.
     let is_beaten_elsewhere =
@@ -92,8 +95,8 @@ pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
                 && other.record.stamp < lease.record.stamp
                 && scene.origins.is_present(other.origin, scene.now.moment)
         });
-    if silence < silence_allowed(instance) || is_beaten_elsewhere {
-        let due = (heard_at + silence_allowed(instance)).max(if is_beaten_elsewhere {
+    if silence < allowed || is_beaten_elsewhere {
+        let due = (heard_at + allowed).max(if is_beaten_elsewhere {
             horizon + RECHECK_AFTER
         } else {
             horizon
@@ -107,6 +110,16 @@ pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment) {
             (lease.service, instance.address().clone(), (Kind::LeaseEnded, lease.record.stamp));
         retract(scene.store, service, &address, ended, scene.origins.has_peers(), scene.now);
         scene.store.erase(id, scene.now.moment);
+    }
+}
+
+/// Has the lease on `address` looked at soon, because its timeouts may change.
+pub(super) fn retime(scene: &mut Scene, service: &ServiceKey, address: &Address) {
+    let store = &mut *scene.store;
+    if let Some(id) = store.find(service).and_then(|service| own_lease(store, service, address))
+        && let Hold::Timer { heard_at, .. } = store.claim(id).hold
+    {
+        store.set_hold(id, Hold::Timer { heard_at, due: scene.now.moment });
     }
 }
 
@@ -131,7 +144,7 @@ pub(super) fn inherit(scene: &mut Scene, id: ClaimId, heard_at: Moment) {
     let store = &*scene.store;
     let Claim { service, ref record, .. } = *store.claim(id);
     let address = record.instance.address();
-    if scene.now.moment.since(heard_at) < record.instance.metadata().beat_timing().expires_after
+    if scene.now.moment.since(heard_at) < store.beat_timing(service, &record.instance).expires_after
         && store.best_at(service, address, is_lease).is_some_and(|(best, _)| best == id)
         && own_lease(store, service, address).is_none()
     {
@@ -142,10 +155,13 @@ pub(super) fn inherit(scene: &mut Scene, id: ClaimId, heard_at: Moment) {
 /// Makes `record` this origin's one lease on its address.
 fn grant(scene: &mut Scene, service: ServiceId, record: Record, heard_at: Moment) {
     let replaced = own_lease(scene.store, service, record.instance.address());
-    let hold = Hold::Timer { heard_at, due: heard_at + silence_allowed(&record.instance) };
-    scene.store.write(service, record, hold, scene.now.moment);
+    let (instance, now) = (record.instance.clone(), scene.now.moment);
+    // The times are those of what is listed once it has been written.
+    let id = scene.store.write(service, record, Hold::Peer, now);
+    let due = heard_at + silence_allowed(scene.store, service, &instance);
+    scene.store.set_hold(id, Hold::Timer { heard_at, due });
     if let Some(replaced) = replaced {
-        scene.store.erase(replaced, scene.now.moment);
+        scene.store.erase(replaced, now);
     }
 }
 
@@ -164,8 +180,8 @@ fn in_health(lease: &Claim, healthy: bool) -> Record {
 }
 
 /// How long `instance` may be silent before its state changes.
-fn silence_allowed(instance: &Instance) -> Duration {
-    let timing = instance.metadata().beat_timing();
+fn silence_allowed(store: &Store, service: ServiceId, instance: &Instance) -> Duration {
+    let timing = store.beat_timing(service, instance);
     if instance.is_healthy() {
         timing.unhealthy_after.min(timing.expires_after)
     } else {

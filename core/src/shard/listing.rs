@@ -6,9 +6,31 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 
 use crate::model::{Filter, Instance, ServiceKey};
+use crate::store::Store;
 
 /// Writes a list's instances as clients read them. A shard calls it once per list.
 pub type Encoder = fn(&ServiceKey, &[Instance]) -> Bytes;
+
+/// What all lists of a shard have in common.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Style {
+    pub(super) encoder: Encoder,
+    pub(super) cache_ms: u32,
+}
+
+/// What it takes to make a list of one service.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub(super) store: &'a Store,
+    pub(super) service: &'a ServiceKey,
+    pub(super) style: Style,
+}
+
+impl Source<'_> {
+    pub(super) fn list(self, filter: &Filter, stamp_ms: u64) -> StampedList {
+        StampedList { listing: Arc::new(Listing::new(self, filter, stamp_ms)), stamp_ms }
+    }
+}
 
 /// What one filter selects from one service, in order of address.
 ///
@@ -20,6 +42,8 @@ pub struct Listing {
     service: ServiceKey,
     filter: Filter,
     instances: Vec<Instance>,
+    is_protected: bool,
+    cache_ms: u32,
     encoded: Bytes,
     stamp_ms: AtomicU64,
 }
@@ -35,18 +59,16 @@ pub struct StampedList {
 }
 
 impl Listing {
-    pub(super) fn new(
-        service: &ServiceKey,
-        filter: &Filter,
-        instances: Vec<Instance>,
-        encoder: Encoder,
-        stamp_ms: u64,
-    ) -> Self {
+    fn new(source: Source, filter: &Filter, stamp_ms: u64) -> Self {
+        let Source { store, service, style: Style { encoder, cache_ms } } = source;
+        let (instances, is_protected) = store.select(service, filter);
         Self {
             service: service.clone(),
             filter: filter.clone(),
             encoded: encoder(service, &instances),
             instances,
+            is_protected,
+            cache_ms,
             stamp_ms: AtomicU64::new(stamp_ms),
         }
     }
@@ -61,6 +83,16 @@ impl Listing {
 
     pub fn instances(&self) -> &[Instance] {
         &self.instances
+    }
+
+    /// Whether so few instances are healthy that all are listed as healthy.
+    pub fn is_protected(&self) -> bool {
+        self.is_protected
+    }
+
+    /// How long a client may keep the list before it polls.
+    pub fn cache_ms(&self) -> u32 {
+        self.cache_ms
     }
 
     /// The instances as the shard's [`Encoder`] wrote them.

@@ -7,10 +7,11 @@ use crate::store::{Claim, Delta, Kind};
 use crate::time::Moment;
 
 /// Looks at one lease or parked claim that is due by `horizon`. Returns whether there was one.
-pub(super) fn check_next(scene: &mut Scene, horizon: Moment) -> bool {
+/// Silence before `checking_since` does not count.
+pub(super) fn check_next(scene: &mut Scene, horizon: Moment, checking_since: Moment) -> bool {
     let Some(id) = scene.store.checks.pop_due(horizon) else { return false };
     match scene.store.claim(id).record.kind {
-        Kind::Lease => leases::check(scene, id, horizon),
+        Kind::Lease => leases::check(scene, id, horizon, checking_since),
         _ => scene.store.erase(id, scene.now.moment),
     }
     true

@@ -7,8 +7,8 @@ use hashbrown::HashTable;
 use super::services::Service;
 use super::{Claim, ClaimId, Entry, ServiceId, Store};
 use crate::layout::Slot;
-use crate::model::{Address, Filter, Group, Instance, ServiceKey};
-use crate::shard::{Lookup, ServicePage};
+use crate::model::{Address, BeatTiming, Filter, Group, Instance, ServiceKey};
+use crate::shard::{Description, Lookup, Outline, ServicePage};
 use crate::time::Now;
 
 impl Store {
@@ -62,15 +62,14 @@ impl Store {
             .fold(now.epoch_us, u64::max)
     }
 
-    /// The listed instances that `filter` selects, in order of address.
-    pub(crate) fn select(&self, service: &ServiceKey, filter: &Filter) -> Vec<Instance> {
-        let Some(service) = self.find(service) else { return Vec::new() };
-        let claims = self.services.get(service).claims.iter().map(|&id| self.claim(id));
-        let listed = claims.filter(|claim| claim.listed).map(|claim| &claim.record.instance);
-        let mut selected: Vec<_> =
-            listed.filter(|instance| filter.selects(instance)).cloned().collect();
-        selected.sort_unstable_by(|a, b| a.address().cmp(b.address()));
-        selected
+    /// The listed instances that `filter` selects, in order of address, and whether they have
+    /// reached the protect threshold.
+    pub(crate) fn select(&self, service: &ServiceKey, filter: &Filter) -> (Vec<Instance>, bool) {
+        let Some(id) = self.find(service) else { return (Vec::new(), false) };
+        let mut selected = self.listed(id, |instance| filter.selects(instance));
+        let threshold = self.services.get(id).record().map(|one| one.settings.protect_threshold);
+        let is_protected = threshold.is_some_and(|threshold| threshold.protect(&mut selected));
+        (selected, is_protected)
     }
 
     pub(crate) fn lookup(&self, service: &ServiceKey, address: &Address) -> Lookup {
@@ -78,10 +77,59 @@ impl Store {
         else {
             return Lookup::NoInstances;
         };
-        let listed = self.claims_at(service, address).find(|(_, claim)| claim.listed);
-        listed.map_or(Lookup::NoSuchAddress, |(_, claim)| {
-            Lookup::Found(claim.record.instance.clone())
+        let listed = match self.place(service, address) {
+            Some(place) => place.shown.as_ref(),
+            None => self.claimed_at(service, address),
+        };
+        listed.cloned().map_or(Lookup::NoSuchAddress, Lookup::Found)
+    }
+
+    pub(crate) fn outline(&self, service: &ServiceKey) -> Option<Outline> {
+        let service = self.services.get(self.find(service)?);
+        service.in_catalog.then(|| Outline {
+            record: service.record().cloned(),
+            ephemeral: service.ephemeral(),
+            instances: service.listed as usize,
         })
+    }
+
+    pub(crate) fn describe(&self, service: &ServiceKey) -> Option<Description> {
+        let (outline, instances) =
+            (self.outline(service)?, self.listed(self.find(service)?, |_| true));
+        Some(Description { service: service.clone(), outline, instances })
+    }
+
+    pub(crate) fn is_persistent(&self, service: &ServiceKey) -> bool {
+        self.find(service).is_some_and(|id| self.services.get(id).ephemeral() == Some(false))
+    }
+
+    /// The times that apply to a lease on `instance`, which an overlay may have changed.
+    pub(crate) fn beat_timing(&self, service: ServiceId, instance: &Instance) -> BeatTiming {
+        let shown = self.place(service, instance.address()).and_then(|place| place.shown.as_ref());
+        shown.unwrap_or(instance).metadata().beat_timing()
+    }
+
+    /// What the claims on `address` elect.
+    pub(super) fn claimed_at<'a>(
+        &'a self,
+        service: ServiceId,
+        address: &'a Address,
+    ) -> Option<&'a Instance> {
+        let listed = self.claims_at(service, address).find(|(_, claim)| claim.listed);
+        listed.map(|(_, claim)| &claim.record.instance)
+    }
+
+    /// In order of address.
+    fn listed(&self, id: ServiceId, is_wanted: impl Fn(&Instance) -> bool) -> Vec<Instance> {
+        let Service { claims, durable, .. } = self.services.get(id);
+        let claimed = claims.iter().map(|&id| self.claim(id)).filter(|claim| claim.listed);
+        let claimed = claimed.map(|claim| &claim.record.instance);
+        let placed = durable.iter().flat_map(|durable| durable.places.values());
+        let all = (claimed.filter(|instance| self.place(id, instance.address()).is_none()))
+            .chain(placed.filter_map(|place| place.shown.as_ref()));
+        let mut listed = Vec::from_iter(all.filter(|instance| is_wanted(instance)).cloned());
+        listed.sort_unstable_by(|a, b| a.address().cmp(b.address()));
+        listed
     }
 
     pub(crate) fn page(&self, group: &Group, limit: usize) -> ServicePage {

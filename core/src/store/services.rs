@@ -1,14 +1,16 @@
-//! The services that have claims, and which of them are in the catalog.
+//! The services that have claims or durable data, and which of them are in the catalog.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashTable};
 use slab::Slab;
 
 use super::catalog::Catalog;
+use super::durable::Durable;
 use super::{ClaimId, Kind};
 use crate::layout::{Layout, Slot};
-use crate::model::ServiceKey;
+use crate::model::{ServiceKey, ServiceRecord};
 use crate::time::{Moment, Timers};
 
 /// How long a service without instances stays in the catalog.
@@ -25,13 +27,27 @@ pub(super) struct Service {
     pub(super) claims: HashTable<ClaimId>,
     /// The same for retractions. Churn leaves many, and making a list must not walk them.
     pub(super) retractions: HashTable<ClaimId>,
-    /// How many claims are listed.
+    pub(super) durable: Option<Box<Durable>>,
+    /// How many instances are listed.
     pub(super) listed: u32,
-    in_catalog: bool,
+    pub(super) in_catalog: bool,
     clean_up_at: Option<Moment>,
 }
 
 impl Service {
+    pub(super) fn record(&self) -> Option<&Arc<ServiceRecord>> {
+        self.durable.as_ref()?.record.as_ref()
+    }
+
+    /// Whether it takes ephemeral instances or persistent ones. `None` is either.
+    pub(super) fn ephemeral(&self) -> Option<bool> {
+        match self.durable.as_deref() {
+            Some(Durable { record: Some(record), .. }) => Some(record.ephemeral),
+            Some(Durable { persistent: 1.., .. }) => Some(false),
+            _ => (self.listed > 0).then_some(true),
+        }
+    }
+
     pub(super) fn table_for(&mut self, kind: Kind) -> &mut HashTable<ClaimId> {
         if kind.is_retraction() { &mut self.retractions } else { &mut self.claims }
     }
@@ -57,6 +73,7 @@ impl Services {
                 slot: layout.slot_of(key),
                 claims: HashTable::new(),
                 retractions: HashTable::new(),
+                durable: None,
                 listed: 0,
                 in_catalog: false,
                 clean_up_at: None,
@@ -72,10 +89,10 @@ impl Services {
         &mut self.services[id.0 as usize]
     }
 
-    /// Call after the service's claims have changed.
+    /// Call after the service's claims or durable data have changed.
     pub(super) fn review(&mut self, id: ServiceId, now: Moment) {
         let service = &mut self.services[id.0 as usize];
-        if service.listed > 0 {
+        if service.listed > 0 || service.record().is_some() {
             if let Some(due) = service.clean_up_at.take() {
                 self.clean_ups.cancel(due, id);
             }
@@ -87,14 +104,22 @@ impl Services {
         }
     }
 
+    pub(super) fn unlist_if_empty(&mut self, id: ServiceId) {
+        let service = &mut self.services[id.0 as usize];
+        if service.listed == 0 && std::mem::take(&mut service.in_catalog) {
+            self.catalog.remove(&service.key);
+        }
+    }
+
     /// Unlists one service that has been empty for long enough. Returns whether one was due.
     pub(super) fn clean_up_next(&mut self, now: Moment) -> bool {
         let Some(id) = self.clean_ups.pop_due(now) else { return false };
         let service = &mut self.services[id.0 as usize];
         self.catalog.remove(&service.key);
         (service.in_catalog, service.clean_up_at) = (false, None);
-        // Retractions outlast the catalog entry. The last one's end brings the service back here.
-        if service.claims.is_empty() && service.retractions.is_empty() {
+        // Retractions and overlays outlast the entry. The last one's end brings the service back here.
+        if service.claims.is_empty() && service.retractions.is_empty() && service.durable.is_none()
+        {
             self.ids.remove(&self.services.remove(id.0 as usize).key);
         }
         true

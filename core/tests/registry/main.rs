@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod against_model;
+mod durable;
 mod harness;
 mod leases;
+mod probes;
 mod pushes;
 mod threads;
 mod window;

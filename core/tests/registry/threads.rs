@@ -68,7 +68,7 @@ fn calls_past_the_limit_are_refused_and_change_nothing() {
         let register = |n| registry.register(service(&format!("s{n}")), instance(80, 1.0));
         let mut calls: Vec<_> = (0..33_000).map(|n| Box::pin(register(n))).collect();
         let first_polls = calls.iter_mut().map(FutureExt::now_or_never);
-        let refused = first_polls.filter(|poll| *poll == Some(Err(Unavailable::Overloaded)));
+        let refused = first_polls.filter(|poll| *poll == Some(Err(Unavailable::Overloaded.into())));
         assert_eq!(refused.count(), 33_000 - 32_768);
 
         calls.truncate(32_768);

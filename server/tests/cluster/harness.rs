@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::process::Command;
 
+use futures_util::future::join_all;
 use rollcall_core::model::{Filter, Instance, ServiceKey};
 use rollcall_transport::client::{Client, HttpClient};
 use tempfile::NamedTempFile;
@@ -67,6 +68,27 @@ impl Cluster {
         for node in &self.nodes {
             eventually(async || states(node).await == vec!["UP"; self.nodes.len()]).await;
         }
+    }
+
+    /// Waits until every node is up, and has a vote on durable data.
+    pub(crate) async fn all_vote(&self) {
+        self.linked().await;
+        for node in &self.nodes {
+            eventually(async || node.role().await != "learner").await;
+        }
+        self.leader().await;
+    }
+
+    /// Waits until one of the nodes leads.
+    pub(crate) async fn leader(&self) -> usize {
+        let mut leader = None;
+        eventually(async || {
+            let roles = join_all(self.nodes.iter().map(Server::role)).await;
+            leader = roles.iter().position(|role| role == "leader");
+            leader.is_some()
+        })
+        .await;
+        leader.unwrap()
     }
 
     /// A client that starts on node `first`, and knows them all.

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod crashes;
+mod durable;
 mod faults;
 mod forming;
 mod harness;

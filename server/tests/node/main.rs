@@ -4,10 +4,13 @@
 
 mod client;
 mod command_line;
+mod durable;
 mod grpc;
 mod grpc_framing;
 mod http;
+mod probes;
 mod restart;
 mod soak;
+mod storage;
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,21 +2,21 @@
 
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
+mod api;
 pub(crate) mod proxy;
 
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use http::Method;
 use rollcall_core::model::{Address, Instance, InstanceSpec, ServiceKey};
 use rollcall_transport::Endpoint;
-use rollcall_transport::client::{Client, HttpClient, List, Subscription};
-use serde_json::Value;
+use rollcall_transport::client::{List, Subscription};
 use tempfile::TempDir;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");
@@ -98,24 +98,13 @@ impl Server {
         endpoint(self.ip)
     }
 
-    pub(crate) async fn client(&self) -> Client {
-        Client::connect(vec![self.endpoint()]).await.unwrap()
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.id()
     }
 
-    /// Sends `METHOD /path?query`, where the path follows `/nacos`. Returns the status and body.
-    pub(crate) async fn http(&self, request: &str, form: &str) -> (u16, String) {
-        let (method, target) = request.split_once(' ').unwrap();
-        let method = Method::from_bytes(method.as_bytes()).unwrap();
-        let client = HttpClient::new(vec![self.endpoint()]);
-        let (status, body) =
-            client.request(method, &format!("/nacos{target}"), form).await.unwrap();
-        (status.as_u16(), String::from_utf8(body.into()).unwrap())
-    }
-
-    pub(crate) async fn json(&self, request: &str, form: &str) -> Value {
-        let (status, body) = self.http(request, form).await;
-        assert_eq!(status, 200, "{request}: {body}");
-        serde_json::from_str(&body).unwrap()
+    /// Where it is unless a flag says otherwise.
+    pub(crate) fn data_dir(&self) -> PathBuf {
+        self.home.path().join(format!("rollcall-data/{PORT}"))
     }
 
     pub(crate) fn signal(&self, name: &str) {
@@ -152,6 +141,10 @@ pub(crate) fn spec(port: u16) -> InstanceSpec<'static> {
 
 pub(crate) fn instance(port: u16, weight: f64) -> Instance {
     InstanceSpec { weight, ..spec(port) }.validate().unwrap()
+}
+
+pub(crate) fn persistent(port: u16, weight: f64) -> Instance {
+    instance(port, weight).into_persistent()
 }
 
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {

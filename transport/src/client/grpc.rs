@@ -46,9 +46,23 @@ impl Client {
         Ok(Self { wanted, current, _supervisor: Task::spawn(supervisor.run(opened)) })
     }
 
-    /// Makes `instance` the one that this client publishes in `service`.
+    /// Makes `instance` the one that this client publishes in `service`. A persistent instance
+    /// belongs to no client: it is added, and stays.
     pub async fn register(&self, service: &ServiceKey, instance: Instance) -> Result<(), Error> {
-        self.register_batch(service, vec![instance]).await
+        if instance.is_ephemeral() {
+            return self.register_batch(service, vec![instance]).await;
+        }
+        self.call(|| requests::persistent(service, "registerInstance", &instance), |_, _| Ok(()))
+            .await
+    }
+
+    pub async fn deregister_persistent(
+        &self,
+        service: &ServiceKey,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        self.call(|| requests::persistent(service, "deregisterInstance", instance), |_, _| Ok(()))
+            .await
     }
 
     /// Removes all that this client publishes in `service`.

@@ -19,6 +19,9 @@ use super::{Error, List, SERVER_TIMEOUT, ServiceNames, Task, dial, lock, within}
 use crate::{Endpoint, json};
 
 const INSTANCE: &str = "/nacos/v1/ns/instance";
+const BACKUP: &str = "/nacos/rollcall/backup";
+/// How long a server has for a request that may be of any size.
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
 /// How often the client looks for beats that are due.
 const BEAT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -66,17 +69,30 @@ impl HttpClient {
     pub async fn register(&self, service: &ServiceKey, instance: Instance) -> Result<(), Error> {
         let _no_beat = self.shared.beating.lock().await;
         self.shared.register(service, &instance).await?;
-        let due = Instant::now() + instance.metadata().beat_timing().interval;
-        lock(&self.shared.leases)
-            .insert((service.clone(), instance.address().clone()), (instance, due));
+        if instance.is_ephemeral() {
+            let due = Instant::now() + instance.metadata().beat_timing().interval;
+            lock(&self.shared.leases)
+                .insert((service.clone(), instance.address().clone()), (instance, due));
+        }
         Ok(())
+    }
+
+    pub async fn deregister_persistent(
+        &self,
+        service: &ServiceKey,
+        instance: &Instance,
+    ) -> Result<(), Error> {
+        let form = at(service, instance.address(), instance.cluster())
+            .append_pair("ephemeral", "false")
+            .finish();
+        self.shared.call(Method::DELETE, INSTANCE, form).await.map(drop)
     }
 
     pub async fn deregister(&self, service: &ServiceKey, address: &Address) -> Result<(), Error> {
         let _no_beat = self.shared.beating.lock().await;
         let held = lock(&self.shared.leases).remove(&(service.clone(), address.clone()));
         let cluster = held.as_ref().map_or("", |(instance, _)| instance.cluster());
-        let form = at(service, address, cluster).finish();
+        let form = at(service, address, cluster).append_pair("ephemeral", "true").finish();
         self.shared.call(Method::DELETE, INSTANCE, form).await.map(drop)
     }
 
@@ -108,6 +124,17 @@ impl HttpClient {
         self.shared.call(Method::GET, path, String::new()).await.is_ok()
     }
 
+    /// All of a Rollcall cluster's durable data, as lines of JSON.
+    pub async fn backup(&self) -> Result<Bytes, Error> {
+        success(self.request(Method::GET, BACKUP, "").await?)
+    }
+
+    /// Adds some of a backup's lines to a Rollcall cluster's durable data.
+    pub async fn restore(&self, rows: &str) -> Result<(), Error> {
+        let form = Form::new(String::new()).append_pair("rows", rows).finish();
+        success(self.request(Method::POST, BACKUP, &form).await?).map(drop)
+    }
+
     /// Sends any request, with `form` as its body, and returns the response whatever its status.
     pub async fn request(
         &self,
@@ -115,7 +142,7 @@ impl HttpClient {
         target: &str,
         form: &str,
     ) -> Result<(StatusCode, Bytes), Error> {
-        self.shared.request(method, target, form.to_owned().into()).await
+        self.shared.request(method, target, form.to_owned().into(), LONG_TIMEOUT).await
     }
 }
 
@@ -125,6 +152,7 @@ impl Shared {
             .append_pair("weight", &instance.weight().to_string())
             .append_pair("healthy", flag(instance.is_healthy()))
             .append_pair("enabled", flag(instance.is_enabled()))
+            .append_pair("ephemeral", flag(instance.is_ephemeral()))
             .append_pair("metadata", instance.metadata().as_json())
             .finish();
         self.call(Method::POST, INSTANCE, form).await.map(drop)
@@ -169,16 +197,12 @@ impl Shared {
 
     /// Sends `form` as the body of a POST, or else as the query. Only a 200 is a success.
     async fn call(&self, method: Method, path: &str, form: String) -> Result<Bytes, Error> {
-        let (status, body) = match method {
-            Method::POST => self.request(method, path, form.into()).await?,
-            _ => self.request(method, &format!("{path}?{form}"), Bytes::new()).await?,
-        };
-        if status == StatusCode::OK {
-            return Ok(body);
-        }
-        Err(Error::Refused {
-            code: status.as_u16().into(),
-            message: String::from_utf8_lossy(&body).into(),
+        success(match method {
+            Method::POST => self.request(method, path, form.into(), SERVER_TIMEOUT).await?,
+            _ => {
+                self.request(method, &format!("{path}?{form}"), Bytes::new(), SERVER_TIMEOUT)
+                    .await?
+            }
         })
     }
 
@@ -187,6 +211,7 @@ impl Shared {
         method: Method,
         target: &str,
         body: Bytes,
+        timeout: Duration,
     ) -> Result<(StatusCode, Bytes), Error> {
         let uri: Uri = target.parse().map_err(Error::connection)?;
         let link = &mut *self.link.lock().await;
@@ -197,7 +222,7 @@ impl Shared {
             let mut request = Request::new(Full::new(body.clone()));
             (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
             link.server = index;
-            outcome = within(SERVER_TIMEOUT, link.exchange(server, request)).await;
+            outcome = within(timeout, link.exchange(server, request)).await;
             if outcome.as_ref().is_ok_and(|(status, _)| !status.is_server_error()) {
                 break;
             }
@@ -231,6 +256,16 @@ impl Link {
         self.open = Some(open);
         Ok((head.status, body))
     }
+}
+
+fn success((status, body): (StatusCode, Bytes)) -> Result<Bytes, Error> {
+    if status == StatusCode::OK {
+        return Ok(body);
+    }
+    Err(Error::Refused {
+        code: status.as_u16().into(),
+        message: String::from_utf8_lossy(&body).into(),
+    })
 }
 
 fn about(service: &ServiceKey) -> Form {

@@ -23,7 +23,11 @@ pub struct List {
 impl List {
     pub fn instances(&self) -> Result<Vec<Instance>, Error> {
         let hosts: Vec<InstanceJson> = json::parse(&self.hosts)?;
-        hosts.into_iter().map(|host| Ok(host.validate(&self.service, "")?)).collect()
+        let read = |host: InstanceJson| {
+            let (ephemeral, instance) = (host.ephemeral, host.validate(&self.service, "")?);
+            Ok(if ephemeral == Some(false) { instance.into_persistent() } else { instance })
+        };
+        hosts.into_iter().map(read).collect()
     }
 }
 

@@ -39,22 +39,19 @@ pub(super) fn publish(
     instances: &[Instance],
     held: Option<&Instance>,
 ) -> Bytes {
-    let mut json = about(service);
-    let single = match (instances, held) {
-        ([one], _) => Some(("registerInstance", one)),
-        ([], Some(held)) => Some(("deregisterInstance", held)),
-        _ => None,
-    };
-    if let Some((action, instance)) = single {
-        write_instance(
-            json.raw(r#","type":"#).value(action).raw(r#","instance":"#),
-            None,
-            instance,
-        );
-        return finish("InstanceRequest", &mut json);
+    match (instances, held) {
+        ([one], _) => return single("InstanceRequest", service, "registerInstance", one),
+        ([], Some(held)) => return single("InstanceRequest", service, "deregisterInstance", held),
+        _ => {}
     }
+    let mut json = about(service);
     write_instances(json.raw(r#","type":"batchRegisterInstance","instances":"#), None, instances);
     finish("BatchInstanceRequest", &mut json)
+}
+
+/// `action` is `registerInstance` or `deregisterInstance`.
+pub(super) fn persistent(service: &ServiceKey, action: &str, instance: &Instance) -> Bytes {
+    single("PersistentInstanceRequest", service, action, instance)
 }
 
 pub(super) fn subscribe(service: &ServiceKey, filter: &Filter, subscribe: bool) -> Bytes {
@@ -78,6 +75,12 @@ pub(super) fn list_services(group: &Group, number: u32, size: u32) -> Bytes {
 /// A request that has no fields of its own.
 pub(super) fn internal(kind: &str) -> Bytes {
     encode(kind, br#"{"headers":{},"module":"internal"}"#)
+}
+
+fn single(kind: &str, service: &ServiceKey, action: &str, instance: &Instance) -> Bytes {
+    let mut json = about(service);
+    write_instance(json.raw(r#","type":"#).value(action).raw(r#","instance":"#), None, instance);
+    finish(kind, &mut json)
 }
 
 fn about(service: &ServiceKey) -> Writer {

@@ -63,6 +63,15 @@ impl Caller {
                 session.withdraw(service, address).await?;
                 Answer::Done
             }
+            // Boxed, as above.
+            Operation::RegisterPersistent(service, instance) => {
+                Box::pin(registry.register_persistent(service, instance)).await?;
+                Answer::Done
+            }
+            Operation::DeregisterPersistent(service, address) => {
+                Box::pin(registry.deregister_persistent(service, address)).await?;
+                Answer::Done
+            }
             Operation::Subscribe(service, filter) => {
                 Answer::List(session.subscribe(service, filter).await?)
             }

@@ -1,9 +1,9 @@
 //! Decodes unary requests.
 
 use compact_str::CompactString;
-use rollcall_core::Unavailable;
-use rollcall_core::model::{Address, Filter, Group, Invalid, ServiceKey};
+use rollcall_core::model::{Address, Filter, Group, Instance, Invalid, ServiceKey};
 use rollcall_core::shard::Instances;
+use rollcall_core::{Error, Unavailable};
 use serde::Deserialize;
 
 use super::framing::Message;
@@ -16,6 +16,8 @@ pub(super) enum Kind {
     HealthCheck,
     Register,
     Deregister,
+    RegisterPersistent,
+    DeregisterPersistent,
     Batch,
     Subscribe,
     Query,
@@ -29,6 +31,8 @@ pub(super) enum Operation {
     HealthCheck,
     Publish(ServiceKey, Instances),
     Withdraw(ServiceKey, Address),
+    RegisterPersistent(ServiceKey, Instance),
+    DeregisterPersistent(ServiceKey, Address),
     Subscribe(ServiceKey, Filter),
     Unsubscribe(ServiceKey, Filter),
     Query(ServiceKey, Filter),
@@ -49,7 +53,13 @@ pub(super) enum Refusal {
     #[error("{1}")]
     Invalid(Kind, Invalid),
     #[error(transparent)]
-    Unavailable(#[from] Unavailable),
+    Failed(#[from] Error),
+}
+
+impl From<Unavailable> for Refusal {
+    fn from(unavailable: Unavailable) -> Self {
+        Self::Failed(unavailable.into())
+    }
 }
 
 /// The fields of all naming requests together, with the spellings of all SDKs.
@@ -95,11 +105,13 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
     Ok(match (name, action) {
         (b"InstanceRequest", "registerInstance") => Kind::Register,
         (b"InstanceRequest", "deregisterInstance") => Kind::Deregister,
+        (b"PersistentInstanceRequest", "registerInstance") => Kind::RegisterPersistent,
+        (b"PersistentInstanceRequest", "deregisterInstance") => Kind::DeregisterPersistent,
         // The C# SDK labels its batches as subscriptions.
         (b"BatchInstanceRequest" | b"SubscribeServiceRequest", "batchRegisterInstance") => {
             Kind::Batch
         }
-        (b"InstanceRequest" | b"BatchInstanceRequest", _) => {
+        (b"InstanceRequest" | b"PersistentInstanceRequest" | b"BatchInstanceRequest", _) => {
             return Err(Refusal::UnknownAction(action.into()));
         }
         (b"SubscribeServiceRequest", _) => Kind::Subscribe,
@@ -113,14 +125,22 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
 
 impl Fields<'_> {
     fn validate(self, kind: Kind) -> Result<Operation, Invalid> {
+        const NO_INSTANCE: Invalid = Invalid::Missing("instance");
         let service = || ServiceKey::new(&self.namespace, &self.group_name, &self.service_name);
         let clusters = if self.cluster.is_empty() { &self.clusters } else { &self.cluster };
         Ok(match kind {
             Kind::ServerCheck => Operation::ServerCheck,
             Kind::HealthCheck => Operation::HealthCheck,
-            Kind::Register => {
-                publish(service()?, [*self.instance.ok_or(Invalid::Missing("instance"))?])?
+            Kind::Register => publish(service()?, [*self.instance.ok_or(NO_INSTANCE)?])?,
+            Kind::RegisterPersistent => {
+                let (service, instance) = (service()?, self.instance.ok_or(NO_INSTANCE)?);
+                let instance = instance.validate(&service, "")?;
+                Operation::RegisterPersistent(service, instance)
             }
+            Kind::DeregisterPersistent => Operation::DeregisterPersistent(
+                service()?,
+                self.instance.ok_or(NO_INSTANCE)?.address()?,
+            ),
             Kind::Batch => {
                 publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?.0)?
             }

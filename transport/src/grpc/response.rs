@@ -4,6 +4,7 @@
 //! is something that at least one SDK cannot do without.
 
 use bytes::{Buf, Bytes};
+use rollcall_core::Error;
 use rollcall_core::client::Parcel;
 use rollcall_core::shard::{ServicePage, StampedList};
 
@@ -47,8 +48,14 @@ pub(super) fn failure(request_id: &str, refusal: &Refusal) -> Outgoing {
         Refusal::NoSetup => ("ErrorResponse", 500, 301),
         Refusal::UnknownType(_) => ("ErrorResponse", 500, 302),
         Refusal::Malformed(_) => ("ErrorResponse", 500, 502),
-        Refusal::UnknownAction(_) => ("ErrorResponse", 400, 400),
-        Refusal::Unavailable(_) => ("ErrorResponse", 503, 503),
+        Refusal::UnknownAction(_) | Refusal::Failed(Error::Rejected(_)) => {
+            ("ErrorResponse", 400, 400)
+        }
+        // The connection is good, and may hold ephemeral instances: the SDK must not doubt it.
+        Refusal::Failed(Error::Unavailable(cause)) if cause.is_durable_only() => {
+            ("InstanceResponse", 500, 500)
+        }
+        Refusal::Failed(Error::Unavailable(_)) => ("ErrorResponse", 503, 503),
         Refusal::Invalid(kind, _) => (response_of(*kind).0, 500, 400),
     };
     let mut json = start(r#"{"success":false"#, request_id);
@@ -79,7 +86,7 @@ pub(super) fn push(parcel: &Parcel) -> Outgoing {
 pub(super) fn setup_ack() -> Outgoing {
     let json = concat!(
         r#"{"headers":{},"module":"internal","requestId":"0","abilityTable":"#,
-        r#"{"supportPersistentInstanceByGrpc":false,"fuzzyWatch":false,"lock":false,"mcp":false}}"#
+        r#"{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":false,"lock":false,"mcp":false}}"#
     );
     whole(encode("SetupAckRequest", json.as_bytes()))
 }
@@ -105,8 +112,12 @@ fn response_of(kind: Kind) -> (&'static str, &'static str) {
     match kind {
         Kind::ServerCheck => ("ServerCheckResponse", r#","supportAbilityNegotiation":true"#),
         Kind::HealthCheck => ("HealthCheckResponse", ""),
-        Kind::Register => ("InstanceResponse", r#","type":"registerInstance""#),
-        Kind::Deregister => ("InstanceResponse", r#","type":"deregisterInstance""#),
+        Kind::Register | Kind::RegisterPersistent => {
+            ("InstanceResponse", r#","type":"registerInstance""#)
+        }
+        Kind::Deregister | Kind::DeregisterPersistent => {
+            ("InstanceResponse", r#","type":"deregisterInstance""#)
+        }
         Kind::Batch => ("BatchInstanceResponse", r#","type":"batchRegisterInstance""#),
         Kind::Subscribe => ("SubscribeServiceResponse", ""),
         Kind::Query => ("QueryServiceResponse", ""),

@@ -1,76 +1,90 @@
-//! The operations under `/ns/instance`.
+//! What clients do with instances: register them, beat for them and read them.
 
-use rollcall_core::Registry;
-use rollcall_core::model::{BeatTiming, DEFAULT_CLUSTER, Filter, InstanceSpec, Invalid};
+use std::time::Duration;
+
+use rollcall_core::model::{
+    Address, BeatTiming, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, ServiceKey,
+};
 use rollcall_core::shard::Lookup;
 use serde::Serialize;
 use serde_json::json;
 
+use super::refusal::Code;
 use super::reply::Outcome;
-use super::{Dialect, Params, Refusal};
-use crate::json::{self, InstanceJson, instance_id};
+use super::{Call, Dialect, Refusal};
+use crate::json::{self, InstanceJson, Listed, instance_id};
 
-pub(super) async fn register(
-    registry: &Registry,
-    dialect: Dialect,
-    params: &Params<'_>,
-) -> Outcome {
+pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let (service, defaults) = (params.service()?, InstanceSpec::at(params.address()?));
-    require_ephemeral(params)?;
     let instance = InstanceSpec {
         cluster: params.cluster(),
         weight: params.number("weight")?.unwrap_or(defaults.weight),
         healthy: params.flag("healthy")?.unwrap_or(defaults.healthy),
-        // 1.x SDKs send `enable`.
-        enabled: params.flag("enabled")?.or(params.flag("enable")?).unwrap_or(defaults.enabled),
+        enabled: params.enabled()?.unwrap_or(defaults.enabled),
         metadata: params.metadata()?,
         ..defaults
     };
-    registry.register(service, instance.validate()?).await?;
-    Ok(dialect.ok())
-}
-
-pub(super) async fn deregister(
-    registry: &Registry,
-    dialect: Dialect,
-    params: &Params<'_>,
-) -> Outcome {
-    let (service, address) = (params.service()?, params.address()?);
-    require_ephemeral(params)?;
-    registry.deregister(service, address).await?;
-    Ok(dialect.ok())
-}
-
-pub(super) async fn get(registry: &Registry, dialect: Dialect, params: &Params<'_>) -> Outcome {
-    let (service, address) = (params.service()?, params.address()?);
-    let cluster = Some(params.cluster()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT_CLUSTER);
-    let name = service.grouped_name();
-    match registry.lookup(service.clone(), address.clone()).await? {
-        Lookup::Found(instance) if instance.cluster() == cluster => Ok(dialect.data(&json!({
-            dialect.pick("service", "serviceName"): name,
-            "ip": address.ip(),
-            "port": address.port(),
-            "clusterName": cluster,
-            "weight": instance.weight(),
-            "healthy": instance.is_healthy(),
-            "instanceId": instance.id().map_or_else(|| instance_id(&service, &address, cluster), String::from),
-            "metadata": instance.metadata().to_map(),
-        }))),
-        Lookup::NoInstances => {
-            Err(Refusal::NotFound(format!("no ips found for cluster {cluster} in service {name}")))
-        }
-        _ => Err(Refusal::NotFound("no matched ip found!".into())),
+    if is_ephemeral(call)? {
+        registry.register(service, instance.validate()?).await?;
+    } else {
+        registry.register_persistent(service, instance.validate()?).await?;
     }
+    Ok(call.dialect.ok())
 }
 
-pub(super) async fn list(registry: &Registry, dialect: Dialect, params: &Params<'_>) -> Outcome {
-    let clusters = params.text(&[dialect.pick("clusters", "clusterName")]);
+/// v3 has one route for both.
+pub(super) async fn register_or_beat(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    if params.flag("heartBeat")? != Some(true) {
+        return register(call).await;
+    }
+    Ok(match call.registry.beat(params.service()?, params.address()?, None).await? {
+        Some(_) => call.dialect.ok(),
+        None => Dialect::V1
+            .data(&json!({ "code": 21003, "message": "instance not found", "data": null })),
+    })
+}
+
+pub(super) async fn deregister(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
+    let (service, address) = (params.service()?, params.address()?);
+    if is_ephemeral(call)? {
+        registry.deregister(service, address).await?;
+    } else {
+        registry.deregister_persistent(service, address).await?;
+    }
+    Ok(call.dialect.ok())
+}
+
+pub(super) async fn get(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+    let (service, address) = (params.service()?, params.address()?);
+    let instance = find(call, &service, &address).await?;
+    if *dialect == Dialect::V3 {
+        return Ok(dialect.data(&Listed(&service, &instance)));
+    }
+    let cluster = instance.cluster();
+    Ok(dialect.data(&json!({
+        dialect.pick("service", "serviceName"): service.grouped_name(),
+        "ip": address.ip(),
+        "port": address.port(),
+        "clusterName": cluster,
+        "weight": instance.weight(),
+        "healthy": instance.is_healthy(),
+        "instanceId": instance.id().map_or_else(|| instance_id(&service, &address, cluster), String::from),
+        "metadata": instance.metadata(),
+    })))
+}
+
+pub(super) async fn list(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+    let clusters = match dialect {
+        Dialect::V1 => params.text(&["clusters"]),
+        Dialect::V2 => params.text(&["clusterName"]),
+        Dialect::V3 => params.get("clusterName").unwrap_or(DEFAULT_CLUSTER),
+    };
     let filter = Filter::new(clusters, params.flag("healthyOnly")?.unwrap_or(false))?;
     Ok(dialect.list(&registry.query(params.service()?, filter).await?))
 }
 
-/// The one operation that v2 answers without its envelope.
-pub(super) async fn beat(registry: &Registry, params: &Params<'_>) -> Outcome {
+/// v2 answers it without its envelope.
+pub(super) async fn beat(Call { registry, params, .. }: &Call<'_>) -> Outcome {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Answer {
@@ -89,14 +103,34 @@ pub(super) async fn beat(registry: &Registry, params: &Params<'_>) -> Outcome {
     let address =
         fallback.as_ref().map_or_else(|| params.address(), |full| Ok(full.address().clone()))?;
     let interval = registry.beat(service, address, fallback).await?;
+    let switches = registry.durable().switches();
+    let own_interval = interval.filter(|interval| *interval != BeatTiming::DEFAULT.interval);
+    let usual_interval = Duration::from_millis(switches.beat_interval_ms.into());
     Ok(Dialect::V1.data(&Answer {
-        client_beat_interval: interval.unwrap_or(BeatTiming::DEFAULT.interval).as_millis(),
+        client_beat_interval: own_interval.unwrap_or(usual_interval).as_millis(),
         // On the second of these, an SDK registers again.
         code: if interval.is_some() { 10200 } else { 20404 },
-        light_beat_enabled: true,
+        light_beat_enabled: switches.light_beats,
     }))
 }
 
-fn require_ephemeral(params: &Params) -> Result<(), Refusal> {
-    if params.flag("ephemeral")? == Some(false) { Err(Refusal::Persistent) } else { Ok(()) }
+/// What is listed at `address`, if it is in the cluster that the request names.
+pub(super) async fn find(
+    call: &Call<'_>,
+    service: &ServiceKey,
+    address: &Address,
+) -> Result<Instance, Refusal> {
+    let (name, cluster) = (service.grouped_name(), call.params.cluster_or_default());
+    match call.registry.lookup(service.clone(), address.clone()).await? {
+        Lookup::Found(instance) if instance.cluster() == cluster => Ok(instance),
+        Lookup::NoInstances => {
+            Err(Code::NOT_FOUND
+                .saying(format!("no ips found for cluster {cluster} in service {name}")))
+        }
+        _ => Err(Code::NOT_FOUND.saying("no matched ip found!")),
+    }
+}
+
+fn is_ephemeral(Call { registry, params, .. }: &Call) -> Result<bool, Invalid> {
+    Ok(params.flag("ephemeral")?.unwrap_or_else(|| registry.durable().switches().default_ephemeral))
 }

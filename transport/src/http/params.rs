@@ -1,22 +1,32 @@
-//! A request's parameters, from its query and its form body.
+//! A request's parameters, from its path, its query and its form body.
 
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use rollcall_core::model::{Address, Invalid, Metadata, ServiceKey};
+use percent_encoding::percent_decode_str;
+use rollcall_core::model::{Address, DEFAULT_CLUSTER, Invalid, Metadata, ServiceKey};
 use smallvec::SmallVec;
 
 use super::{PARAMS_MAX, Refusal};
 use crate::json::{self, MetadataJson};
 
 /// Names match in any letter case, values are trimmed, and a blank value is an absent one. Of two
-/// values the first counts, the query coming before the body.
+/// values the first counts, in that order.
 #[derive(Debug)]
 pub(super) struct Params<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 12]>);
 
 impl<'a> Params<'a> {
-    pub(super) fn new(query: &'a str, body: &'a [u8]) -> Result<Self, Refusal> {
-        let mut all = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(body));
+    pub(super) fn new(
+        path: &matchit::Params<'a, 'a>,
+        query: &'a str,
+        body: &'a [u8],
+    ) -> Result<Self, Refusal> {
+        let path = path
+            .iter()
+            .map(|(name, value)| (name.into(), percent_decode_str(value).decode_utf8_lossy()));
+        let mut all = path
+            .chain(form_urlencoded::parse(query.as_bytes()))
+            .chain(form_urlencoded::parse(body));
         let params = Self(all.by_ref().take(PARAMS_MAX).collect());
         if all.next().is_some() { Err(Refusal::TooLarge) } else { Ok(params) }
     }
@@ -24,6 +34,10 @@ impl<'a> Params<'a> {
     pub(super) fn get(&self, name: &str) -> Option<&str> {
         let named = self.0.iter().filter(|(key, _)| key.trim_ascii().eq_ignore_ascii_case(name));
         named.map(|(_, value)| value.trim()).find(|value| !value.is_empty())
+    }
+
+    pub(super) fn required(&self, name: &'static str) -> Result<&str, Invalid> {
+        self.get(name).ok_or(Invalid::Missing(name))
     }
 
     /// The value under the first of `names` that has one, or `""`.
@@ -55,13 +69,22 @@ impl<'a> Params<'a> {
     }
 
     pub(super) fn address(&self) -> Result<Address, Invalid> {
-        let ip = self.get("ip").ok_or(Invalid::Missing("ip"))?;
+        let ip = self.required("ip")?;
         let port = self.number("port").map_err(|_| Invalid::PORT)?;
         Address::new(ip, port.ok_or(Invalid::Missing("port"))?)
     }
 
     pub(super) fn cluster(&self) -> &str {
         self.text(&["clusterName", "cluster"])
+    }
+
+    pub(super) fn cluster_or_default(&self) -> &str {
+        Some(self.cluster()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT_CLUSTER)
+    }
+
+    /// 1.x SDKs send `enable`.
+    pub(super) fn enabled(&self) -> Result<Option<bool>, Invalid> {
+        Ok(self.flag("enabled")?.or(self.flag("enable")?))
     }
 
     /// A JSON object, or `key=value,key=value`.

@@ -25,6 +25,8 @@ pub(crate) struct InstanceJson<'a> {
     weight: Option<f64>,
     healthy: Option<bool>,
     enabled: Option<bool>,
+    /// It counts in a list. In a request, the type decides.
+    pub(crate) ephemeral: Option<bool>,
     cluster_name: Text<'a>,
     /// What a beat calls `clusterName`.
     cluster: Text<'a>,

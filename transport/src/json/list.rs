@@ -6,6 +6,8 @@
 use bytes::Bytes;
 use rollcall_core::model::{Instance, ServiceKey};
 use rollcall_core::shard::StampedList;
+use serde::ser::{Error, Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::Writer;
 
@@ -21,6 +23,18 @@ pub(crate) enum Naming {
     Grouped,
 }
 
+/// An instance as lists have it, for use within other JSON.
+pub(crate) struct Listed<'a>(pub(crate) &'a ServiceKey, pub(crate) &'a Instance);
+
+impl Serialize for Listed<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut out = Writer::with_capacity(2 * INSTANCE_BYTES_TYPICAL);
+        write_instance(&mut out, Some(self.0), self.1);
+        let json: &RawValue = serde_json::from_slice(out.as_bytes()).map_err(S::Error::custom)?;
+        json.serialize(serializer)
+    }
+}
+
 /// Writes a `ServiceInfo` up to the value of `hosts`. That and `}` complete it.
 pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Naming) {
     let service = list.listing.service();
@@ -31,10 +45,10 @@ pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Nami
     out.raw(r#"{"name":"#).value(name);
     out.raw(r#","groupName":"#).value(service.group());
     out.raw(r#","clusters":"#).value(list.listing.filter().clusters());
-    out.raw(r#","cacheMillis":10000,"lastRefTime":"#).value(&list.stamp_ms);
-    out.raw(
-        r#","checksum":"","allIPs":false,"reachProtectionThreshold":false,"valid":true,"hosts":"#,
-    );
+    out.raw(r#","cacheMillis":"#).value(&list.listing.cache_ms());
+    out.raw(r#","lastRefTime":"#).value(&list.stamp_ms);
+    out.raw(r#","checksum":"","allIPs":false,"reachProtectionThreshold":"#);
+    out.value(&list.listing.is_protected()).raw(r#","valid":true,"hosts":"#);
 }
 
 /// The `hosts` array of a list. This is the encoder that shards run.
@@ -70,7 +84,8 @@ pub(crate) fn write_instance(
     out.raw(r#","weight":"#).value(&instance.weight());
     out.raw(r#","healthy":"#).value(&instance.is_healthy());
     out.raw(r#","enabled":"#).value(&instance.is_enabled());
-    out.raw(r#","ephemeral":true,"clusterName":"#).value(instance.cluster());
+    out.raw(r#","ephemeral":"#).value(&instance.is_ephemeral());
+    out.raw(r#","clusterName":"#).value(instance.cluster());
     if let Some(service) = listed_in {
         out.raw(r#","serviceName":"#).value(service.grouped_name());
     }

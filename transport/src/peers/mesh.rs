@@ -160,13 +160,24 @@ impl Mesh {
         let listed = members.iter().filter(|(_, node)| **node != Some(self.state.origin.node));
         let listed = listed.map(|(address, node)| Member {
             address: address.clone(),
+            is_listed: true,
+            node: *node,
             report: node.and_then(by_node).map(|peer| peer.report),
         });
         let unlisted = peers
             .values()
             .filter(|peer| !members.values().any(|node| *node == Some(peer.report.origin.node)));
-        let unlisted = unlisted
-            .map(|peer| Member { address: peer.address.clone(), report: Some(peer.report) });
+        let unlisted = unlisted.map(|peer| Member {
+            address: peer.address.clone(),
+            is_listed: false,
+            node: Some(peer.report.origin.node),
+            report: Some(peer.report),
+        });
+        let link = |origin: &Origin| {
+            let (_, outlet) = by_node(origin.node)?.connections.first()?;
+            Some((origin.node, outlet.as_ref()?.connection.clone()))
+        };
+        self.state.calls.set_links(peers.keys().filter_map(link).collect());
         self.state.peers.send_replace(listed.chain(unlisted).collect());
     }
 }

@@ -27,6 +27,8 @@ const ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("it is not zero");
 /// PKCS #8 for an Ed25519 key (RFC 8410), up to its 32 bytes.
 const PKCS8_PREFIX: [u8; 16] = *b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
+/// Calls at once from one peer. Further ones wait on its side.
+const CALLS_MAX: u16 = 256;
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Paces the retries of a handshake. The default is for the open internet.
@@ -99,7 +101,7 @@ impl ClusterSecret {
             .keep_alive_interval(Some(KEEP_ALIVE))
             .max_idle_timeout(Some(IDLE_TIMEOUT.try_into()?));
         transport.initial_rtt(INITIAL_RTT).max_concurrent_uni_streams(1u8.into());
-        transport.max_concurrent_bidi_streams(0u8.into()).datagram_receive_buffer_size(None);
+        transport.max_concurrent_bidi_streams(CALLS_MAX.into()).datagram_receive_buffer_size(None);
         let transport = Arc::new(transport);
 
         let mut server =

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::mesh::Mesh;
-use crate::{Endpoint, NodeState, Phase, Report};
+use crate::{Endpoint, NodeState, Phase, Report, Standing};
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// Frames for a peer that is this far behind are dropped. It repairs the gap when it recovers.
@@ -66,6 +66,7 @@ struct Status {
     address: String,
     phase: Phase,
     connections: usize,
+    standing: Standing,
 }
 
 /// Queues frames for one connection. Dropping it ends the connection once they are written.
@@ -73,6 +74,7 @@ struct Status {
 pub(super) struct Outlet {
     frames: mpsc::UnboundedSender<Bytes>,
     queued_bytes: Rc<Cell<usize>>,
+    pub(super) connection: Connection,
 }
 
 impl Outlet {
@@ -94,11 +96,12 @@ pub(super) async fn run(
     mesh: &Mesh,
 ) -> LinkError {
     let (frames, queue) = mpsc::unbounded_channel();
-    let outlet = Outlet { frames, queued_bytes: Rc::default() };
+    let outlet = Outlet { frames, queued_bytes: Rc::default(), connection: connection.clone() };
     let queued_bytes = outlet.queued_bytes.clone();
     let id = connection.stable_id();
     let ended = tokio::select! {
         Err(error) = async { read(connection.accept_uni().await?, id, dialed, outlet, mesh).await } => error,
+        error = mesh.state.calls.serve(&connection) => error.into(),
         written = async { write(connection.open_uni().await?, queue, &queued_bytes, &mesh.state).await } => {
             written.err().unwrap_or(LinkError::Other("this node is stopping".into()))
         }
@@ -133,8 +136,8 @@ async fn read(
                 let status: Status =
                     serde_json::from_slice(&body).map_err(|_| LinkError::Malformed)?;
                 let origin = *peer.get_or_insert(Origin::from_bits(status.origin));
-                let report =
-                    Report { origin, phase: status.phase, connections: status.connections };
+                let Status { phase, connections, standing, .. } = status;
+                let report = Report { origin, phase, connections, standing };
                 match outlet.take() {
                     Some(outlet) => {
                         let address = status.address.parse().map_err(|_| LinkError::Malformed)?;
@@ -155,12 +158,14 @@ async fn write(
     state: &NodeState,
 ) -> Result<(), LinkError> {
     let (mut ticks, mut phases) = (tokio::time::interval(STATUS_INTERVAL), state.phase.subscribe());
+    let mut standings = state.standing.subscribe();
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         let (kind, body) = tokio::select! {
             biased;
             _ = ticks.tick() => (STATUS, status(state)?),
             _ = phases.changed() => (STATUS, status(state)?),
+            _ = standings.changed() => (STATUS, status(state)?),
             frame = queue.recv() => match frame {
                 Some(frame) => (FRAME, frame),
                 None => break,
@@ -176,8 +181,13 @@ async fn write(
 }
 
 fn status(state: &NodeState) -> Result<Bytes, LinkError> {
-    let Report { origin, phase, connections } = state.report();
-    let status =
-        Status { origin: origin.to_bits(), address: state.address.to_string(), phase, connections };
+    let Report { origin, phase, connections, standing } = state.report();
+    let status = Status {
+        origin: origin.to_bits(),
+        address: state.address.to_string(),
+        phase,
+        connections,
+        standing,
+    };
     serde_json::to_vec(&status).map(Bytes::from).map_err(LinkError::other)
 }

@@ -1,0 +1,240 @@
+//! Which persistent instances this node probes, when, and what follows from the answers.
+//!
+//! Each address falls to the running node that ranks highest for it, so the loss of a node moves
+//! only that node's share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::{Fact, Write};
+use crate::model::{
+    Address, Checker, ClusterSettings, Instance, Pace, ServiceKey, ServiceRecord, Switches,
+};
+use crate::time::{Moment, Timers};
+
+/// The first probe comes at some time in this range, as in Nacos. It spreads the load, and spares
+/// a process that registers just before it listens.
+const FIRST_AFTER_MS: std::ops::Range<u64> = 2000..7000;
+
+/// One probe to make.
+#[derive(Debug)]
+pub struct Probe {
+    pub service: ServiceKey,
+    pub address: Address,
+    pub settings: ClusterSettings,
+    number: u64,
+}
+
+/// What a [`Probe`] has found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finding {
+    /// It answered, in this time.
+    Up(Duration),
+    /// It is certainly down, as when it refuses the connection.
+    Down,
+    /// It timed out, or asked for patience.
+    Slow,
+    /// Any other failure.
+    Faulty,
+    /// This node could not make the probe, which says nothing about the instance.
+    Unknown,
+}
+
+/// The schedule of one node. Like a shard, it is told the time.
+#[derive(Debug)]
+pub struct Probes {
+    services: HashMap<ServiceKey, Service>,
+    rota: Rota,
+}
+
+#[derive(Debug, Default)]
+struct Service {
+    record: Option<Arc<ServiceRecord>>,
+    targets: HashMap<Address, Target>,
+}
+
+#[derive(Debug)]
+struct Target {
+    instance: Instance,
+    state: State,
+    interval_ms: f32,
+    /// Findings in a row that speak against its health as it stands.
+    streak: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    /// It is not this node's to probe.
+    Idle,
+    Due(Moment),
+    /// The probe with this number is under way.
+    Probed(u64),
+}
+
+#[derive(Debug)]
+struct Rota {
+    node: u32,
+    /// The other running nodes.
+    peers: Vec<u32>,
+    due: Timers<(ServiceKey, Address)>,
+    probes_made: u64,
+}
+
+impl Probes {
+    pub fn new(node: u32) -> Self {
+        let rota = Rota { node, peers: Vec::new(), due: Timers::default(), probes_made: 0 };
+        Self { services: HashMap::new(), rota }
+    }
+
+    /// `peers` are the other nodes that are running.
+    pub fn set_peers(&mut self, peers: Vec<u32>, now: Moment) {
+        if self.rota.peers != peers {
+            self.rota.peers = peers;
+            self.services.iter_mut().for_each(|(key, one)| self.rota.review_all(key, one, now));
+        }
+    }
+
+    pub fn handle_fact(&mut self, key: &ServiceKey, fact: Fact, now: Moment) {
+        let service = self.services.entry_ref(key).or_default();
+        match fact {
+            Fact::Overlay(..) => {}
+            Fact::Record(record) => {
+                service.record = record;
+                self.rota.review_all(key, service, now);
+            }
+            Fact::Instance(address, None) => {
+                if let Some(mut target) = service.targets.remove(&address) {
+                    self.rota.set(key, &mut target, State::Idle);
+                }
+            }
+            Fact::Instance(address, Some(instance)) => {
+                let target = service.targets.entry(address).or_insert_with(|| Target {
+                    instance: instance.clone(),
+                    state: State::Idle,
+                    interval_ms: 0.0,
+                    streak: 0,
+                });
+                if target.instance.is_healthy() != instance.is_healthy() {
+                    target.streak = 0;
+                }
+                target.instance = instance;
+                self.rota.review(key, service.record.as_deref(), target, now);
+            }
+        }
+        if service.record.is_none() && service.targets.is_empty() {
+            self.services.remove(key);
+        }
+    }
+
+    /// When [`poll_probe`](Self::poll_probe) next has something to give.
+    pub fn probe_at(&self) -> Option<Moment> {
+        self.rota.due.next_due()
+    }
+
+    /// The probe that has been due for longest. The instance's next is set by its finding.
+    pub fn poll_probe(&mut self, now: Moment) -> Option<Probe> {
+        let (key, address) = self.rota.due.pop_due(now)?;
+        let service = self.services.get_mut(&key)?;
+        let target = service.targets.get_mut(&address)?;
+        self.rota.probes_made += 1;
+        let number = self.rota.probes_made;
+        target.state = State::Probed(number);
+        let settings = ServiceRecord::cluster(service.record.as_deref(), target.instance.cluster());
+        Some(Probe { service: key, address, settings: settings.clone(), number })
+    }
+
+    /// Returns the write that changes the instance's health, if it is to change. If that write
+    /// fails, the next finding gives it again.
+    pub fn handle_finding(
+        &mut self,
+        Probe { service, address, settings, number }: Probe,
+        finding: Finding,
+        switches: &Switches,
+        now: Moment,
+    ) -> Option<Write> {
+        let Service { record, targets } = self.services.get_mut(&service)?;
+        let target = targets.get_mut(&address).filter(|one| one.state == State::Probed(number))?;
+        let is_current =
+            *ServiceRecord::cluster(record.as_deref(), target.instance.cluster()) == settings;
+        let finding = if is_current { finding } else { Finding::Unknown };
+        let pace = match settings.checker {
+            Checker::Http { .. } => switches.http_pace,
+            Checker::Mysql { .. } => switches.mysql_pace,
+            Checker::Tcp | Checker::None => switches.tcp_pace,
+        };
+        let interval = target.next_interval(finding, pace);
+        self.rota.set(&service, target, State::Due(now + interval));
+
+        let healthy = matches!(finding, Finding::Up(_));
+        target.streak = match finding {
+            Finding::Unknown => return None,
+            _ if healthy == target.instance.is_healthy() => 0,
+            Finding::Down => switches.check_times,
+            _ => target.streak.saturating_add(1),
+        };
+        let write = Write::SetHealth { service, address, healthy, by_probe: true };
+        (target.streak >= switches.check_times).then_some(write)
+    }
+}
+
+impl Target {
+    /// Nacos's rule: a moving average, which falls while the instance answers quickly.
+    fn next_interval(&mut self, finding: Finding, Pace { min, max, factor }: Pace) -> Duration {
+        let sample_ms = match finding {
+            Finding::Up(took) => took.as_secs_f32() * 1000.0,
+            Finding::Slow => 2.0 * self.interval_ms,
+            Finding::Down | Finding::Faulty | Finding::Unknown => max as f32,
+        };
+        let average = factor * self.interval_ms + (1.0 - factor) * sample_ms;
+        self.interval_ms = average.min(max as f32).max(min as f32);
+        Duration::from_millis(self.interval_ms as u64)
+    }
+}
+
+impl Rota {
+    fn review_all(&mut self, key: &ServiceKey, service: &mut Service, now: Moment) {
+        for target in service.targets.values_mut() {
+            self.review(key, service.record.as_deref(), target, now);
+        }
+    }
+
+    /// Starts or stops probing `target`.
+    fn review(
+        &mut self,
+        key: &ServiceKey,
+        record: Option<&ServiceRecord>,
+        target: &mut Target,
+        now: Moment,
+    ) {
+        let address = target.instance.address();
+        let rank = |node: u32| {
+            let seed = u64::from(node) << 16 | u64::from(address.port());
+            xxh3_64_with_seed(address.ip().as_bytes(), seed)
+        };
+        let own_rank = rank(self.node);
+        let is_ours = self.peers.iter().all(|&peer| rank(peer) < own_rank)
+            && ServiceRecord::cluster(record, target.instance.cluster()).checker != Checker::None;
+        if !is_ours {
+            self.set(key, target, State::Idle);
+        } else if target.state == State::Idle {
+            let spread = FIRST_AFTER_MS.end - FIRST_AFTER_MS.start;
+            let after_ms = FIRST_AFTER_MS.start + (own_rank ^ key.stable_hash()) % spread;
+            (target.interval_ms, target.streak) = (after_ms as f32, 0);
+            self.set(key, target, State::Due(now + Duration::from_millis(after_ms)));
+        }
+    }
+
+    fn set(&mut self, key: &ServiceKey, target: &mut Target, state: State) {
+        let timer = || (key.clone(), target.instance.address().clone());
+        if let State::Due(due) = target.state {
+            self.due.cancel(due, timer());
+        }
+        if let State::Due(due) = state {
+            self.due.set(due, timer());
+        }
+        target.state = state;
+    }
+}

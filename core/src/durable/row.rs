@@ -1,0 +1,75 @@
+//! Durable data as lines of JSON, which is how snapshots and backups hold it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    Address, ClusterName, ClusterSettings, Instance, Namespace, Overlay, ServiceKey,
+    ServiceSettings, Switches,
+};
+
+/// The first line of a backup.
+pub const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
+/// Its last line, which shows that it was not cut short.
+pub const BACKUP_END: &str = r#"{"end":true}"#;
+
+/// One self-contained piece of durable data. A service's row comes before those of its clusters.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Row {
+    Switches(Switches),
+    Namespace(Namespace),
+    Service { service: ServiceKey, ephemeral: bool, settings: ServiceSettings },
+    Cluster { service: ServiceKey, name: ClusterName, settings: ClusterSettings },
+    Overlay { service: ServiceKey, address: Address, overlay: Overlay },
+    Instance { service: ServiceKey, instance: Instance },
+}
+
+/// Why rows cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum RowError {
+    #[error("line {line}: {cause}")]
+    Row { line: usize, cause: String },
+    #[error("it is not a backup: the first line should be {BACKUP_START}")]
+    NoBackup,
+    #[error("it has format {0}, and this release reads format 1")]
+    Format(u64),
+    #[error("it is cut short: the last line should be {BACKUP_END}")]
+    CutShort,
+}
+
+pub fn write_rows(rows: &[Row], out: &mut Vec<u8>) -> serde_json::Result<()> {
+    rows.iter().try_for_each(|row| serde_json::to_writer(&mut *out, row).map(|()| out.push(b'\n')))
+}
+
+pub fn read_rows(text: &str) -> impl Iterator<Item = Result<Row, RowError>> {
+    lines(text).map(parse)
+}
+
+/// The rows of a whole backup.
+pub fn read_backup(text: &str) -> Result<Vec<Row>, RowError> {
+    let field = |line: Option<(usize, &str)>, name: &str| {
+        serde_json::from_str::<serde_json::Value>(line?.1).ok()?.get(name).cloned()
+    };
+    let mut lines = Vec::from_iter(lines(text.trim_start_matches('\u{feff}'))).into_iter();
+    match field(lines.next(), "rollcall_backup").and_then(|format| format.as_u64()) {
+        None => Err(RowError::NoBackup),
+        Some(1) if field(lines.next_back(), "end").is_some() => lines.map(parse).collect(),
+        Some(1) => Err(RowError::CutShort),
+        Some(format) => Err(RowError::Format(format)),
+    }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty())
+}
+
+fn parse((line, json): (usize, &str)) -> Result<Row, RowError> {
+    serde_json::from_str(json).map_err(|error| RowError::Row {
+        line,
+        cause: error
+            .to_string()
+            .replace(" at line 1 column", " at column")
+            .escape_debug()
+            .collect(),
+    })
+}

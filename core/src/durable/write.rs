@@ -1,0 +1,111 @@
+//! The changes that go through the log, and why one may be turned down.
+//!
+//! Their JSON is stored, so a name here is part of the data directory's format.
+
+use serde::{Deserialize, Serialize};
+
+use super::Row;
+use crate::model::{
+    Address, ClusterName, ClusterSettings, Instance, Invalid, Namespace, OverlayEdit, ServiceKey,
+    ServiceSettings, Switch,
+};
+
+/// Unless it is a `Put`, it takes effect whole or not at all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Write {
+    /// Sets what the rows hold, whatever was there. Those before a rejected one stay.
+    Put(Vec<Row>),
+    Register {
+        service: ServiceKey,
+        instance: Instance,
+    },
+    Deregister {
+        service: ServiceKey,
+        address: Address,
+    },
+    /// A probe sets the health in a cluster that has a checker, and an operator in any other.
+    SetHealth {
+        service: ServiceKey,
+        address: Address,
+        healthy: bool,
+        by_probe: bool,
+    },
+    CreateService {
+        service: ServiceKey,
+        ephemeral: bool,
+        settings: ServiceSettings,
+    },
+    /// `ephemeral` counts only if the service has neither a record nor a persistent instance.
+    UpdateService {
+        service: ServiceKey,
+        ephemeral: bool,
+        settings: ServiceSettings,
+    },
+    /// `ephemeral` as above.
+    UpdateCluster {
+        service: ServiceKey,
+        ephemeral: bool,
+        name: ClusterName,
+        settings: ClusterSettings,
+    },
+    DeleteService(ServiceKey),
+    EditOverlays {
+        service: ServiceKey,
+        addresses: Vec<Address>,
+        edit: OverlayEdit,
+    },
+    CreateNamespace(Namespace),
+    UpdateNamespace(Namespace),
+    DeleteNamespace(String),
+    Switch(Switch),
+}
+
+/// What became of a [`Write`].
+pub type Verdict = Result<(), Rejection>;
+
+/// A change that does not fit what the registry holds. Nothing has changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Rejection {
+    // The space at the end of these two is Nacos's.
+    #[error(
+        "errCode: 400, errMsg: Current service {} is persistent service, \
+         can't register ephemeral instance. ",
+        .0.grouped_name()
+    )]
+    PersistentService(ServiceKey),
+    #[error(
+        "errCode: 400, errMsg: Current service {} is ephemeral service, \
+         can't register persistent instance. ",
+        .0.grouped_name()
+    )]
+    EphemeralService(ServiceKey),
+    #[error("specified service {} already exists!", .0.grouped_name())]
+    ServiceExists(ServiceKey),
+    #[error("service {} not found!", .0.grouped_name())]
+    NoService(ServiceKey),
+    #[error(
+        "Service {} is not empty, can't be delete. Please unregister instance first",
+        .0.grouped_name()
+    )]
+    ServiceNotEmpty(ServiceKey),
+    #[error("health check is still working, service: {}, cluster: {}", .0.grouped_name(), .1)]
+    StillChecked(ServiceKey, String),
+    #[error("the namespaceId is existed, namespaceId: {0}")]
+    NamespaceExists(String),
+    #[error("namespaceId [ {0} ] not exist")]
+    NoNamespace(String),
+    #[error("the public namespace cannot be changed")]
+    PublicNamespace,
+    #[error("there may be at most {max} {what}")]
+    TooMany { what: String, max: usize },
+    /// What the write would have left is not valid.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl From<Invalid> for Rejection {
+    fn from(invalid: Invalid) -> Self {
+        Self::Invalid(invalid.to_string())
+    }
+}

@@ -1,0 +1,67 @@
+//! Any thread's way to the node's durable data.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use bytes::Bytes;
+use futures_channel::oneshot;
+
+use super::{Error, Unavailable};
+use crate::durable::{Namespaces, Verdict, Write};
+use crate::model::Switches;
+
+/// Requests that wait for the log's thread. Further ones are refused.
+const REQUESTS_MAX: usize = 32 * 1024;
+
+/// What the log's thread is asked to do.
+#[derive(Debug)]
+pub enum DurableRequest {
+    /// Reply once a quorum has synced it, and this node's shards have it.
+    Write(Write, oneshot::Sender<Result<Verdict, Unavailable>>),
+    /// Reply with all rows as a backup.
+    Backup(oneshot::Sender<Bytes>),
+}
+
+/// Sends writes to the log, and holds the parts of its data that belong to no shard.
+#[derive(Debug)]
+pub struct Durable {
+    requests: flume::Sender<DurableRequest>,
+    pub(super) switches: ArcSwap<Switches>,
+    pub(super) namespaces: ArcSwap<Namespaces>,
+}
+
+impl Durable {
+    pub(super) fn new() -> (Arc<Self>, flume::Receiver<DurableRequest>) {
+        let (requests, receiver) = flume::bounded(REQUESTS_MAX);
+        let (switches, namespaces) = Default::default();
+        (Arc::new(Self { requests, switches, namespaces }), receiver)
+    }
+
+    /// Completes when `write` is safe on a quorum's disks, and shows on this node.
+    pub async fn commit(&self, write: Write) -> Result<(), Error> {
+        let (reply, verdict) = oneshot::channel();
+        self.send(DurableRequest::Write(write, reply))?;
+        Ok(verdict.await.map_err(|_| Unavailable::Unconfirmed)???)
+    }
+
+    pub async fn backup(&self) -> Result<Bytes, Unavailable> {
+        let (reply, backup) = oneshot::channel();
+        self.send(DurableRequest::Backup(reply))?;
+        backup.await.map_err(|_| Unavailable::Stopping)
+    }
+
+    pub fn switches(&self) -> Switches {
+        **self.switches.load()
+    }
+
+    pub fn namespaces(&self) -> Arc<Namespaces> {
+        self.namespaces.load_full()
+    }
+
+    fn send(&self, request: DurableRequest) -> Result<(), Unavailable> {
+        self.requests.try_send(request).map_err(|error| match error {
+            flume::TrySendError::Full(_) => Unavailable::Overloaded,
+            flume::TrySendError::Disconnected(_) => Unavailable::Stopping,
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! Why a call to the registry fails.
+
+use serde::{Deserialize, Serialize};
+
+use crate::durable::Rejection;
+
+/// A change was not made, or not confirmed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Rejected(#[from] Rejection),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+/// The caller may try again. Unless it is [`Unconfirmed`](Self::Unconfirmed), nothing has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Unavailable {
+    #[error("the server is overloaded; try again")]
+    Overloaded,
+    #[error("the server is still catching up with its cluster; try another")]
+    Starting,
+    #[error("the server is stopping; try another")]
+    Stopping,
+    #[error("no quorum: a durable write needs a majority of the cluster's nodes")]
+    NoQuorum,
+    #[error("no quorum yet: durable writes begin once all listed nodes have met")]
+    NotFormed,
+    #[error("this node's durable data belongs to another cluster than that of its peers")]
+    Foreign,
+    #[error("the server's disk is full")]
+    DiskFull,
+    #[error("no quorum confirmed the write to disk in time; it may or may not take effect")]
+    Unconfirmed,
+}
+
+impl Unavailable {
+    /// Whether only durable writes are affected.
+    pub fn is_durable_only(self) -> bool {
+        !matches!(self, Self::Overloaded | Self::Starting | Self::Stopping)
+    }
+}

@@ -1,0 +1,150 @@
+//! The operations that ask a shard first, and then write to the log.
+//!
+//! The log knows nothing of ephemeral instances, so whether a service exists, and its kind, are
+//! what this node's shard says.
+
+use futures_util::future::join_all;
+
+use super::registry::reply;
+use super::{Error, Registry, Unavailable};
+use crate::durable::{Changes, Rejection, Write};
+use crate::model::{
+    Address, Checker, ClusterName, ClusterSettings, Instance, OverlayEdit, ServiceKey,
+    ServiceRecord, ServiceSettings, Switch, Switches,
+};
+use crate::shard::{Command, Outline, Reply};
+
+/// The most facts in one command, so that a reload does not hold up a shard's other work.
+const FACTS_PER_COMMAND: usize = 512;
+
+impl Registry {
+    /// Registers an instance that stays until it is deregistered, and is probed meanwhile.
+    pub async fn register_persistent(
+        &self,
+        service: ServiceKey,
+        instance: Instance,
+    ) -> Result<(), Error> {
+        if self.outline(&service).await?.is_some_and(|outline| outline.ephemeral == Some(true)) {
+            return Err(Rejection::EphemeralService(service).into());
+        }
+        self.durable().commit(Write::Register { service, instance }).await
+    }
+
+    pub async fn deregister_persistent(
+        &self,
+        service: ServiceKey,
+        address: Address,
+    ) -> Result<(), Error> {
+        self.durable().commit(Write::Deregister { service, address }).await
+    }
+
+    /// Sets the health of a persistent instance in a cluster that has no checker.
+    pub async fn set_health(
+        &self,
+        service: ServiceKey,
+        address: Address,
+        cluster: &str,
+        healthy: bool,
+    ) -> Result<(), Error> {
+        let record = self.outline(&service).await?.and_then(|outline| outline.record);
+        // Beats and connections check an ephemeral instance, whatever its cluster's checker.
+        if ServiceRecord::cluster(record.as_deref(), cluster).checker != Checker::None
+            || record.is_some_and(|record| record.ephemeral)
+        {
+            return Err(Rejection::StillChecked(service, cluster.into()).into());
+        }
+        self.durable().commit(Write::SetHealth { service, address, healthy, by_probe: false }).await
+    }
+
+    pub async fn create_service(
+        &self,
+        service: ServiceKey,
+        ephemeral: bool,
+        settings: ServiceSettings,
+    ) -> Result<(), Error> {
+        if self.outline(&service).await?.is_some_and(|outline| outline.instances > 0) {
+            return Err(Rejection::ServiceExists(service).into());
+        }
+        self.durable().commit(Write::CreateService { service, ephemeral, settings }).await
+    }
+
+    /// Replaces the service's settings. Its kind and its clusters stay.
+    pub async fn update_service(
+        &self,
+        service: ServiceKey,
+        settings: ServiceSettings,
+    ) -> Result<(), Error> {
+        let ephemeral = self.require(&service).await?.is_ephemeral();
+        self.durable().commit(Write::UpdateService { service, ephemeral, settings }).await
+    }
+
+    pub async fn update_cluster(
+        &self,
+        service: ServiceKey,
+        name: ClusterName,
+        settings: ClusterSettings,
+    ) -> Result<(), Error> {
+        let ephemeral = self.require(&service).await?.is_ephemeral();
+        self.durable().commit(Write::UpdateCluster { service, ephemeral, name, settings }).await
+    }
+
+    pub async fn delete_service(&self, service: ServiceKey) -> Result<(), Error> {
+        if self.require(&service).await?.instances > 0 {
+            return Err(Rejection::ServiceNotEmpty(service).into());
+        }
+        self.durable().commit(Write::DeleteService(service)).await
+    }
+
+    /// Only the service must exist. An overlay waits a minute for its instance.
+    pub async fn edit_overlays(
+        &self,
+        service: ServiceKey,
+        addresses: Vec<Address>,
+        edit: OverlayEdit,
+    ) -> Result<(), Error> {
+        self.require(&service).await?;
+        self.durable().commit(Write::EditOverlays { service, addresses, edit }).await
+    }
+
+    /// Changes a switch on this node alone, until it restarts or the cluster's switches change.
+    pub async fn override_switch(&self, switch: Switch) -> Result<(), Error> {
+        self.set_switches(self.durable().switches().with(switch).map_err(Rejection::from)?).await;
+        Ok(())
+    }
+
+    /// For the log's thread. Completes when the changes show in every read on this node.
+    pub async fn apply(&self, Changes { facts, switches, namespaces }: Changes) {
+        namespaces.into_iter().for_each(|namespaces| self.durable().namespaces.store(namespaces));
+        if let Some(switches) = switches {
+            self.set_switches(switches).await;
+        }
+        let mut facts = facts.into_iter();
+        while facts.len() > 0 {
+            let mut shares = vec![Vec::new(); self.0.layout.shards()];
+            for (service, fact) in facts.by_ref().take(FACTS_PER_COMMAND) {
+                shares[self.shard_of(&service)].push((service, fact));
+            }
+            let shares = shares.into_iter().enumerate().filter(|(_, share)| !share.is_empty());
+            join_all(shares.map(|(shard, share)| self.send(shard, Command::Facts(share)))).await;
+        }
+    }
+
+    /// Some of the overlays whose address has had no instance for a minute.
+    pub async fn expired_overlays(&self) -> Result<Vec<(ServiceKey, Address)>, Unavailable> {
+        let parts = self.ask_all(
+            &Command::ExpiredOverlays,
+            async |call| reply!(call, Reply::Addresses(part) => part),
+        );
+        Ok(parts.await?.concat())
+    }
+
+    async fn set_switches(&self, switches: Switches) {
+        self.durable().switches.store(switches.into());
+        let tell = |shard| self.send(shard, Command::Switches(switches.into()));
+        join_all((0..self.0.layout.shards()).map(tell)).await;
+    }
+
+    async fn require(&self, service: &ServiceKey) -> Result<Outline, Error> {
+        Ok(self.outline(service).await?.ok_or_else(|| Rejection::NoService(service.clone()))?)
+    }
+}

@@ -1,0 +1,109 @@
+//! A service's durable data, laid over what its claims elect.
+//!
+//! Only a race between nodes gives a service both kinds of instance. Both are then listed, and at
+//! one address the persistent one wins.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use super::{Change, ServiceId, Store};
+use crate::durable::Fact;
+use crate::model::{Address, Instance, Overlay, ServiceKey, ServiceRecord};
+use crate::time::Moment;
+
+/// How long an overlay outlives its instance, as in Nacos.
+pub const OVERLAY_LIFE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub(super) struct Durable {
+    pub(super) record: Option<Arc<ServiceRecord>>,
+    pub(super) places: HashMap<Address, Place>,
+    /// How many places have a persistent instance.
+    pub(super) persistent: u32,
+}
+
+/// An address that has a persistent instance, an overlay or both.
+#[derive(Debug, Default)]
+pub(super) struct Place {
+    persistent: Option<Instance>,
+    overlay: Option<Arc<Overlay>>,
+    /// What is listed here, in place of any claim.
+    pub(super) shown: Option<Instance>,
+    /// When the overlay may go, if nothing is listed until then.
+    expires_at: Option<Moment>,
+}
+
+impl Store {
+    pub(crate) fn apply_fact(&mut self, key: &ServiceKey, fact: Fact, now: Moment) {
+        let service = self.find_or_create(key);
+        match fact {
+            Fact::Record(record) => {
+                let threshold = |record: &Option<Arc<ServiceRecord>>| {
+                    record.as_ref().map(|record| record.settings.protect_threshold)
+                };
+                let durable = self.services.get_mut(service).durable.get_or_insert_default();
+                if threshold(&durable.record) != threshold(&record) {
+                    self.changes.push((service, Change::Threshold));
+                }
+                durable.record = record;
+                if durable.record.is_none() {
+                    self.services.unlist_if_empty(service);
+                }
+            }
+            Fact::Overlay(address, overlay) => {
+                self.edit_place(service, &address, now, |place| place.overlay = overlay);
+            }
+            Fact::Instance(address, instance) => {
+                self.edit_place(service, &address, now, |place| place.persistent = instance);
+            }
+        }
+        let durable = &mut self.services.get_mut(service).durable;
+        durable.take_if(|durable| durable.record.is_none() && durable.places.is_empty());
+        self.services.review(service, now);
+    }
+
+    /// At most `limit` of the overlays that have outlived their instances.
+    pub(crate) fn expired_overlays(&self, now: Moment, limit: usize) -> Vec<(ServiceKey, Address)> {
+        let expired = self.vacancies.due(now).take(limit);
+        expired.map(|(id, address)| (self.services.get(*id).key.clone(), address.clone())).collect()
+    }
+
+    pub(super) fn place(&self, service: ServiceId, address: &Address) -> Option<&Place> {
+        self.services.get(service).durable.as_ref()?.places.get(address)
+    }
+
+    /// Runs `edit` on the place at `address`, and lists what follows from that and the claims.
+    pub(super) fn edit_place(
+        &mut self,
+        service: ServiceId,
+        address: &Address,
+        now: Moment,
+        edit: impl FnOnce(&mut Place),
+    ) {
+        let claimed = self.claimed_at(service, address).cloned();
+        let durable = self.services.get_mut(service).durable.get_or_insert_default();
+        let new = || Place { shown: claimed.clone(), ..Place::default() };
+        let place = durable.places.entry_ref(address).or_insert_with(new);
+        durable.persistent -= u32::from(place.persistent.is_some());
+        edit(place);
+        durable.persistent += u32::from(place.persistent.is_some());
+
+        let after = place.persistent.clone().or(claimed).map(|instance| match &place.overlay {
+            Some(overlay) => overlay.lay_over(&instance),
+            None => instance,
+        });
+        let before = std::mem::replace(&mut place.shown, after.clone());
+        if let Some(due) = place.expires_at.take() {
+            self.vacancies.cancel(due, (service, address.clone()));
+        }
+        if place.persistent.is_none() && place.overlay.is_none() {
+            durable.places.remove(address);
+        } else if after.is_none() {
+            let due = *place.expires_at.insert(now + OVERLAY_LIFE);
+            self.vacancies.set(due, (service, address.clone()));
+        }
+        self.note_change(service, before, after);
+    }
+}

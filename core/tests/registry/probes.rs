@@ -1,0 +1,142 @@
+//! The schedule of probes, on a fake clock.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rollcall_core::durable::{Finding, Probes, Tables, Write};
+use rollcall_core::model::{Checker, ClusterSettings, Switches};
+use rollcall_core::time::Moment;
+
+use crate::harness::{address, instance, ms, service};
+
+const UP: Finding = Finding::Up(Duration::from_millis(1));
+
+/// Nodes that share one log.
+struct Cluster {
+    tables: Tables,
+    nodes: BTreeMap<u32, Probes>,
+    now: Moment,
+    /// How often each port's health has been set, and to what last.
+    health: BTreeMap<u16, (usize, bool)>,
+}
+
+impl Cluster {
+    fn new(nodes: u32, instances: u16) -> Self {
+        let nodes = (0..nodes).map(|node| (node, Probes::new(node))).collect();
+        let mut cluster =
+            Self { tables: Tables::default(), nodes, now: Moment::START, health: BTreeMap::new() };
+        cluster.introduce();
+        for port in 0..instances {
+            cluster
+                .write(Write::Register { service: service("db"), instance: instance(port, 1.0) });
+        }
+        cluster
+    }
+
+    fn introduce(&mut self) {
+        let all = Vec::from_iter(self.nodes.keys().copied());
+        for (node, probes) in &mut self.nodes {
+            probes.set_peers(all.iter().copied().filter(|other| other != node).collect(), self.now);
+        }
+    }
+
+    fn write(&mut self, write: Write) {
+        if let Write::SetHealth { address, healthy, .. } = &write {
+            let (count, last) = self.health.entry(address.port()).or_default();
+            (*count, *last) = (*count + 1, *healthy);
+        }
+        self.tables.apply(write).unwrap();
+        for (service, fact) in self.tables.take_changes().facts {
+            self.nodes
+                .values_mut()
+                .for_each(|probes| probes.handle_fact(&service, fact.clone(), self.now));
+        }
+    }
+
+    /// Makes the next probe that any node has due. Returns that node and the port.
+    fn probe(&mut self, finding: Finding) -> Option<(u32, u16)> {
+        let due = self.nodes.iter().filter_map(|(node, probes)| Some((probes.probe_at()?, *node)));
+        let (at, node) = due.min()?;
+        self.now = at;
+        let probes = self.nodes.get_mut(&node).unwrap();
+        let probe = probes.poll_probe(at).unwrap();
+        let port = probe.address.port();
+        if let Some(write) = probes.handle_finding(probe, finding, &Switches::default(), at) {
+            self.write(write);
+        }
+        Some((node, port))
+    }
+
+    /// Which node probes each port over the next ten seconds. None is probed by two.
+    fn owners(&mut self) -> BTreeMap<u16, u32> {
+        let (mut owners, end) = (BTreeMap::new(), self.now + ms(10_000));
+        while self.now < end {
+            let (node, port) = self.probe(UP).unwrap();
+            assert_eq!(*owners.entry(port).or_insert(node), node);
+        }
+        owners
+    }
+}
+
+#[test]
+fn each_instance_has_one_prober_and_only_a_lost_nodes_share_moves() {
+    let mut cluster = Cluster::new(3, 300);
+    let before = cluster.owners();
+    let share = |node| before.values().filter(|owner| **owner == node).count();
+    assert!(before.len() == 300 && (0..3).all(|node| share(node) > 70));
+
+    cluster.nodes.remove(&1);
+    cluster.introduce();
+    let after = cluster.owners();
+    assert!(
+        after.len() == 300 && before.iter().all(|(port, node)| *node == 1 || after[port] == *node)
+    );
+}
+
+#[test]
+fn health_changes_after_three_findings_in_a_row_or_one_refusal() {
+    use Finding::{Down, Faulty, Slow, Unknown};
+    let mut cluster = Cluster::new(1, 1);
+    for (findings, expected) in [
+        (&[Slow, Faulty, UP, Slow, Unknown, Slow][..], None),
+        (&[Faulty], Some((1, false))),
+        (&[Down, UP, UP, Slow, UP, UP], Some((1, false))),
+        (&[UP], Some((2, true))),
+        (&[Down], Some((3, false))),
+    ] {
+        findings.iter().for_each(|&finding| assert!(cluster.probe(finding).is_some()));
+        assert_eq!(cluster.health.get(&0).copied(), expected, "{findings:?}");
+    }
+}
+
+#[test]
+fn the_interval_settles_at_the_ends_of_its_range() {
+    let mut cluster = Cluster::new(1, 1);
+    let intervals = [UP, Finding::Slow].map(|finding| {
+        (0..50).for_each(|_| assert!(cluster.probe(finding).is_some()));
+        cluster.nodes[&0].probe_at().unwrap().since(cluster.now)
+    });
+    assert_eq!(intervals, [ms(1000), ms(5000)]);
+}
+
+#[test]
+fn a_finding_does_not_outlive_its_checker_or_its_instance() {
+    let checker = |checker| Write::UpdateCluster {
+        service: service("db"),
+        ephemeral: false,
+        name: "DEFAULT".to_owned().try_into().unwrap(),
+        settings: ClusterSettings { checker, check_port: 1, ..Default::default() },
+    };
+    let gone = Write::Deregister { service: service("db"), address: address(0) };
+    for (meanwhile, goes_on) in
+        [(checker(Checker::Tcp), true), (checker(Checker::None), false), (gone, false)]
+    {
+        let mut cluster = Cluster::new(1, 1);
+        let later = cluster.now + ms(7000);
+        let probe = cluster.nodes.get_mut(&0).unwrap().poll_probe(later).unwrap();
+        cluster.write(meanwhile);
+        let probes = cluster.nodes.get_mut(&0).unwrap();
+        assert!(probes.handle_finding(probe, Finding::Down, &Switches::default(), later).is_none());
+        assert_eq!(probes.probe_at().is_some(), goes_on);
+    }
+}

@@ -1,0 +1,75 @@
+//! The thread that probes this node's share of the persistent instances.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rollcall_core::durable::{Fact, Probes};
+use rollcall_core::model::ServiceKey;
+use rollcall_core::runtime::{Clock, Durable};
+use rollcall_transport::probe::probe;
+use rollcall_transport::{Member, NodeState, Phase, Worker};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, sleep_until};
+
+/// Probes under way, and the writes that follow from them. With more due, all come later.
+const AT_ONCE_MAX: usize = 512;
+/// How often it looks whether it may probe again, while it may not.
+const IDLE_POLL: Duration = Duration::from_millis(500);
+
+pub(crate) type Facts = Vec<(ServiceKey, Fact)>;
+
+pub(crate) fn start(
+    facts: flume::Receiver<Facts>,
+    (state, durable, clock): (Arc<NodeState>, Arc<Durable>, Arc<Clock>),
+    on_death: impl FnOnce() + Send + 'static,
+) -> io::Result<Worker> {
+    Worker::spawn("prober", on_death, async move |mut stopped| {
+        let (mut probes, mut peers) = (Probes::new(state.origin.node), state.peers.subscribe());
+        let (mut findings, mut writes) = (JoinSet::new(), JoinSet::new());
+        peers.mark_changed();
+        loop {
+            let may_probe = state.phase() == Phase::Ready && durable.switches().health_checks;
+            let mut room = AT_ONCE_MAX.saturating_sub(findings.len() + writes.len());
+            while may_probe
+                && room > 0
+                && let Some(next) = probes.poll_probe(clock.now().moment)
+            {
+                findings.spawn_local(async { (probe(&next).await, next) });
+                room -= 1;
+            }
+            let due = probes.probe_at().filter(|_| room > 0).map(|at| clock.instant(at));
+            let next_due = async {
+                match due {
+                    Some(due) if may_probe => sleep_until(due.into()).await,
+                    Some(_) => sleep(IDLE_POLL).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                _ = &mut stopped => return Ok(()),
+                () = next_due => {}
+                Ok(facts) = facts.recv_async() => {
+                    let now = clock.now().moment;
+                    facts.into_iter().for_each(|(service, fact)| probes.handle_fact(&service, fact, now));
+                }
+                Ok(()) = peers.changed() => probes.set_peers(probing(&peers.borrow()), clock.now().moment),
+                Some(found) = findings.join_next() => {
+                    let ((finding, made), durable) = (found?, durable.clone());
+                    if let Some(write) = probes.handle_finding(made, finding, &durable.switches(), clock.now().moment) {
+                        writes.spawn_local(async move { durable.commit(write).await });
+                    }
+                }
+                // One that has failed is made again after the next probe.
+                Some(_) = writes.join_next() => {}
+            }
+        }
+    })
+}
+
+/// The peers that take a share: those that can record what they find.
+fn probing(peers: &[Member]) -> Vec<u32> {
+    let reports = peers.iter().filter_map(|peer| peer.report);
+    let fit = reports.filter(|report| report.phase == Phase::Ready && report.standing.can_write);
+    fit.map(|report| report.origin.node).collect()
+}

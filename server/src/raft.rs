@@ -1,0 +1,124 @@
+//! The Raft group that keeps durable data the same on every node. A lone node is a group of one.
+//!
+//! ```text
+//!  front threads ─ writes ─▶ scribe ─▶ leader ─▶ Log ─▶ disk thread
+//!                                         └────▶ Machine ─▶ shards, prober
+//! ```
+//!
+//! All of it but the disk runs on one thread.
+
+mod disk;
+mod group;
+mod log;
+mod machine;
+mod network;
+mod plan;
+mod scribe;
+mod snapshot;
+mod steward;
+mod store;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use openraft::type_config::alias;
+use rollcall_core::Registry;
+use rollcall_core::durable::{Changes, Verdict};
+use rollcall_core::runtime::{DurableRequest, Plug};
+use rollcall_transport::{NodeState, Worker, front};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::sync::{oneshot, watch};
+use tokio::task::spawn_local;
+
+pub(crate) use store::{Store, StoreError};
+
+use crate::prober::Facts;
+use group::Group;
+
+/// How long a stopping node waits for its disk.
+const LAST_SYNC_TIMEOUT: Duration = Duration::from_secs(1);
+
+openraft::declare_raft_types!(Types: D = Batch, R = Vec<Verdict>, NodeId = u64, Node = Address);
+
+/// A node's entry in the list of members. Calls go by its number, so this only identifies it
+/// there while it is out of reach.
+type Address = String;
+type Raft = openraft::Raft<Types, machine::Machine>;
+type Entry = alias::EntryOf<Types>;
+type LogId = alias::LogIdOf<Types>;
+type Vote = alias::VoteOf<Types>;
+type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+
+/// One entry's writes, as a JSON list. The node that takes them encodes them once, and the disk
+/// and the peers get those bytes.
+#[derive(Clone, Serialize, Deserialize)]
+struct Batch(Arc<RawValue>);
+
+/// Writes may hold passwords, so only their size is shown.
+impl fmt::Display for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.get().len())
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// What the group's thread is connected to.
+pub(crate) struct Wiring {
+    pub(crate) plug: Plug,
+    pub(crate) requests: flume::Receiver<DurableRequest>,
+    pub(crate) state: Arc<NodeState>,
+    /// Whether this node is still in its own list of members.
+    pub(crate) is_listed: watch::Receiver<bool>,
+    pub(crate) prober: flume::Sender<Facts>,
+    /// Told when the node has caught up, or has found that it cannot.
+    pub(crate) caught_up: oneshot::Sender<()>,
+}
+
+/// Runs this node's part of the group on a thread of its own.
+pub(crate) fn start(
+    store: Store,
+    Wiring { plug, requests, state, is_listed, prober, caught_up }: Wiring,
+    on_death: impl FnOnce() + Send + 'static,
+) -> io::Result<Worker> {
+    Worker::spawn("raft", on_death, async move |stopped| {
+        let (registry, pump) = plug.attach(front::wake_after_io);
+        spawn_local(pump);
+        let sink = sink(registry.clone(), prober);
+        let group = Rc::new(Group::start(store, sink, state, is_listed).await?);
+        let work = async {
+            tokio::join!(
+                network::serve(&group),
+                scribe::serve(&group, requests),
+                steward::run(&group, &registry),
+                async {
+                    group.catch_up().await;
+                    caught_up.send(())
+                },
+            )
+        };
+        tokio::select! {
+            _ = stopped => {}
+            _ = work => {}
+            error = group.failure() => return Err(error),
+        }
+        let _ = tokio::time::timeout(LAST_SYNC_TIMEOUT, group.log.save_marks()).await;
+        Ok(())
+    })
+}
+
+fn sink(registry: Registry, prober: flume::Sender<Facts>) -> machine::Sink {
+    Box::new(move |changes: Changes| {
+        // This fails only while the node is stopping.
+        let _ = (!changes.facts.is_empty()).then(|| prober.send(changes.facts.clone()));
+        let registry = registry.clone();
+        Box::pin(async move { registry.apply(changes).await })
+    })
+}

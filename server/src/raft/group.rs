@@ -1,0 +1,237 @@
+//! This node's part in the group: who leads, and how a batch gets committed.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::async_runtime::watch::WatchReceiver;
+use openraft::errors::{ClientWriteError, RaftError};
+use openraft::{Config, Instant as _, RaftMetrics, SnapshotPolicy};
+use rollcall_core::Unavailable;
+use rollcall_core::durable::{Tables, Verdict};
+use rollcall_transport::NodeState;
+use rollcall_transport::peers::CallError;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::log::Log;
+use super::machine::Sink;
+use super::network::{Network, Request};
+use super::snapshot::SnapshotFile;
+use super::{Address, Batch, Raft, Store, Types, plan};
+
+const HEARTBEAT_MS: u64 = 150;
+/// A follower waits for the longer, and then for a time between the two, before it stands.
+const ELECTION_MS: [u64; 2] = [450, 900];
+/// A leader counts for this long after it was last heard, or last heard a quorum.
+const LEADER_LIFE: Duration = Duration::from_secs(1);
+/// Long enough for an election, and within the 3 s after which SDKs give up. A node that has had
+/// no leader for this long refuses writes at once.
+const COMMIT_TIMEOUT: Duration = Duration::from_millis(2500);
+const RETRY_WAIT: Duration = Duration::from_millis(10);
+/// A starting node that finds no leader in this time serves what it has.
+const CATCH_UP_WAIT: Duration = Duration::from_secs(3);
+
+/// An entry's index, and what became of each of its writes.
+type Receipt = (u64, Vec<Verdict>);
+
+pub(super) struct Group {
+    pub(super) raft: Raft,
+    pub(super) log: Log,
+    pub(super) tables: Rc<RefCell<Tables>>,
+    pub(super) snapshot: Rc<SnapshotFile>,
+    pub(super) state: Arc<NodeState>,
+    pub(super) is_listed: watch::Receiver<bool>,
+    network: Network,
+    /// When it last had a leader, or else started.
+    led_at: Cell<Instant>,
+}
+
+impl Group {
+    /// Returns when the shards have all that the store knows to be committed.
+    pub(super) async fn start(
+        store: Store,
+        sink: Sink,
+        state: Arc<NodeState>,
+        is_listed: watch::Receiver<bool>,
+    ) -> io::Result<Self> {
+        let config = Config {
+            heartbeat_interval: HEARTBEAT_MS,
+            election_timeout_min: ELECTION_MS[0],
+            election_timeout_max: ELECTION_MS[1],
+            enable_pre_vote: Some(true),
+            // The steward compacts by bytes, since one entry may hold one write or thousands.
+            snapshot_policy: SnapshotPolicy::Never,
+            max_in_snapshot_log_to_keep: u64::MAX,
+            // Without this, a follower on an old copy of its disk would stop the leader.
+            allow_log_reversion: Some(true),
+            backoff: Some("100ms 200ms ...400ms".into()),
+            ..Config::default()
+        };
+        let (log, machine) = store.start(sink).await?;
+        let (tables, snapshot) = (machine.tables.clone(), machine.file.clone());
+        let network = Network { state: state.clone(), log: log.clone() };
+        let id = state.origin.node.into();
+        let raft = Raft::new(id, config.into(), network.clone(), log.clone(), machine).await;
+        let raft = raft.map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self {
+            raft,
+            log,
+            tables,
+            snapshot,
+            state,
+            is_listed,
+            network,
+            led_at: Instant::now().into(),
+        })
+    }
+
+    pub(super) fn id(&self) -> u64 {
+        self.state.origin.node.into()
+    }
+
+    pub(super) fn metrics<T>(&self, read: impl FnOnce(&RaftMetrics<Types>) -> T) -> T {
+        read(&self.raft.metrics().borrow_watched())
+    }
+
+    /// The leader, if it is known to be at work.
+    pub(super) fn leader(&self) -> Option<u64> {
+        let leader = self.metrics(|metrics| {
+            let heard_at = metrics.last_quorum_acked.or(metrics.last_leader_contact);
+            let is_alone = metrics.membership_config.voter_ids().eq([self.id()]);
+            let is_heard = heard_at.is_some_and(|at| at.elapsed() < LEADER_LIFE);
+            metrics.current_leader.filter(|_| is_alone || is_heard)
+        });
+        leader.inspect(|_| self.led_at.set(Instant::now()))
+    }
+
+    pub(super) fn is_voter(&self) -> bool {
+        self.raft.voter_ids().any(|voter| voter == self.id())
+    }
+
+    /// Why a write is bound to fail, if it is.
+    pub(super) fn obstacle(&self) -> Option<Unavailable> {
+        let peers = self.state.peers.borrow();
+        match self.log.group() {
+            _ if self.log.is_disk_full() => Some(Unavailable::DiskFull),
+            None if self.stands_alone() => None,
+            Some(group) if plan::is_outnumbered(group, &peers) => Some(Unavailable::Foreign),
+            _ if self.leader().is_some() || self.led_at.get().elapsed() < COMMIT_TIMEOUT => None,
+            None => Some(Unavailable::NotFormed),
+            Some(_) => Some(Unavailable::NoQuorum),
+        }
+    }
+
+    /// Completes when a quorum has synced `batch`, and this node has applied it.
+    pub(super) async fn commit(&self, batch: Batch) -> Result<Vec<Verdict>, Unavailable> {
+        let deadline = Instant::now() + COMMIT_TIMEOUT;
+        // A lone node waits until now, so that one which was only tried out can still join others.
+        if self.log.group().is_none() && self.stands_alone() {
+            self.found([(self.id(), self.state.address.to_string())].into()).await;
+        }
+        while Instant::now() + RETRY_WAIT < deadline {
+            if let Some(obstacle) = self.obstacle() {
+                return Err(obstacle);
+            }
+            match timeout_at(deadline, self.try_commit(&batch)).await {
+                Ok(Err(Unavailable::NoQuorum)) => sleep(RETRY_WAIT).await,
+                Ok(outcome) => return outcome,
+                Err(_) => return Err(Unavailable::Unconfirmed),
+            }
+        }
+        Err(if self.log.group().is_some() { Unavailable::NoQuorum } else { Unavailable::NotFormed })
+    }
+
+    /// After [`Unavailable::NoQuorum`], the batch is in no log, and may be sent again.
+    pub(super) async fn commit_as_leader(&self, batch: Batch) -> Result<Receipt, Unavailable> {
+        if let Some(obstacle) = self.obstacle() {
+            return Err(obstacle);
+        }
+        if self.leader() != Some(self.id()) {
+            return Err(Unavailable::NoQuorum);
+        }
+        match self.raft.client_write(batch).await {
+            Ok(written) => Ok((written.log_id.index, written.data)),
+            Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_))) => {
+                Err(Unavailable::NoQuorum)
+            }
+            Err(_) => Err(Unavailable::Unconfirmed),
+        }
+    }
+
+    /// Starts a new group.
+    pub(super) async fn found(&self, members: BTreeMap<u64, Address>) {
+        self.log.adopt(fastrand::u64(..));
+        self.led_at.set(Instant::now());
+        if let Err(error) = self.raft.initialize(members).await {
+            tracing::error!(%error, "cannot start the group for durable data");
+        }
+    }
+
+    /// Completes when this node shows every write acknowledged before the call, or knows that it
+    /// has all that it can get for now.
+    pub(super) async fn catch_up(&self) {
+        // The link lists the peers when it starts to look for them.
+        let is_looking = |peers: &Vec<_>| !peers.is_empty() || self.stands_alone();
+        let _ = self.state.peers.subscribe().wait_for(is_looking).await;
+        let (patience, mut has_seen_data) = (Instant::now() + CATCH_UP_WAIT, false);
+        loop {
+            let is_late = Instant::now() > patience;
+            let is_done = if self.log.group().is_some() {
+                match self.commit(Batch::empty()).await {
+                    Ok(_) => true,
+                    Err(Unavailable::NoQuorum | Unavailable::DiskFull) => {
+                        is_late && self.is_voter()
+                    }
+                    Err(_) => false,
+                }
+            } else {
+                let peers = self.state.peers.borrow();
+                let reports = || peers.iter().filter_map(|peer| peer.report);
+                has_seen_data |= reports().any(|report| report.standing.group.is_some());
+                !has_seen_data && (is_late || reports().count() == peers.len())
+            };
+            if is_done {
+                return;
+            }
+            sleep(5 * RETRY_WAIT).await;
+        }
+    }
+
+    /// Completes if Raft has to stop, as after an error of the disk.
+    pub(super) async fn failure(&self) -> io::Error {
+        let mut changes = self.raft.server_metrics();
+        while changes.changed().await.is_ok() {}
+        io::Error::other(self.metrics(|metrics| match &metrics.running_state {
+            Err(fatal) => fatal.to_string(),
+            Ok(()) => "Raft has stopped".into(),
+        }))
+    }
+
+    fn stands_alone(&self) -> bool {
+        self.state.standing.borrow().members == 1
+    }
+
+    async fn try_commit(&self, batch: &Batch) -> Result<Vec<Verdict>, Unavailable> {
+        let leader = self.leader().ok_or(Unavailable::NoQuorum)?;
+        if leader == self.id() {
+            return Ok(self.commit_as_leader(batch.clone()).await?.1);
+        }
+        let request = Request::Commit(batch.clone());
+        let call =
+            self.network.call::<Result<Receipt, Unavailable>>(leader, &request, Bytes::new());
+        let (index, verdicts) = match call.await {
+            Ok(answer) => answer?,
+            Err(CallError::Unreachable) => return Err(Unavailable::NoQuorum),
+            Err(CallError::Unanswered) => return Err(Unavailable::Unconfirmed),
+        };
+        let mut progress = self.raft.watch_apply_progress();
+        let applied =
+            progress.wait_until(|last| last.is_some_and(|last| last.index >= index)).await;
+        applied.map(|_| verdicts).map_err(|_| Unavailable::Unconfirmed)
+    }
+}

@@ -1,0 +1,187 @@
+//! Raft's log. Snapshots keep it short, so it is read from memory, and the disk only written.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::RangeBounds;
+use std::rc::Rc;
+
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{EntryPayload, LogState, RaftLogReader};
+use tokio::task::spawn_local;
+
+use super::disk::{Disk, Edit, Marks};
+use super::{Entry, LogId, Types, Vote};
+
+/// About what an entry takes besides its writes.
+const ENTRY_BYTES: u64 = 256;
+/// A call to a follower takes no further entry once it has this much.
+const CALL_BYTES: u64 = 1024 * 1024;
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub(super) struct Log(Rc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    /// By index, each with the bytes of all entries up to its end.
+    entries: RefCell<BTreeMap<u64, (Entry, u64)>>,
+    /// They go to the disk with every edit.
+    marks: Cell<Marks>,
+    saved_marks: Cell<Marks>,
+    disk: Disk,
+}
+
+impl Log {
+    pub(super) fn new(disk: Disk, marks: Marks, entries: Vec<Entry>) -> Self {
+        let (marks, saved_marks) = (marks.into(), marks.into());
+        let log = Self(Rc::new(Shared { entries: RefCell::default(), marks, saved_marks, disk }));
+        log.extend(entries);
+        log
+    }
+
+    pub(super) fn group(&self) -> Option<u64> {
+        self.0.marks.get().group
+    }
+
+    /// Makes `group` this node's, unless it has one. It is saved with the first vote or entry.
+    pub(super) fn adopt(&self, group: u64) {
+        self.mark(|marks| marks.group = marks.group.or(Some(group)));
+    }
+
+    pub(super) fn is_disk_full(&self) -> bool {
+        self.0.disk.is_full()
+    }
+
+    /// Syncs the commit index, if no edit has taken it along.
+    pub(super) async fn save_marks(&self) -> io::Result<()> {
+        if self.0.saved_marks.get().committed == self.0.marks.get().committed {
+            return Ok(());
+        }
+        self.write(Edit::MarksOnly).await
+    }
+
+    /// The size of the entries that follow `index`.
+    pub(super) fn bytes_after(&self, index: Option<u64>) -> u64 {
+        let entries = self.0.entries.borrow();
+        let mut after = entries.range(index.map_or(0, |index| index + 1)..).map(|(_, one)| one);
+        let Some((first, first_end)) = after.next() else { return 0 };
+        after.next_back().map_or(*first_end, |(_, end)| *end) - first_end + bytes(first)
+    }
+
+    /// The last index, up to `limit`, that is followed by at least `bytes`.
+    pub(super) fn last_before_tail(&self, bytes: u64, limit: u64) -> Option<u64> {
+        let entries = self.0.entries.borrow();
+        let tail_start = entries.last_key_value()?.1.1.checked_sub(bytes)?;
+        let before = entries.range(..=limit).take_while(|(_, (_, end))| *end <= tail_start);
+        before.last().map(|(index, _)| *index)
+    }
+
+    fn extend(&self, new: impl IntoIterator<Item = Entry>) {
+        let mut entries = self.0.entries.borrow_mut();
+        for entry in new {
+            let before = entries.range(..entry.log_id.index).next_back();
+            let end = before.map_or(0, |(_, (_, end))| *end) + bytes(&entry);
+            entries.insert(entry.log_id.index, (entry, end));
+        }
+    }
+
+    fn mark(&self, change: impl FnOnce(&mut Marks)) {
+        let mut marks = self.0.marks.get();
+        change(&mut marks);
+        self.0.marks.set(marks);
+    }
+
+    fn write(&self, edit: Edit) -> impl Future<Output = io::Result<()>> + use<> {
+        self.0.saved_marks.set(self.0.marks.get());
+        self.0.disk.write(edit, self.0.marks.get())
+    }
+}
+
+fn bytes(entry: &Entry) -> u64 {
+    match &entry.payload {
+        EntryPayload::Normal(batch) => ENTRY_BYTES + batch.0.get().len() as u64,
+        _ => ENTRY_BYTES,
+    }
+}
+
+impl RaftLogReader<Types> for Log {
+    async fn try_get_log_entries<R: RangeBounds<u64>>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<Entry>> {
+        let entries = self.0.entries.borrow();
+        let from_start = entries.range((range.start_bound(), std::ops::Bound::Unbounded));
+        let within = from_start.take_while(|(index, _)| range.contains(index));
+        Ok(within.map(|(_, (entry, _))| entry.clone()).collect())
+    }
+
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        let (entries, mut taken) = (self.0.entries.borrow(), 0);
+        let wanted = entries.range(start..end.max(start)).map(|(_, (entry, _))| entry);
+        let fits = |entry: &&Entry| {
+            let has_room = taken < CALL_BYTES;
+            taken += bytes(entry);
+            has_room
+        };
+        Ok(wanted.take_while(fits).cloned().collect())
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.0.marks.get().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for Log {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let last = self.0.entries.borrow().last_key_value().map(|(_, (entry, _))| entry.log_id);
+        let last_purged_log_id = self.0.marks.get().purged;
+        Ok(LogState { last_purged_log_id, last_log_id: last.or(last_purged_log_id) })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.mark(|marks| marks.vote = Some(*vote));
+        self.write(Edit::MarksOnly).await
+    }
+
+    /// Not worth a sync of its own: it only tells a node without a quorum how much to show.
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.mark(|marks| marks.committed = committed);
+        Ok(())
+    }
+
+    async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
+        Ok(self.0.marks.get().committed)
+    }
+
+    async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = Entry>,
+    {
+        let entries = Vec::from_iter(entries);
+        self.extend(entries.iter().cloned());
+        let synced = self.write(Edit::Append(entries));
+        spawn_local(async { callback.io_completed(synced.await) });
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
+        let first = last.map_or(0, |last| last.index + 1);
+        drop(self.0.entries.borrow_mut().split_off(&first));
+        self.write(Edit::Truncate(first)).await
+    }
+
+    /// Raft need not wait: the disk keeps its order, and a failure fails the next edit too.
+    async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        self.0.entries.replace_with(|entries| entries.split_off(&(last.index + 1)));
+        self.mark(|marks| marks.purged = Some(last));
+        drop(self.write(Edit::Purge(last.index)));
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Applies committed entries to the tables, and passes on what has changed.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, StoredMembership};
+use rollcall_core::durable::{Changes, Row, Tables, Write, write_rows};
+use tokio::task::spawn_blocking;
+
+use super::snapshot::{self, SnapshotFile};
+use super::{LogId, SnapshotMeta, Types};
+
+/// Completes when reads on this node show the changes.
+pub(super) type Sink = Box<dyn Fn(Changes) -> LocalBoxFuture<'static, ()>>;
+
+/// The tables are in memory. A restart makes them again, from the snapshot and the log.
+pub(super) struct Machine {
+    pub(super) tables: Rc<RefCell<Tables>>,
+    pub(super) file: Rc<SnapshotFile>,
+    /// What a snapshot of the tables would now cover.
+    pub(super) applied: SnapshotMeta,
+    pub(super) sink: Sink,
+}
+
+impl Machine {
+    pub(super) async fn publish(&self) {
+        let changes = self.tables.borrow_mut().take_changes();
+        (self.sink)(changes).await;
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Bytes;
+    type SnapshotBuilder = Draft;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
+        Ok((self.applied.last_log_id, self.applied.last_membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin,
+    {
+        let mut answers = Vec::new();
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let mut verdicts = Vec::new();
+            match entry.payload {
+                EntryPayload::Blank => {}
+                EntryPayload::Normal(batch) => {
+                    // Passing over a write that a later release made would let this copy drift.
+                    let writes: Vec<Write> = serde_json::from_str(batch.0.get())?;
+                    let mut tables = self.tables.borrow_mut();
+                    verdicts.extend(writes.into_iter().map(|write| tables.apply(write)));
+                }
+                EntryPayload::Membership(members) => {
+                    self.applied.last_membership =
+                        StoredMembership::new(Some(entry.log_id), members);
+                }
+            }
+            self.applied.last_log_id = Some(entry.log_id);
+            answers.extend(responder.map(|responder| (responder, verdicts)));
+        }
+        // First, so that a caller reads its own write.
+        self.publish().await;
+        answers.into_iter().for_each(|(responder, verdicts)| responder.send(verdicts));
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Draft {
+        Draft {
+            meta: self.applied.clone(),
+            rows: self.tables.borrow().rows(),
+            file: self.file.clone(),
+        }
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, rows: Bytes) -> io::Result<()> {
+        let parsing = spawn_blocking({
+            let rows = rows.clone();
+            move || snapshot::tables(&rows)
+        });
+        let tables = parsing.await?.map_err(io::Error::other)?;
+        self.file.save(meta, &rows).await?;
+        self.tables.borrow_mut().replace(tables);
+        self.applied = meta.clone();
+        self.publish().await;
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Bytes>>> {
+        Ok(self.file.load().await?.map(|(meta, snapshot)| Snapshot { meta, snapshot }))
+    }
+}
+
+/// The tables as they were, to be written on another thread while entries are applied.
+pub(super) struct Draft {
+    meta: SnapshotMeta,
+    rows: Vec<Row>,
+    file: Rc<SnapshotFile>,
+}
+
+impl RaftSnapshotBuilder<Types> for Draft {
+    type SnapshotData = Bytes;
+
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Bytes>> {
+        let snapshot = encode(std::mem::take(&mut self.rows), "", "").await?;
+        self.file.save(&self.meta, &snapshot).await?;
+        Ok(Snapshot { meta: self.meta.clone(), snapshot })
+    }
+}
+
+/// Writes `rows` on another thread, between two lines that may be empty.
+pub(super) async fn encode(
+    rows: Vec<Row>,
+    first: &'static str,
+    last: &'static str,
+) -> io::Result<Bytes> {
+    let encoding = spawn_blocking(move || {
+        let line = |text: &str| text.lines().flat_map(|text| [text, "\n"]).collect::<String>();
+        let mut out = line(first).into_bytes();
+        write_rows(&rows, &mut out)?;
+        out.extend(line(last).bytes());
+        Ok(out.into())
+    });
+    encoding.await?
+}

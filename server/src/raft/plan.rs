@@ -1,0 +1,203 @@
+//! Decides how the group's members follow the list of members. It only looks, and does nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use openraft::{ChangeMembers, Membership};
+use rollcall_transport::{Member, Report};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Address;
+
+/// A hash of the listed nodes in `all`, if each of them has answered.
+pub(super) fn roster(all: &[Member]) -> Option<u64> {
+    let nodes = all.iter().filter(|one| one.is_listed).map(|one| one.node);
+    let nodes: BTreeSet<u32> = nodes.collect::<Option<_>>()?;
+    Some(xxh3_64(&Vec::from_iter(nodes.iter().flat_map(|node| node.to_le_bytes()))))
+}
+
+/// The members of a new group, if node `own` is to found one now.
+///
+/// It takes every listed node: all are in reach, have the same list and are in no group. A mere
+/// majority could be two nodes with new disks, while the third, which has the data, is down.
+pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address>> {
+    let roster = roster(all)?;
+    let founder = |member: &Member| {
+        let Report { origin, standing, .. } = member.report?;
+        (standing.group.is_none() && standing.roster == Some(roster))
+            .then(|| (origin.node.into(), member.address.to_string()))
+    };
+    let founders: BTreeMap<_, _> =
+        all.iter().filter(|one| one.is_listed).map(founder).collect::<Option<_>>()?;
+    (founders.len() > 1 && founders.keys().next() == Some(&own)).then_some(founders)
+}
+
+/// Whether `peers` of other groups are at least as many as `group` has, this node included.
+pub(super) fn is_outnumbered(group: u64, peers: &[Member]) -> bool {
+    let groups =
+        peers.iter().filter_map(|peer| peer.report.filter(|_| peer.is_listed)?.standing.group);
+    groups.map(|other| if other == group { 1 } else { -1 }).sum::<i32>() < 0
+}
+
+/// The leader's next change to `current`. `all` starts with the leader itself.
+///
+/// Any connected node gets the log. One that is listed and `is_level` gets a vote. A voter loses
+/// its vote when it is off the list, or when a node with a new disk answers in its place.
+pub(super) fn next_change(
+    all: &[Member],
+    current: &Membership<u64, Address>,
+    is_level: impl Fn(u64) -> bool,
+) -> Option<ChangeMembers<u64, Address>> {
+    let own = all.first()?.report?;
+    let is_ours =
+        |report: &Report| report.standing.group.is_none_or(|it| Some(it) == own.standing.group);
+    // Of two names for one node, the first counts.
+    let linked: BTreeMap<u64, (&Member, Report)> = (all.iter().rev())
+        .filter_map(|member| {
+            member.report.filter(is_ours).map(|it| (it.origin.node.into(), (member, it)))
+        })
+        .collect();
+
+    let addresses = linked.iter().map(|(&node, (member, _))| (node, member.address.to_string()));
+    let news =
+        BTreeMap::from_iter(addresses.filter(|(node, at)| current.get_node(node) != Some(at)));
+    if !news.is_empty() {
+        return Some(ChangeMembers::SetNodes(news));
+    }
+
+    let voters = BTreeSet::from_iter(current.voter_ids());
+    let is_listed = |node: &u64| {
+        all.iter().filter(|member| member.is_listed).any(|member| match member.node {
+            Some(answered) => u64::from(answered) == *node,
+            None => current.get_node(node) == Some(&member.address.to_string()),
+        })
+    };
+    // One list that is wrong, or half written, takes no vote away.
+    let do_lists_agree = (linked.iter().filter(|(node, _)| voters.contains(node)))
+        .all(|(_, (_, report))| [0, own.standing.members].contains(&report.standing.members));
+    let staying = voters
+        .iter()
+        .filter(|node| is_listed(node) || !do_lists_agree || **node == u64::from(own.origin.node));
+    let joining = linked.keys().filter(|node| is_listed(node) && is_level(**node));
+    let wanted = BTreeSet::from_iter(staying.chain(joining).copied());
+    let has_quorum =
+        2 * wanted.iter().filter(|node| linked.contains_key(node)).count() > wanted.len();
+    if has_quorum && (wanted != voters || current.get_joint_config().len() > 1) {
+        return Some(ChangeMembers::ReplaceAllVoters(wanted));
+    }
+
+    let gone = BTreeSet::from_iter(
+        current.non_write_voter_ids().filter(|node| !linked.contains_key(node)),
+    );
+    (!gone.is_empty()).then_some(ChangeMembers::RemoveNodes(gone))
+}
+
+#[cfg(test)]
+mod tests {
+    use rollcall_core::model::Origin;
+    use rollcall_transport::{Phase, Standing};
+
+    use super::*;
+
+    fn address(host: u64) -> Address {
+        format!("127.0.0.{host}:8848")
+    }
+
+    fn down(host: u64) -> Member {
+        Member {
+            address: address(host).parse().unwrap(),
+            is_listed: true,
+            node: None,
+            report: None,
+        }
+    }
+
+    fn up(host: u64, node: u32, group: Option<u64>, members: usize) -> Member {
+        let standing = Standing { group, members, ..Standing::default() };
+        let origin = Origin { node, run: 0 };
+        let report = Some(Report { origin, phase: Phase::Ready, connections: 0, standing });
+        Member { node: Some(node), report, ..down(host) }
+    }
+
+    fn ours(node: u32, members: usize) -> Member {
+        up(node.into(), node, Some(7), members)
+    }
+
+    /// The voters and learners once the leader has nothing left to change.
+    fn settle(all: &[Member], voters: &[u64]) -> (Vec<u64>, Vec<u64>) {
+        let mut voters = BTreeSet::from_iter(voters.iter().copied());
+        let mut nodes = BTreeMap::from_iter(voters.iter().map(|&node| (node, address(node))));
+        for _ in 0..5 {
+            let current = Membership::new(vec![voters.clone()], nodes.clone()).unwrap();
+            match next_change(all, &current, |_| true) {
+                None => {
+                    return (
+                        current.voter_ids().collect(),
+                        current.non_write_voter_ids().collect(),
+                    );
+                }
+                Some(ChangeMembers::SetNodes(new)) => nodes.extend(new),
+                Some(ChangeMembers::ReplaceAllVoters(new)) => voters = new,
+                Some(ChangeMembers::RemoveNodes(gone)) => {
+                    nodes.retain(|node, _| !gone.contains(node))
+                }
+                Some(other) => panic!("{other:?}"),
+            }
+        }
+        panic!("the changes do not end");
+    }
+
+    #[test]
+    fn voters_follow_the_list() {
+        let unlisted = |member| Member { is_listed: false, ..member };
+        for (case, all, voters, learners) in [
+            ("down", vec![ours(1, 3), ours(2, 3), down(3)], vec![1, 2, 3], vec![]),
+            ("new disk", vec![ours(1, 3), ours(2, 3), up(3, 9, None, 3)], vec![1, 2, 9], vec![]),
+            ("moved", vec![ours(1, 3), ours(2, 3), up(8, 3, Some(7), 3)], vec![1, 2, 3], vec![]),
+            ("removed", vec![ours(1, 2), ours(2, 2)], vec![1, 2], vec![]),
+            ("leaving", vec![ours(1, 2), ours(2, 2), unlisted(ours(3, 0))], vec![1, 2], vec![3]),
+            ("half a list", vec![ours(1, 1), unlisted(ours(2, 3))], vec![1, 2, 3], vec![]),
+            (
+                "stranger",
+                vec![ours(1, 4), ours(2, 4), down(3), up(4, 4, Some(8), 4)],
+                vec![1, 2, 3],
+                vec![],
+            ),
+            (
+                "not listed yet",
+                vec![ours(1, 3), ours(2, 3), down(3), unlisted(up(4, 4, None, 4))],
+                vec![1, 2, 3],
+                vec![4],
+            ),
+        ] {
+            assert_eq!(settle(&all, &[1, 2, 3]), (voters, learners), "{case}");
+        }
+    }
+
+    #[test]
+    fn only_the_lowest_node_founds_and_only_when_all_are_new() {
+        let meet = |mut all: Vec<Member>| {
+            let roster = roster(&all);
+            all.iter_mut()
+                .flat_map(|one| &mut one.report)
+                .for_each(|it| it.standing.roster = roster);
+            all
+        };
+        let new = |node: u32| up(node.into(), node, None, 3);
+        let all = meet(vec![new(2), new(1), new(3)]);
+        assert_eq!(
+            [1, 2, 3].map(|node| founders(node, &all).map(|all| all.len())),
+            [Some(3), None, None]
+        );
+        assert_eq!(founders(1, &meet(vec![new(1), new(2), down(3)])), None);
+        assert_eq!(founders(1, &meet(vec![new(1), new(2), ours(3, 3)])), None);
+        let other_list = meet(vec![new(3), new(4)]).remove(0);
+        assert_eq!(founders(1, &[all[0].clone(), all[1].clone(), other_list]), None);
+    }
+
+    #[test]
+    fn a_group_yields_to_as_many_strangers_as_it_has_nodes() {
+        let stranger = || up(4, 4, Some(8), 3);
+        assert!(is_outnumbered(7, &[stranger(), up(3, 3, None, 3)]));
+        assert!(!is_outnumbered(7, &[stranger(), ours(2, 3)]));
+    }
+}

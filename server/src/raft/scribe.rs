@@ -1,0 +1,76 @@
+//! Gathers the writes of this node's clients into batches. Those that come while one batch is
+//! being committed make the next, so the more there are, the fewer syncs each one costs.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_channel::oneshot;
+use rollcall_core::Unavailable;
+use rollcall_core::durable::{BACKUP_END, BACKUP_START, Verdict};
+use rollcall_core::runtime::DurableRequest;
+use serde_json::value::RawValue;
+use tokio::task::spawn_local;
+
+use super::group::Group;
+use super::{Batch, machine};
+
+/// A batch takes no further write once it has this much.
+const BATCH_BYTES: usize = 512 * 1024;
+/// The longest that a batch holds the next one back, so that a stuck one delays no refusal.
+const HOLD_MAX: Duration = Duration::from_millis(50);
+
+type Replies = Vec<oneshot::Sender<Result<Verdict, Unavailable>>>;
+
+impl Batch {
+    pub(super) fn empty() -> Self {
+        Self(serde_json::value::to_raw_value(&[(); 0]).unwrap_or_default().into())
+    }
+}
+
+pub(super) async fn serve(group: &Rc<Group>, requests: flume::Receiver<DurableRequest>) {
+    while let Ok(first) = requests.recv_async().await {
+        let (mut json, mut replies) = (Vec::new(), Replies::new());
+        for request in [first].into_iter().chain(requests.try_iter()) {
+            match request {
+                DurableRequest::Backup(reply) => drop(spawn_local(back_up(group.clone(), reply))),
+                DurableRequest::Write(write, reply) => {
+                    json.push(if replies.is_empty() { b'[' } else { b',' });
+                    // If this fails, so does the check of the whole below.
+                    let _ = serde_json::to_writer(&mut json, &write);
+                    replies.push(reply);
+                }
+            }
+            if json.len() >= BATCH_BYTES {
+                break;
+            }
+        }
+        json.push(b']');
+        if let Some(json) =
+            String::from_utf8(json).ok().and_then(|json| RawValue::from_string(json).ok())
+        {
+            let committing = spawn_local(commit(group.clone(), Batch(json.into()), replies));
+            let _ = tokio::time::timeout(HOLD_MAX, committing).await;
+        }
+    }
+}
+
+async fn commit(group: Rc<Group>, batch: Batch, replies: Replies) {
+    let outcomes = match group.commit(batch).await {
+        Ok(verdicts) => verdicts.into_iter().map(Ok).collect(),
+        Err(cause) => vec![Err(cause); replies.len()],
+    };
+    // A caller may have gone.
+    replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
+}
+
+/// Without a quorum it has what this node has, which is when a backup is needed most.
+async fn back_up(group: Rc<Group>, reply: oneshot::Sender<Bytes>) {
+    if group.log.group().is_some() {
+        let _ = group.commit(Batch::empty()).await;
+    }
+    let rows = group.tables.borrow().rows();
+    if let Ok(backup) = machine::encode(rows, BACKUP_START, BACKUP_END).await {
+        let _ = reply.send(backup);
+    }
+}

@@ -1,0 +1,152 @@
+//! The chores of a group: its members, the length of its log, and overlays that nobody needs.
+
+use std::time::Duration;
+
+use rollcall_core::durable::Write;
+use rollcall_core::model::OverlayEdit;
+use rollcall_core::shard::OVERLAY_LIFE;
+use rollcall_core::{Registry, Unavailable};
+use rollcall_transport::{Member, Phase, Role, Standing};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::group::Group;
+use super::plan;
+
+const STEP: Duration = Duration::from_millis(200);
+/// A change of members that takes longer has lost its quorum. It is planned anew.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A node that lacks no more entries than this may vote.
+const LEVEL_WITHIN: u64 = 256;
+
+/// A snapshot is made when the log has grown by the last one's size, and by at least this much.
+const GROWTH_BYTES_MIN: u64 = 8 * 1024 * 1024;
+/// The log keeps this much, so that a node which was away briefly needs no snapshot.
+const TAIL_BYTES: u64 = 4 * 1024 * 1024;
+
+const OVERLAY_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(group: &Group, registry: &Registry) {
+    tokio::join!(
+        report(group),
+        tend_members(group),
+        compact(group),
+        sweep_overlays(group, registry)
+    );
+}
+
+/// This node first.
+fn everyone(group: &Group) -> Vec<Member> {
+    let own = Member { is_listed: *group.is_listed.borrow(), ..group.state.as_member() };
+    [own].into_iter().chain(group.state.peers.borrow().iter().cloned()).collect()
+}
+
+/// Tells the peers, and the log, where this node stands.
+async fn report(group: &Group) {
+    let mut last_obstacle = None;
+    loop {
+        sleep(STEP).await;
+        let (all, obstacle) = (everyone(group), group.obstacle());
+        let role = match group.leader() {
+            Some(leader) if leader == group.id() => Role::Leader,
+            _ if group.is_voter() => Role::Follower,
+            _ => Role::Learner,
+        };
+        let listed = all.iter().filter(|member| member.is_listed).count();
+        let standing = Standing {
+            group: group.log.group(),
+            role,
+            members: if *group.is_listed.borrow() { listed } else { 0 },
+            roster: plan::roster(&all),
+            can_write: obstacle.is_none(),
+        };
+        group.state.standing.send_if_modified(|last| std::mem::replace(last, standing) != standing);
+        match (std::mem::replace(&mut last_obstacle, obstacle), obstacle) {
+            (before, now) if before == now => {}
+            (_, None) => tracing::info!("durable writes work again"),
+            (_, Some(why @ Unavailable::Foreign)) => {
+                tracing::error!(%why, "start all but one cluster's nodes on empty data directories");
+            }
+            (_, Some(why)) => tracing::warn!(%why, "durable writes fail"),
+        }
+    }
+}
+
+async fn tend_members(group: &Group) {
+    loop {
+        sleep(STEP).await;
+        let all = everyone(group);
+        if group.log.group().is_none() {
+            if let Some(founders) = plan::founders(group.id(), &all) {
+                group.found(founders).await;
+            }
+        } else if group.leader() == Some(group.id()) {
+            let _ = timeout(CHANGE_TIMEOUT, lead(group, &all)).await;
+        }
+    }
+}
+
+async fn lead(group: &Group, all: &[Member]) {
+    let (current, matched, last) = group.metrics(|metrics| {
+        (metrics.membership_config.clone(), metrics.replication.clone(), metrics.last_log_index)
+    });
+    let is_level = |node: u64| {
+        let matched = matched.as_ref().and_then(|all| *all.get(&node)?);
+        matched.is_some_and(|matched| Some(matched.index + LEVEL_WITHIN) >= last)
+    };
+    let is_fit = |member: &&Member| {
+        member.is_listed
+            && member.report.is_some_and(|it| it.phase != Phase::Draining && it.standing.can_write)
+    };
+    let mut fit = all.iter().filter(is_fit).filter_map(|member| member.node.map(u64::from));
+    match fit.find(|&node| current.voter_ids().any(|voter| voter == node) && is_level(node)) {
+        Some(heir) if heir != group.id() => drop(group.raft.trigger().transfer_leader(heir).await),
+        _ if group.obstacle().is_some() => {}
+        _ => {
+            let Some(change) = plan::next_change(all, current.membership(), is_level) else {
+                return;
+            };
+            if group.raft.change_membership(change, true).await.is_ok() {
+                let voters = group.raft.voter_ids().count();
+                tracing::info!(voters, "the group for durable data has changed");
+            }
+        }
+    }
+}
+
+async fn compact(group: &Group) {
+    loop {
+        sleep(STEP).await;
+        let covered = group.metrics(|metrics| metrics.snapshot.map(|last| last.index));
+        // These fail only if Raft has stopped, which ends the thread.
+        if group.log.bytes_after(covered) > group.snapshot.bytes().max(GROWTH_BYTES_MIN) {
+            let _ = group.raft.trigger().snapshot().await;
+        }
+        if let Some(last) =
+            covered.and_then(|covered| group.log.last_before_tail(TAIL_BYTES, covered))
+        {
+            let _ = group.raft.trigger().purge_log(last).await;
+        }
+        let _ = group.log.save_marks().await;
+    }
+}
+
+async fn sweep_overlays(group: &Group, registry: &Registry) {
+    let mut whole_since = Instant::now();
+    loop {
+        sleep(OVERLAY_SWEEP_INTERVAL).await;
+        // An instance that seems gone may be on a node that is out of reach.
+        if group.state.peers.borrow().iter().any(|peer| peer.report.is_none()) {
+            whole_since = Instant::now();
+        }
+        if whole_since.elapsed() < OVERLAY_LIFE || group.leader() != Some(group.id()) {
+            continue;
+        }
+        let expired = registry.expired_overlays().await.unwrap_or_default();
+        let clear = |(service, address)| {
+            let (addresses, edit) = (vec![address], OverlayEdit::Clear);
+            registry.durable().commit(Write::EditOverlays { service, addresses, edit })
+        };
+        // Those that fail are still there at the next sweep.
+        futures_util::future::join_all(expired.into_iter().map(clear)).await;
+    }
+}

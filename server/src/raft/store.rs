@@ -1,0 +1,134 @@
+//! Opens the log and the snapshot in a data directory, and checks that they fit together.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
+
+use openraft::EntryPayload;
+use rollcall_core::durable::{Rejection, RowError, Tables};
+
+use super::disk::{Disk, Edit, LogFile, Marks};
+use super::log::Log;
+use super::machine::{Machine, Sink};
+use super::snapshot::SnapshotFile;
+use super::{Entry, LogId, SnapshotMeta};
+
+const LOG_FILE: &str = "log.redb";
+const SNAPSHOT_FILE: &str = "snapshot";
+
+/// Why durable data cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("its {LOG_FILE} is damaged or missing: {0}")]
+    Log(#[from] redb::Error),
+    #[error("its {SNAPSHOT_FILE} is damaged: the checksum does not match")]
+    Checksum,
+    #[error("its {LOG_FILE} or {SNAPSHOT_FILE} is incomplete: entries are missing")]
+    Incomplete,
+    #[error("it holds what this release cannot read: {0}")]
+    Json(#[from] serde_json::Error),
+    #[error("its {SNAPSHOT_FILE} holds what this release cannot read: {0}")]
+    Row(#[from] RowError),
+    #[error("its {SNAPSHOT_FILE} holds what this release does not allow: {0}")]
+    Rejected(#[from] Rejection),
+    #[error("it holds no durable data")]
+    Empty,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl From<redb::DatabaseError> for StoreError {
+    fn from(error: redb::DatabaseError) -> Self {
+        Self::Log(error.into())
+    }
+}
+
+/// A node's durable data, read and checked, before it runs.
+#[derive(Debug)]
+pub(crate) struct Store {
+    file: LogFile,
+    marks: Marks,
+    entries: Vec<Entry>,
+    snapshot: SnapshotFile,
+    meta: SnapshotMeta,
+    tables: Tables,
+}
+
+impl Store {
+    pub(crate) fn exists(directory: &Path) -> bool {
+        [LOG_FILE, SNAPSHOT_FILE].iter().any(|file| directory.join(file).exists())
+    }
+
+    pub(crate) fn create(directory: &Path) -> Result<(), StoreError> {
+        LogFile::create(&directory.join(LOG_FILE))
+    }
+
+    pub(crate) fn open(directory: &Path) -> Result<Self, StoreError> {
+        let (snapshot, meta, tables) = SnapshotFile::open(&directory.join(SNAPSHOT_FILE))?;
+        let (file, marks, entries) = LogFile::open(&directory.join(LOG_FILE))?;
+        if marks.purged > meta.last_log_id {
+            return Err(StoreError::Incomplete);
+        }
+        Ok(Self { file, marks, entries, snapshot, meta, tables })
+    }
+
+    pub(crate) fn group(&self) -> Option<u64> {
+        self.marks.group
+    }
+
+    /// Makes all that this copy holds the start of a new group, with `node` as its one member.
+    pub(crate) fn found_anew(mut self, node: u32) -> Result<(), StoreError> {
+        let last = self.entries.last().map(|entry| entry.log_id).max(self.meta.last_log_id);
+        let last = last.ok_or(StoreError::Empty)?;
+        let log_id = LogId { index: last.index + 1, ..last };
+        let members = BTreeMap::from([(node.into(), String::new())]).into();
+        let append =
+            Edit::Append(vec![Entry { log_id, payload: EntryPayload::Membership(members) }]);
+        let marks = Marks { group: Some(fastrand::u64(..)), ..self.marks };
+        // A crash may have left entries from before a snapshot that came from the leader.
+        let (edits, marks) = match self.meta.last_log_id.filter(|covered| *covered == last) {
+            Some(last) => (vec![Edit::Truncate(0), append], Marks { purged: Some(last), ..marks }),
+            None => (vec![append], marks),
+        };
+        Ok(self.file.write(&edits, &marks)?)
+    }
+
+    /// Call it on the group's thread.
+    pub(super) async fn start(self, sink: Sink) -> io::Result<(Log, Machine)> {
+        let Self { file, marks, entries, snapshot, meta, tables } = self;
+        let tables = Rc::new(RefCell::new(tables));
+        let machine = Machine { tables, file: snapshot.into(), applied: meta, sink };
+        machine.publish().await;
+        Ok((Log::new(Disk::start(file)?, marks, entries), machine))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use openraft::StorageError;
+    use openraft::testing::log::{StoreBuilder, Suite};
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::raft::Types;
+
+    struct Builder;
+
+    impl StoreBuilder<Types, Log, Machine, TempDir> for Builder {
+        async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
+            let home = TempDir::new().unwrap();
+            Store::create(home.path()).unwrap();
+            let store = Store::open(home.path()).unwrap();
+            let (log, machine) = store.start(Box::new(|_| Box::pin(async {}))).await.unwrap();
+            Ok((home, log, machine))
+        }
+    }
+
+    #[test]
+    fn the_store_passes_openrafts_suite() {
+        let runtime = tokio::runtime::LocalRuntime::new().unwrap();
+        assert_eq!(runtime.block_on(Suite::test_all(Builder)), Ok(()));
+    }
+}

@@ -1,0 +1,83 @@
+//! What operators do with instances: set their weight, disable them and add to their metadata.
+
+use rollcall_core::Error;
+use rollcall_core::durable::Rejection;
+use rollcall_core::model::{Instance, Invalid, Metadata, OverlayEdit, Weight};
+use serde_json::json;
+
+use super::refusal::Code;
+use super::reply::Outcome;
+use super::{Call, Dialect, Params, instances};
+use crate::json::{self, BatchJson};
+
+/// What it does not name goes back to Nacos's default, rather than to what was registered.
+pub(super) async fn update(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+    let (service, address) = (params.service()?, params.address()?);
+    let edit = OverlayEdit::Patch {
+        weight: weight(params)?.or(Weight::try_from(1.0).ok()),
+        enabled: params.enabled()?.or(Some(true)),
+        metadata: Some(params.metadata()?),
+    };
+    match registry.edit_overlays(service, vec![address], edit).await {
+        Err(Error::Rejected(Rejection::NoService(service))) => Err(Code::INSTANCE.saying(format!(
+            "service not found, namespace: {}, service: {}",
+            service.namespace(),
+            service.grouped_name()
+        ))),
+        outcome => Ok(outcome.map(|()| dialect.ok())?),
+    }
+}
+
+/// v2 answers it without its envelope.
+pub(super) async fn patch(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+    let (service, address) = (params.service()?, params.address()?);
+    let metadata = params.get("metadata").map(|_| params.metadata()).transpose()?;
+    let edit = OverlayEdit::Patch { weight: weight(params)?, enabled: params.enabled()?, metadata };
+    instances::find(call, &service, &address).await?;
+    call.registry.edit_overlays(service, vec![address], edit).await?;
+    Ok(if *dialect == Dialect::V3 { dialect.ok() } else { Dialect::V1.ok() })
+}
+
+pub(super) async fn add_metadata(call: &Call<'_>) -> Outcome {
+    edit_batch(call, OverlayEdit::AddMetadata).await
+}
+
+pub(super) async fn remove_metadata(call: &Call<'_>) -> Outcome {
+    edit_batch(call, OverlayEdit::RemoveMetadata).await
+}
+
+/// Edits the instances that the request names, or all. Unknown ones are passed over.
+async fn edit_batch(
+    Call { registry, dialect, params, .. }: &Call<'_>,
+    edit: fn(Metadata) -> OverlayEdit,
+) -> Outcome {
+    let service = params.service()?;
+    let edit = params.required("metadata").and_then(|_| params.metadata()).map(edit)?;
+    let malformed = Invalid::Value { param: "instances", expected: "a JSON list of instances" };
+    let named = json::parse::<BatchJson>(params.get("instances").unwrap_or("[]").as_bytes());
+    let named = named.map_err(|_| malformed)?.0.into_iter().map(|one| one.validate(&service, ""));
+    let mut named = named.collect::<Result<Vec<_>, _>>()?;
+    named.sort_by(|a, b| place(a).cmp(&place(b)));
+
+    let mut instances = registry.describe(&service).await?.map_or(Vec::new(), |all| all.instances);
+    if !named.is_empty() {
+        instances.retain(|one| named.binary_search_by_key(&place(one), place).is_ok());
+    }
+    if !instances.is_empty() {
+        let addresses = instances.iter().map(|instance| instance.address().clone()).collect();
+        registry.edit_overlays(service, addresses, edit).await?;
+    }
+    let name = |instance: &Instance| {
+        let kind = if instance.is_ephemeral() { "ephemeral" } else { "persist" };
+        format!("{}:unknown:{}:{kind}", instance.address(), instance.cluster())
+    };
+    Ok(dialect.data(&json!({ "updated": Vec::from_iter(instances.iter().map(name)) })))
+}
+
+fn place(instance: &Instance) -> (&str, u16, &str) {
+    (instance.address().ip(), instance.address().port(), instance.cluster())
+}
+
+fn weight(params: &Params) -> Result<Option<Weight>, Invalid> {
+    params.number::<f64>("weight")?.map(Weight::try_from).transpose()
+}

@@ -1,0 +1,143 @@
+//! Asks a persistent instance whether it is up: over TCP, HTTP or MySQL's protocol.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::header::{CONNECTION, HOST, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use http::{Request, StatusCode};
+use http_body_util::Empty;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use mysql_async::prelude::Queryable;
+use rollcall_core::durable::{Finding, Probe};
+use rollcall_core::model::{Checker, Invalid};
+use tokio::net::TcpStream;
+
+// Nacos's timeouts.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
+const RESPONSE_TIMEOUT: Duration = Duration::from_millis(500);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(1);
+/// A slow name server says nothing about an instance.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// With this as its query, a checker finds a read-only server unhealthy.
+const READ_ONLY_QUERY: &str = "show global variables where variable_name='read_only'";
+
+/// Ends within a few seconds, whatever the instance does.
+pub async fn probe(Probe { address, settings, .. }: &Probe) -> Finding {
+    let host = address.ip().trim_start_matches('[').trim_end_matches(']');
+    let port = if settings.use_instance_port { address.port() } else { settings.check_port };
+    let started = Instant::now();
+    let outcome = match &settings.checker {
+        Checker::None => Err(Finding::Unknown),
+        Checker::Tcp => connect(host, port).await.map(drop),
+        Checker::Http { path, headers, expected_status } => {
+            get((host, port), path, headers, *expected_status).await
+        }
+        Checker::Mysql { user, password, query } => {
+            ask_mysql((host, address.port()), user, password, query).await
+        }
+    };
+    outcome.err().unwrap_or_else(|| Finding::Up(started.elapsed()))
+}
+
+/// The request of an HTTP checker, as yet without a `Host` unless `headers` has one.
+pub(crate) fn http_request(path: &str, headers: &str) -> Result<Request<Empty<Bytes>>, Invalid> {
+    let invalid = |expected| Invalid::Value { param: "healthChecker", expected };
+    let header = |text: &str| {
+        let (name, value) = text.split_once(':')?;
+        Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value.trim()).ok()?))
+    };
+    let headers = headers.split('|').filter(|text| !text.trim().is_empty()).map(header);
+    let headers: Option<HeaderMap> = headers.collect();
+
+    let mut request = Request::new(Empty::new());
+    *request.headers_mut() = headers.ok_or(invalid("one with headers as name:value|name:value"))?;
+    let target = format!("/{}", path.trim().trim_start_matches('/')).parse();
+    *request.uri_mut() = target.map_err(|_| invalid("one with a valid path"))?;
+    request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static("Rollcall"));
+    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    Ok(request)
+}
+
+async fn connect(host: &str, port: u16) -> Result<TcpStream, Finding> {
+    let lookup = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port)));
+    let addresses = lookup.await.map_err(|_| Finding::Unknown)?.map_err(|error| failure(&error))?;
+    let connecting =
+        within(CONNECT_TIMEOUT, TcpStream::connect(&Vec::from_iter(addresses)[..])).await;
+    connecting?.map_err(|error| failure(&error))
+}
+
+async fn get(
+    (host, port): (&str, u16),
+    path: &str,
+    headers: &str,
+    expected_status: u16,
+) -> Result<(), Finding> {
+    let mut request = http_request(path, headers).map_err(|_| Finding::Unknown)?;
+    let authority =
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    request.headers_mut().entry(HOST).or_insert(authority.try_into().map_err(|_| Finding::Faulty)?);
+    let socket = TokioIo::new(connect(host, port).await?);
+    let (mut sender, driver) = http1::handshake(socket).await.map_err(|_| Finding::Faulty)?;
+    // The connection ends once the response has been dropped, whatever body is still to come.
+    let status = async { sender.send_request(request).await.map(|response| response.status()) };
+    let exchange = async {
+        let mut status = std::pin::pin!(status);
+        tokio::select! { status = &mut status => status, _ = driver => status.await }
+    };
+    match within(RESPONSE_TIMEOUT, exchange).await?.map_err(|_| Finding::Faulty)? {
+        status if status == expected_status => Ok(()),
+        StatusCode::FOUND | StatusCode::SERVICE_UNAVAILABLE => Err(Finding::Slow),
+        _ => Err(Finding::Down),
+    }
+}
+
+async fn ask_mysql(
+    (host, port): (&str, u16),
+    user: &str,
+    password: &str,
+    query: &str,
+) -> Result<(), Finding> {
+    let options = mysql_async::OptsBuilder::default()
+        .ip_or_hostname(host)
+        .tcp_port(port)
+        .user(Some(user))
+        .pass(Some(password))
+        // By default the library moves to whatever local socket the server names.
+        .prefer_socket(false)
+        .max_allowed_packet(Some(64 * 1024))
+        .wait_timeout(Some(60));
+    let failed = |error| match error {
+        mysql_async::Error::Server(_) => Finding::Down,
+        mysql_async::Error::Io(mysql_async::IoError::Io(error)) => failure(&error),
+        _ => Finding::Faulty,
+    };
+    let connecting = within(CONNECT_TIMEOUT + RESPONSE_TIMEOUT, mysql_async::Conn::new(options));
+    let mut connection = connecting.await?.map_err(failed)?;
+    let query = Some(query.trim()).filter(|query| !query.is_empty()).unwrap_or("select 1");
+    let row = within(QUERY_TIMEOUT, connection.query_first::<mysql_async::Row, _>(query)).await?;
+    // A server blocks a host that leaves without a word too often.
+    let _ = within(RESPONSE_TIMEOUT, connection.disconnect()).await;
+    let value = row.map_err(failed)?.and_then(|row| row.get_opt::<String, _>(1)?.ok());
+    let is_read_only =
+        query.eq_ignore_ascii_case(READ_ONLY_QUERY) && value.is_some_and(|on| on != "OFF");
+    if is_read_only { Err(Finding::Faulty) } else { Ok(()) }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Finding> {
+    tokio::time::timeout(limit, work).await.map_err(|_| Finding::Slow)
+}
+
+fn failure(error: &io::Error) -> Finding {
+    // ENFILE and EMFILE.
+    let is_out_of_files = matches!(error.raw_os_error(), Some(23 | 24));
+    match error.kind() {
+        io::ErrorKind::ConnectionRefused => Finding::Down,
+        io::ErrorKind::TimedOut => Finding::Slow,
+        io::ErrorKind::AddrNotAvailable | io::ErrorKind::OutOfMemory => Finding::Unknown,
+        _ if is_out_of_files => Finding::Unknown,
+        _ => Finding::Faulty,
+    }
+}
