@@ -8,11 +8,13 @@
 //! Every node applies the same writes in the same order to its own [`Tables`]. The log itself is
 //! not in this crate.
 
+mod accounts;
 mod probes;
 mod row;
 mod tables;
 mod write;
 
+pub use accounts::{AccountEdit, Accounts, PasswordHash};
 pub use probes::{Finding, Probe, Probes};
 pub use row::{BACKUP_END, BACKUP_START, Row, RowError, read_backup, read_rows, write_rows};
 pub use tables::{Changes, Fact, Namespaces, Tables};

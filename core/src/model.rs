@@ -1,5 +1,6 @@
 //! What the registry holds. Constructors validate, so every transport refuses the same input.
 
+mod account;
 mod filter;
 mod instance;
 mod invalid;
@@ -7,10 +8,14 @@ mod metadata;
 mod namespace;
 mod overlay;
 mod record;
+mod search;
 mod service;
 mod stored;
 mod switches;
 
+pub use account::{
+    ADMIN, ADMIN_ROLE, AccountName, Action, Actions, Permission, Resource, ResourcePattern, User,
+};
 pub use filter::Filter;
 pub use instance::{
     Address, ClusterName, DEFAULT_CLUSTER, Instance, InstanceSpec, WEIGHT_MAX, Weight,
@@ -22,6 +27,7 @@ pub use overlay::{Overlay, OverlayEdit};
 pub use record::{
     Checker, ClusterSettings, LabelExpression, Selector, ServiceRecord, ServiceSettings, Threshold,
 };
+pub use search::{FuzzyPattern, NameMatch, Search};
 pub use service::{DEFAULT_GROUP, DEFAULT_NAMESPACE, Group, ServiceKey};
 pub use switches::{Pace, Switch, Switches};
 

@@ -13,8 +13,10 @@ mod clock;
 mod durable;
 mod error;
 mod executor;
+mod inquiries;
 mod lane;
 mod list_cache;
+mod meters;
 mod operations;
 mod ports;
 mod pump;
@@ -34,13 +36,14 @@ pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
 pub use error::{Error, Unavailable};
 pub use executor::Executor;
+pub use meters::{Counter, Meter};
 pub use ports::{JournalEvent, JournalPort, LinkPort};
 pub use registry::Registry;
-pub use session::Session;
+pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, Outbound, SUBSCRIPTIONS_MAX, Session};
 pub use sessions::{Notice, Relocation};
 
 use crate::layout::Layout;
-use crate::model::SessionId;
+use crate::model::{ServiceKey, SessionId};
 use crate::replication::{FrameError, slots_of_frame};
 use crate::shard::{Command, Push, Reply, Shard, ShardConfig};
 use lane::{Bell, Hub};
@@ -60,6 +63,7 @@ enum Event {
     Reply { call: usize, reply: Reply },
     Push(Push),
     Doubt(SessionId),
+    Populated(ServiceKey, bool),
 }
 
 /// What a shard's thread reports.
@@ -78,6 +82,8 @@ pub struct Plug {
     layout: Layout,
     clock: Arc<Clock>,
     durable: Arc<Durable>,
+    /// By front.
+    meters: Arc<[Meter]>,
     hub: Hub<Call, Event>,
 }
 
@@ -137,11 +143,13 @@ impl Builder {
     ) -> io::Result<(Shards, Ports)> {
         let Self { layout, clock, shards } = self;
         let (durable, requests) = Durable::new();
+        let meters: Arc<[Meter]> = (0..fronts.get()).map(|_| Meter::default()).collect();
         let plug = |front| Plug {
             front,
             layout,
             clock: clock.clone(),
             durable: durable.clone(),
+            meters: meters.clone(),
             hub: Hub::default(),
         };
         let mut ports = Ports {

@@ -15,6 +15,7 @@ mod command;
 mod description;
 mod feed;
 mod feeds;
+mod inquiry;
 mod leases;
 mod listing;
 mod publishers;
@@ -26,6 +27,7 @@ use std::time::Duration;
 
 pub use command::{Command, Instances, Lookup, Parting, Push, Reply, ServicePage, Ticket};
 pub use description::{Description, Outline};
+pub use inquiry::{Answer, Census, Holder, Holdings, Inquiry};
 pub use listing::{Encoder, Listing, StampedList};
 
 pub use crate::store::OVERLAY_LIFE;
@@ -34,10 +36,11 @@ use crate::durable::Fact;
 use crate::layout::Layout;
 use crate::model::{Filter, Origin, ServiceKey, SessionId};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
-use crate::store::Store;
+use crate::store::{Change, Store};
 use crate::time::{Moment, Now, PAUSE};
 use feeds::Feeds;
 use publishers::Publishers;
+pub(crate) use publishers::keep_last_at_each_address;
 
 /// How often slow timers are looked at. They fire up to this late; pushes never wait for it.
 pub const TICK: Duration = Duration::from_millis(100);
@@ -47,9 +50,6 @@ const TIMERS_PER_STEP: usize = 256;
 
 /// How long a read waits when a list has changed faster than its stamp can rise.
 const READ_RETRY: Duration = Duration::from_millis(1);
-
-/// The most expired overlays that one reply names.
-const EXPIRED_OVERLAYS_MAX: usize = 4096;
 
 /// What all shards of a node are given.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +74,8 @@ pub struct Shard {
     timeout_at: Moment,
     /// Missed beats count from this moment on, or with `None` not at all.
     checking_since: Option<Moment>,
+    watching_fronts: Vec<u16>,
+    population_changes: VecDeque<(u16, ServiceKey, bool)>,
 }
 
 /// What the rules for claims work on.
@@ -96,6 +98,8 @@ impl Shard {
             waiting_reads: Vec::new(),
             timeout_at: now.moment + TICK,
             checking_since: Some(Moment::default()),
+            watching_fronts: Vec::new(),
+            population_changes: VecDeque::new(),
         }
     }
 
@@ -135,12 +139,15 @@ impl Shard {
                 reply = Reply::Persistent(service);
             }
             Command::Publish { session, service, instances } => {
-                self.publishers.publish(scene, session, &service, instances);
+                reply =
+                    Reply::Replaced(self.publishers.publish(scene, session, &service, instances));
             }
             Command::Withdraw { session, service, address } => {
-                if !self.publishers.publish(scene, session, &service, Instances::new()) {
+                let count = self.publishers.publish(scene, session, &service, Instances::new());
+                if count == 0 {
                     self.publishers.disown(scene, service, address);
                 }
+                reply = Reply::Replaced(count);
             }
             Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
             Command::Disconnect { session, parting } => {
@@ -164,10 +171,7 @@ impl Shard {
                 self.feeds.subscribe(session, &service, &filter, now.moment);
                 return self.read(ticket, service, filter, now);
             }
-            Command::Unsubscribe { session, service, filter } => {
-                self.feeds.unsubscribe(session, &service);
-                return self.read(ticket, service, filter, now);
-            }
+            Command::Unsubscribe { session, service } => self.feeds.unsubscribe(session, &service),
             Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
             Command::Query { service, filter } => return self.read(ticket, service, filter, now),
             Command::Lookup { service, address } => {
@@ -176,8 +180,7 @@ impl Shard {
             Command::ListServices { group, limit } => {
                 reply = Reply::Services(self.store.page(&group, limit))
             }
-            Command::Outline(service) => reply = Reply::Outline(self.store.outline(&service)),
-            Command::Describe(service) => reply = Reply::Description(self.store.describe(&service)),
+            Command::Inquire(inquiry) => reply = Reply::Answer(self.answer(inquiry, now.moment)),
             Command::Facts(facts) => {
                 for (service, fact) in facts {
                     if let Fact::Overlay(address, _) = &fact {
@@ -191,9 +194,12 @@ impl Shard {
                     switches.health_checks.then(|| self.checking_since.unwrap_or(now.moment));
                 self.feeds.set_switches(&switches, now);
             }
-            Command::ExpiredOverlays => {
-                reply =
-                    Reply::Addresses(self.store.expired_overlays(now.moment, EXPIRED_OVERLAYS_MAX));
+            Command::WatchPopulation(is_watching) => {
+                self.watching_fronts.retain(|front| *front != ticket.front);
+                self.watching_fronts.extend(is_watching.then_some(ticket.front));
+            }
+            Command::ExcuseSilence => {
+                self.checking_since = self.checking_since.and(Some(now.moment))
             }
         }
         // Lists are retired before the write is acknowledged, so its author never reads an old one.
@@ -283,6 +289,11 @@ impl Shard {
         self.publishers.doubted.pop_first()
     }
 
+    /// A front thread that watches, a service, and whether that now has instances.
+    pub fn poll_population(&mut self) -> Option<(u16, ServiceKey, bool)> {
+        self.population_changes.pop_front()
+    }
+
     /// When [`poll_push`](Self::poll_push) next has something to give.
     pub fn push_at(&self) -> Option<Moment> {
         self.feeds.push_at()
@@ -321,7 +332,15 @@ impl Shard {
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
         upkeep::review_contests(scene, &mut self.publishers);
         for (service, change) in self.store.drain_changes() {
-            self.feeds.handle_change(service, &change, now);
+            if let Change::Populated(is_populated) = change {
+                let news = self
+                    .watching_fronts
+                    .iter()
+                    .map(|&front| (front, service.clone(), is_populated));
+                self.population_changes.extend(news);
+            } else {
+                self.feeds.handle_change(service, &change, now);
+            }
         }
     }
 }

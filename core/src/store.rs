@@ -7,6 +7,7 @@
 mod catalog;
 mod claim;
 mod durable;
+mod inquiries;
 mod ledgers;
 mod reads;
 mod services;
@@ -36,6 +37,8 @@ pub(crate) enum Change {
     Listed { before: Option<Instance>, after: Option<Instance> },
     /// In its protect threshold, which concerns every list.
     Threshold,
+    /// It has got its first instance, or lost its last. A change in what is listed goes with it.
+    Populated(bool),
 }
 
 #[derive(Debug)]
@@ -54,6 +57,8 @@ pub(crate) struct Store {
     layout: Layout,
     services: Services,
     claims: Slab<Claim>,
+    /// How many instances are listed.
+    listed: usize,
     changes: Vec<(ServiceId, Change)>,
     hasher: DefaultHashBuilder,
 }
@@ -70,6 +75,7 @@ impl Store {
             layout,
             services: Services::default(),
             claims: Slab::new(),
+            listed: 0,
             changes: Vec::new(),
             hasher: DefaultHashBuilder::default(),
         }
@@ -238,9 +244,16 @@ impl Store {
         if before == after {
             return;
         }
-        let count = |one: &Option<Instance>| u32::from(one.is_some());
         let service = self.services.get_mut(id);
-        service.listed = service.listed + count(&after) - count(&before);
+        let (was_populated, step) =
+            (service.listed > 0, i32::from(after.is_some()) - i32::from(before.is_some()));
+        service.listed = service.listed.saturating_add_signed(step);
+        service.was_ephemeral =
+            before.as_ref().map_or(service.was_ephemeral, Instance::is_ephemeral);
+        self.listed = self.listed.saturating_add_signed(step as isize);
+        if was_populated != (service.listed > 0) {
+            self.changes.push((id, Change::Populated(!was_populated)));
+        }
         self.changes.push((id, Change::Listed { before, after }));
     }
 }

@@ -1,15 +1,14 @@
 //! `rollcall backup`, `restore` and `recover`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rollcall_core::durable::{Row, read_backup, write_rows};
 use rollcall_transport::client::HttpClient;
 
 use crate::Error;
-use crate::data_dir::{DataDir, rename_durably};
+use crate::data_dir::{DataDir, create_private, rename_durably};
 
 /// A request takes no further row once it has this much. Encoded, it stays below the body's limit.
 const REQUEST_BYTES: usize = 128 * 1024;
@@ -22,11 +21,9 @@ pub async fn backup(client: &HttpClient, file: &Path) -> Result<usize, Error> {
     let mut draft = file.as_os_str().to_owned();
     draft.push(".part");
     let draft = PathBuf::from(draft);
-    // It has the passwords of health checkers in it.
-    let written =
-        (File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft))
-            .and_then(|mut draft| draft.write_all(&backup))
-            .and_then(|()| rename_durably(&draft, file));
+    let written = create_private(&draft)
+        .and_then(|mut draft| draft.write_all(&backup))
+        .and_then(|()| rename_durably(&draft, file));
     written.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(about(file))?;
     Ok(rows)
 }

@@ -74,6 +74,7 @@ mod tests {
             origin: Origin { node, run: 0 },
             phase: Phase::Ready,
             connections,
+            is_shedding: false,
             standing: Default::default(),
         };
         let address = format!("127.0.0.{node}").parse().unwrap();

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -56,7 +56,6 @@ pub(crate) struct DataDir {
 impl DataDir {
     /// Sets the directory up if it is new, and reads its durable data.
     pub(crate) fn open(path: &Path) -> Result<(Self, Store), DataDirError> {
-        // Durable data has passwords in it.
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let lock = File::open(path)?;
         lock.try_lock().map_err(|error| match error {
@@ -108,4 +107,9 @@ pub(crate) fn rename_durably(draft: &Path, path: &Path) -> io::Result<()> {
     File::open(draft)?.sync_all()?;
     fs::rename(draft, path)?;
     File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
+}
+
+/// Creates or empties a file that only its owner can read, as befits one with passwords in it.
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }

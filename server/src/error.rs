@@ -13,7 +13,7 @@ use crate::members::MembersError;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "--bind {0} lets other hosts change the registry: add --auth off if the network is trusted"
+        "--bind {0} lets other hosts change the registry: add --auth on, or --auth off if the network is trusted"
     )]
     AuthUndecided(IpAddr),
     #[error("this version does not support {0}")]
@@ -39,6 +39,14 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
     #[error("{0}; see --server")]
     Client(#[from] rollcall_transport::client::Error),
+    #[error(transparent)]
+    Options(#[from] rollcall_transport::client::OptionsError),
+    #[error(transparent)]
+    Tls(#[from] rollcall_transport::tls::TlsError),
+    #[error("cannot make the administrator's account: {0}")]
+    Admin(#[from] rollcall_transport::auth::PasswordError),
+    #[error(transparent)]
+    Invalid(#[from] rollcall_core::model::Invalid),
     #[error("cannot start: {0}")]
     Start(#[from] io::Error),
     #[error("a thread has died, so the node stops rather than serve part of the registry")]

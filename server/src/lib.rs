@@ -1,7 +1,9 @@
 //! A Rollcall node: its settings, and the wiring of the registry to its transports.
 
+mod admin;
 pub mod backup;
 mod balance;
+mod certificates;
 mod data_dir;
 mod error;
 mod journal;

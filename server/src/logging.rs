@@ -26,14 +26,18 @@ enum Format {
 }
 
 impl Logging {
-    pub(crate) fn start(&self) {
+    /// Returns what changes the level.
+    pub(crate) fn start(&self) -> impl Fn(Level) + use<> {
         let lines = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
         let lines = match self.log_format {
             Format::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
-        let levels =
-            Targets::new().with_default(Level::ERROR).with_target("rollcall", self.log_level);
+        let targets =
+            |level| Targets::new().with_default(Level::ERROR).with_target("rollcall", level);
+        let (levels, handle) = tracing_subscriber::reload::Layer::new(targets(self.log_level));
         tracing_subscriber::registry().with(lines).with(levels).init();
+        // This fails only if the subscriber is gone.
+        move |level| handle.reload(targets(level)).unwrap_or_default()
     }
 }

@@ -3,12 +3,13 @@
 mod logging;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use rollcall::{Error, Node, Settings, backup};
 use rollcall_transport::Endpoint;
-use rollcall_transport::client::HttpClient;
+use rollcall_transport::client::{ConnectOptions, HttpClient};
 use tokio::signal::unix::{SignalKind, signal};
 
 use logging::Logging;
@@ -50,6 +51,14 @@ struct Transfer {
     #[arg(long, env = "ROLLCALL_SERVER", value_name = "HOST[:PORT]", value_delimiter = ',')]
     #[arg(default_value = "127.0.0.1:8848")]
     server: Vec<Endpoint>,
+    #[command(flatten)]
+    options: ConnectOptions,
+}
+
+impl Transfer {
+    fn client(&self) -> Result<HttpClient, Error> {
+        Ok(HttpClient::new(self.options.servers(self.server.clone())?))
+    }
 }
 
 #[derive(Debug, Parser)]
@@ -70,37 +79,53 @@ async fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {
-        Command::Serve(arguments) => serve(&arguments).await,
-        Command::Backup(Transfer { file, server }) => {
-            let rows = backup::backup(&HttpClient::new(server), &file).await;
-            rows.map(|rows| println!("saved {rows} rows"))
-        }
-        Command::Restore(Transfer { file, server }) => {
-            let rows = backup::restore(&HttpClient::new(server), &file).await;
-            rows.map(|rows| println!("restored {rows} rows"))
-        }
-        Command::Recover { data_dir } => backup::recover(&data_dir)
-            .map(|()| println!("start this node, and the others on empty data directories")),
-    };
-    outcome
+    run(arguments.command.unwrap_or(Command::Serve(arguments.serve)))
+        .await
         .inspect_err(|error| eprintln!("error: {error}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
+async fn run(command: Command) -> Result<(), Error> {
+    match command {
+        Command::Serve(arguments) => serve(&arguments).await?,
+        Command::Backup(it) => {
+            println!("saved {} rows", backup::backup(&it.client()?, &it.file).await?)
+        }
+        Command::Restore(it) => {
+            println!("restored {} rows", backup::restore(&it.client()?, &it.file).await?)
+        }
+        Command::Recover { data_dir } => {
+            backup::recover(&data_dir)?;
+            println!("start this node, and the others on empty data directories");
+        }
+    }
+    Ok(())
+}
+
 async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
-    logging.start();
+    let set_log_level = logging.start();
     // Each client is an open file, and the usual soft limit is 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut node = Node::start(settings).await?;
+    let mut stop = pin!(async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    });
+    let mut node = tokio::select! {
+        node = Node::start(settings) => node?,
+        () = &mut stop => return Ok(()),
+    };
+    let mut levels = node.log_levels();
+    tokio::spawn(async move {
+        while levels.changed().await.is_ok() {
+            levels.borrow().map(&set_log_level);
+        }
+    });
     tokio::select! {
         failure = node.run() => return Err(failure),
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = stop => {}
     }
     node.drain().await;
     tracing::info!("stopped");

@@ -4,13 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rollcall_core::layout::Layout;
 use rollcall_core::model::Origin;
 use rollcall_core::runtime::{Builder, Clock, Executor, Relocation, Shards, Signal};
 use rollcall_core::shard::ShardConfig;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
-use rollcall_transport::{Endpoint, NodeState, Phase, Worker, encode_hosts, grpc, http};
+use rollcall_transport::{
+    Endpoint, NodeState, Phase, Site, Worker, encode_hosts, grpc, http, office, udp,
+};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
@@ -36,9 +39,10 @@ pub struct Node {
     _shards: Shards,
     fronts: Fronts,
     _workers: Vec<Worker>,
-    _tasks: JoinSet<()>,
+    /// None ends unless it fails, or has done its one job.
+    tasks: JoinSet<Result<(), Error>>,
     _data_dir: DataDir,
-    state: Arc<NodeState>,
+    site: Arc<Site>,
     clock: Arc<Clock>,
     signals: flume::Receiver<Signal>,
     /// The shards, and the durable data, that have not caught up yet.
@@ -50,11 +54,14 @@ impl Node {
     pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
         let listeners = vec![
-            settings.listen("HTTP", 0, |address| Listener::bind(address, http::serve))?,
+            settings.listen("HTTP", 0, |address| Listener::bind(address, &http::TRANSPORT))?,
             settings.listen("gRPC", Endpoint::GRPC_OFFSET, |address| {
-                Listener::bind(address, grpc::serve)
+                Listener::bind(address, &grpc::TRANSPORT)
             })?,
         ];
+        let (door, admin, certificates) =
+            (settings.door(), settings.admin()?, settings.certificates());
+        certificates.iter().try_for_each(|certificates| certificates.install(&door))?;
         let mut tasks = JoinSet::new();
         let (address, members, is_listed, peers) = match &settings.cluster_conf {
             None => (settings.address()?, 1, watch::channel(true).1, None),
@@ -62,7 +69,7 @@ impl Node {
                 let (list, peers) = join(settings, path).await?;
                 let (address, members) = (list.own.clone(), 1 + list.others.borrow().len());
                 let is_listed = list.is_listed.subscribe();
-                tasks.spawn(list.follow());
+                tasks.spawn(list.follow().map(Ok));
                 (address, members, is_listed, Some(peers))
             }
         };
@@ -83,12 +90,15 @@ impl Node {
             move || on_signal(Signal::Died)
         };
         let executor = Executor::best();
-        // The last plug is for durable data.
-        let plugs = settings.front_threads().saturating_add(1);
+        let plugs = settings.front_threads().saturating_add(3);
         let (shards, mut ports) = builder.start(plugs, executor, on_signal.clone())?;
-        let plug = ports.plugs.pop().ok_or(Error::ThreadDied)?;
+        let mut plug = || ports.plugs.pop().ok_or(Error::ThreadDied);
+        let (office_plug, udp_plug, plug) = (plug()?, plug()?, plug()?);
         let state = Arc::new(NodeState::new(origin, address));
         state.standing.send_modify(|it| (it.group, it.members) = (store.group(), members));
+
+        let site = Arc::new(Site::new(state.clone(), door, settings.guard()));
+        certificates.map(|certificates| tasks.spawn(certificates.follow(site.clone()).map(Ok)));
 
         let ((prober, facts), (caught_up, catching_up)) = (flume::unbounded(), oneshot::channel());
         let requests = ports.requests;
@@ -96,27 +106,38 @@ impl Node {
         let mut workers = vec![
             prober::start(
                 facts,
-                (state.clone(), ports.durable, ports.clock.clone()),
+                (state.clone(), ports.durable.clone(), ports.clock.clone()),
                 on_death.clone(),
             )?,
+            office::start(office_plug, site.clone(), on_death.clone())?,
+            udp::start(settings.bind, udp_plug, site.clone(), on_death.clone())?,
             raft::start(store, wiring, on_death.clone())?,
             journal.start(ports.journal, on_death.clone())?,
         ];
         if let Some(peers) = peers {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
         }
-        let catching_up = async move { catching_up.await.map(|()| on_signal(Signal::Ready)) };
-        if members == 1 {
+        let directory = data_dir.path.clone();
+        let preparing = async move {
             catching_up.await.map_err(|_| Error::ThreadDied)?;
+            if let Some(admin) = admin {
+                admin.ensure(&ports.durable, &directory).await?;
+            }
+            on_signal(Signal::Ready);
+            Ok(())
+        };
+        if members == 1 {
+            preparing.await?;
             state.phase.send_replace(Phase::Ready);
         } else {
-            tasks.spawn(async { catching_up.await.unwrap_or_default() });
+            tasks.spawn(preparing);
         }
-        let fronts = Fronts::start(ports.plugs, listeners, &state, on_death)?;
+        let fronts = Fronts::start(ports.plugs, listeners, &site, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             http = %settings.socket(0),
             grpc_port = settings.socket(Endpoint::GRPC_OFFSET).port(),
+            auth = site.guard.is_on(),
             members,
             data_dir = ?data_dir.path,
             shards = layout.shards(),
@@ -128,13 +149,18 @@ impl Node {
             _shards: shards,
             fronts,
             _workers: workers,
-            _tasks: tasks,
+            tasks,
             _data_dir: data_dir,
-            state,
+            site,
             clock: ports.clock,
             signals,
             starting: layout.shards() + 1,
         })
+    }
+
+    /// The levels of logging that operators ask for.
+    pub fn log_levels(&self) -> watch::Receiver<Option<tracing::Level>> {
+        self.site.log_level.subscribe()
     }
 
     /// Looks after the node. Completes only if it can no longer serve.
@@ -146,13 +172,18 @@ impl Node {
                 signal = self.signals.recv_async() => {
                     let Ok(Signal::Ready) = signal else { return Error::ThreadDied };
                     self.starting -= 1;
-                    if self.starting == 0 && self.state.phase.send_replace(Phase::Ready) != Phase::Ready {
+                    if self.starting == 0 && self.site.state.phase.send_replace(Phase::Ready) != Phase::Ready {
                         tracing::info!("ready");
                     }
                 }
+                Some(ended) = self.tasks.join_next() => {
+                    if let Err(error) = ended.unwrap_or(Err(Error::ThreadDied)) {
+                        return error;
+                    }
+                }
                 _ = steps.tick() => {
-                    let (connections, now) = (self.state.report().connections, self.clock.now().moment);
-                    balancer.step(connections, &self.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
+                    let (connections, now) = (self.site.state.report().connections, self.clock.now().moment);
+                    balancer.step(connections, &self.site.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
                 }
             }
         }
@@ -161,20 +192,20 @@ impl Node {
     /// Sends the node's clients to its peers, if it has any that are ready, and stops it.
     pub async fn drain(self) {
         // It has no clients yet, and must not begin to answer from half its data.
-        if self.state.phase() == Phase::Starting {
+        if self.site.state.phase() == Phase::Starting {
             return;
         }
-        self.state.phase.send_replace(Phase::Draining);
-        let targets = balance::targets(&self.state.peers.borrow(), usize::MAX);
+        self.site.state.phase.send_replace(Phase::Draining);
+        let targets = balance::targets(&self.site.state.peers.borrow(), usize::MAX);
         if targets.is_empty() {
             return;
         }
-        tracing::info!(connections = self.state.report().connections, "draining");
+        tracing::info!(connections = self.site.state.report().connections, "draining");
         let opened_before = self.clock.now().moment + DRAIN_MAX;
         self.fronts.relocate(&Relocation { count: usize::MAX, opened_before, targets });
         let started = Instant::now();
         sleep(DRAIN_MIN).await;
-        while self.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {
+        while self.site.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {
             sleep(DRAIN_POLL).await;
         }
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rollcall_core::durable::{Fact, Probes};
+use rollcall_core::durable::{Fact, Finding, Probes};
 use rollcall_core::model::ServiceKey;
 use rollcall_core::runtime::{Clock, Durable};
 use rollcall_transport::probe::probe;
@@ -56,6 +56,8 @@ pub(crate) fn start(
                 Ok(()) = peers.changed() => probes.set_peers(probing(&peers.borrow()), clock.now().moment),
                 Some(found) = findings.join_next() => {
                     let ((finding, made), durable) = (found?, durable.clone());
+                    // A node that is cut off from its peers may be cut off from the instance too.
+                    let finding = if state.standing.borrow().can_write { finding } else { Finding::Unknown };
                     if let Some(write) = probes.handle_finding(made, finding, &durable.switches(), clock.now().moment) {
                         writes.spawn_local(async move { durable.commit(write).await });
                     }

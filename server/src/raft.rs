@@ -88,11 +88,14 @@ pub(crate) fn start(
     Wiring { plug, requests, state, is_listed, prober, caught_up }: Wiring,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
-    Worker::spawn("raft", on_death, async move |stopped| {
+    Worker::spawn("raft", on_death, async move |mut stopped| {
         let (registry, pump) = plug.attach(front::wake_after_io);
         spawn_local(pump);
         let sink = sink(registry.clone(), prober);
-        let group = Rc::new(Group::start(store, sink, state, is_listed).await?);
+        let group = tokio::select! {
+            group = Group::start(store, sink, state, is_listed) => Rc::new(group?),
+            _ = &mut stopped => return Ok(()),
+        };
         let work = async {
             tokio::join!(
                 network::serve(&group),

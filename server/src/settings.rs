@@ -2,16 +2,27 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::builder::TypedValueParser;
 use clap::{Parser, ValueEnum, value_parser};
+use ipnet::IpNet;
 use rollcall_core::layout::Layout;
 use rollcall_transport::Endpoint;
+use rollcall_transport::auth::Guard;
+use rollcall_transport::front::Door;
 use rollcall_transport::peers::ClusterSecret;
+use rollcall_transport::tls::Certified;
 
 use crate::Error;
+use crate::admin::Admin;
+use crate::certificates::Certificates;
+
+const CONNECTIONS_MAX: u64 = 100_000;
+/// Open files that connections leave to probes, refusals and the disk.
+const FILES_RESERVED: u64 = 1536;
 
 /// How a node runs.
 #[derive(Clone, Debug, Parser)]
@@ -49,7 +60,7 @@ pub struct Settings {
     #[arg(long, env = "ROLLCALL_FRONT_THREADS", value_name = "COUNT", value_parser = thread_count())]
     front_threads: Option<NonZeroU16>,
 
-    /// Whether clients must log in. This version supports only "off"
+    /// Whether clients must log in [default: off, on loopback only]
     #[arg(
         long,
         env = "ROLLCALL_AUTH",
@@ -58,6 +69,40 @@ pub struct Settings {
         hide_possible_values = true
     )]
     auth: Option<Switch>,
+
+    /// A file with the first password of the administrator, "nacos". Or set
+    /// `ROLLCALL_ADMIN_PASSWORD` [default: a random one, written to the data directory]
+    #[arg(long, env = "ROLLCALL_ADMIN_PASSWORD_FILE", value_name = "FILE")]
+    admin_password_file: Option<PathBuf>,
+
+    /// Set the administrator's password even if the account exists
+    #[arg(long)]
+    reset_admin_password: bool,
+
+    /// How long a login lasts
+    #[arg(long, env = "ROLLCALL_TOKEN_TTL", value_name = "SECONDS", default_value = "18000")]
+    token_ttl: NonZeroU32,
+
+    /// The certificate, with its chain, in PEM. With it, HTTP and gRPC take only TLS
+    #[arg(long, env = "ROLLCALL_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+
+    /// That certificate's key
+    #[arg(long, env = "ROLLCALL_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+
+    /// Let in only clients with a certificate from this authority
+    #[arg(long, env = "ROLLCALL_TLS_CLIENT_CA", value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+
+    /// Proxies whose X-Forwarded-For is believed, as addresses or networks with commas
+    #[arg(long, env = "ROLLCALL_TRUSTED_PROXIES", value_name = "IP[/BITS]")]
+    #[arg(value_delimiter = ',', value_parser = network)]
+    trusted_proxies: Vec<IpNet>,
+
+    /// The most connections on each port [default: 100000, or what the limit on open files allows]
+    #[arg(long, env = "ROLLCALL_MAX_CONNECTIONS", value_name = "COUNT")]
+    max_connections: Option<NonZeroU32>,
 
     /// The port for DNS queries. This version refuses it
     #[arg(long, env = "ROLLCALL_DNS_PORT", value_name = "PORT")]
@@ -73,11 +118,41 @@ enum Switch {
 impl Settings {
     pub(crate) fn check(&self) -> Result<(), Error> {
         match self.auth {
-            Some(Switch::On) => Err(Error::Unsupported("--auth on")),
             None if !self.bind.to_canonical().is_loopback() => Err(Error::AuthUndecided(self.bind)),
             _ if self.dns_port.is_some() => Err(Error::Unsupported("--dns-port")),
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn guard(&self) -> Guard {
+        Guard::new(self.auth == Some(Switch::On), Duration::from_secs(self.token_ttl.get().into()))
+    }
+
+    /// `None` if the node has no use for an administrator.
+    pub(crate) fn admin(&self) -> Result<Option<Admin>, Error> {
+        let password = match &self.admin_password_file {
+            Some(path) => Some(
+                std::fs::read_to_string(path)
+                    .map_err(|source| Error::File { path: path.clone(), source })?,
+            ),
+            None => std::env::var("ROLLCALL_ADMIN_PASSWORD").ok(),
+        };
+        let password = password.map(|text| text.trim_start_matches('\u{feff}').to_owned());
+        let is_wanted =
+            self.auth == Some(Switch::On) || password.is_some() || self.reset_admin_password;
+        Ok(is_wanted.then_some(Admin { password, is_reset: self.reset_admin_password }))
+    }
+
+    pub(crate) fn door(&self) -> Door {
+        let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
+        let usual = (files.saturating_sub(FILES_RESERVED).max(files / 2) / 2).min(CONNECTIONS_MAX);
+        let connections_max = self.max_connections.map_or(usual, |count| count.get().into());
+        Door::new(connections_max as usize, self.trusted_proxies.clone())
+    }
+
+    pub(crate) fn certificates(&self) -> Option<Certificates> {
+        let own = Certified { certificate: self.tls_cert.clone()?, key: self.tls_key.clone()? };
+        Some(Certificates { own, clients: self.tls_client_ca.clone() })
     }
 
     /// The address of the port that is `offset` above the HTTP port.
@@ -130,6 +205,13 @@ impl Settings {
     pub(crate) fn front_threads(&self) -> NonZeroU16 {
         self.front_threads.unwrap_or_else(|| share_of_cores(2))
     }
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an IP address, or one with /BITS")
 }
 
 fn thread_count() -> impl TypedValueParser<Value = NonZeroU16> {

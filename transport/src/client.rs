@@ -22,7 +22,9 @@ mod connection;
 mod grpc;
 mod http;
 mod list;
+mod options;
 mod requests;
+mod servers;
 mod supervisor;
 
 use std::time::Duration;
@@ -31,9 +33,12 @@ pub use connection::{Connection, ServerRequests};
 pub use grpc::{Client, Subscription};
 pub use http::HttpClient;
 pub use list::{List, ServiceNames};
+pub use options::{ConnectOptions, OptionsError};
+pub use servers::Servers;
 
 pub use crate::grpc::framing::{Message, StreamError};
 pub use crate::json::Malformed;
+use crate::lock;
 
 /// How long an operation may take, reconnecting included.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -82,12 +87,6 @@ async fn within<T>(
     tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::Timeout))
 }
 
-async fn dial(address: (&str, u16)) -> Result<tokio::net::TcpStream, Error> {
-    let socket = tokio::net::TcpStream::connect(address).await.map_err(Error::connection)?;
-    socket.set_nodelay(true).map_err(Error::connection)?;
-    Ok(socket)
-}
-
 /// Ends a background task when its owner is dropped.
 #[derive(Debug)]
 struct Task(tokio::task::AbortHandle);
@@ -102,9 +101,4 @@ impl Drop for Task {
     fn drop(&mut self) {
         self.0.abort();
     }
-}
-
-/// Every critical section leaves its data whole, so a poisoned lock is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,19 +1,24 @@
 //! The front threads. Each runs one event loop and serves its connections from start to end.
 
+mod door;
+
 use std::io;
 use std::net::{self, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::task::Context;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
 use rollcall_core::Registry;
 use rollcall_core::runtime::{Plug, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{spawn_local, yield_now};
 
-use crate::{NodeState, Worker};
+pub use door::{Door, Transport};
+
+use crate::{Site, Worker};
+use door::Ticket;
 
 /// Connections that the kernel queues: a whole fleet may reconnect at once.
 const BACKLOG: u32 = 8192;
@@ -21,38 +26,39 @@ const BACKLOG: u32 = 8192;
 const ORDERS_MAX: usize = 1024;
 /// The wait after a failed accept, which usually means that the process is out of files.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// How soon quiet connections look at changed accounts. One with a push to send does so first.
+const ACCOUNTS_POLL: Duration = Duration::from_secs(1);
 
 /// What a transport has to work with.
 #[derive(Clone, Debug)]
 pub struct Front {
     pub registry: Registry,
-    pub state: Arc<NodeState>,
+    pub site: Arc<Site>,
 }
-
-/// A transport: serves one connection until it ends.
-pub type Serve = fn(TcpStream, Front) -> LocalBoxFuture<'static, ()>;
 
 /// A bound port, and the transport that answers on it.
 #[derive(Debug)]
 pub struct Listener {
     socket: net::TcpListener,
-    serve: Serve,
+    transport: &'static Transport,
 }
 
 impl Listener {
     /// Binds the port. Call it within a tokio runtime.
-    pub fn bind(address: SocketAddr, serve: Serve) -> io::Result<Self> {
+    pub fn bind(address: SocketAddr, transport: &'static Transport) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
-        // Accepted sockets inherit this.
+        // Accepted sockets inherit these.
         socket.set_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&socket).set_tcp_user_timeout(transport.stall_timeout)?;
         socket.bind(address)?;
-        Ok(Self { socket: socket.listen(BACKLOG)?.into_std()?, serve })
+        Ok(Self { socket: socket.listen(BACKLOG)?.into_std()?, transport })
     }
 }
 
 enum Order {
-    Serve(net::TcpStream, Serve),
+    Serve(net::TcpStream, &'static Transport, Ticket),
     Relocate(Relocation),
 }
 
@@ -69,26 +75,31 @@ impl Fronts {
     pub fn start(
         plugs: Vec<Plug>,
         mut listeners: Vec<Listener>,
-        state: &Arc<NodeState>,
+        site: &Arc<Site>,
         on_death: impl FnOnce() + Clone + Send + 'static,
     ) -> io::Result<Self> {
         let (orders, inboxes): (Vec<_>, Vec<_>) =
             plugs.iter().map(|_| flume::bounded(ORDERS_MAX)).unzip();
         let start = |(index, (plug, inbox)): (usize, (Plug, _))| {
-            let (listeners, orders, state) =
-                (std::mem::take(&mut listeners), orders.clone(), state.clone());
-            Worker::spawn(&format!("front-{index}"), on_death.clone(), async move |stopped| {
-                let (registry, pump) = plug.attach(wake_after_io);
-                for Listener { socket, serve } in listeners {
-                    spawn_local(accept(TcpListener::from_std(socket)?, serve, orders.clone()));
-                }
-                spawn_local(obey(inbox, Front { registry, state }));
-                // As a task, the pump takes its turn behind the connections, and so batches their calls.
-                tokio::select! {
-                    _ = stopped => Ok(()),
-                    died = spawn_local(pump) => died.map_err(io::Error::other),
-                }
-            })
+            let (listeners, orders) = (std::mem::take(&mut listeners), orders.clone());
+            spawn(
+                &format!("front-{index}"),
+                plug,
+                site.clone(),
+                on_death.clone(),
+                async move |front| {
+                    for Listener { socket, transport } in listeners {
+                        spawn_local(accept(
+                            TcpListener::from_std(socket)?,
+                            transport,
+                            orders.clone(),
+                            front.site.clone(),
+                        ));
+                    }
+                    tokio::join!(obey(inbox, &front), follow_accounts(&front));
+                    Ok(())
+                },
+            )
         };
         let workers =
             plugs.into_iter().zip(inboxes).enumerate().map(start).collect::<Result<_, _>>()?;
@@ -105,31 +116,72 @@ impl Fronts {
     }
 }
 
+/// Runs `work` on a new thread that can call the registry, until the thread is told to stop.
+pub(crate) fn spawn(
+    name: &str,
+    plug: Plug,
+    site: Arc<Site>,
+    on_death: impl FnOnce() + Send + 'static,
+    work: impl AsyncFnOnce(Front) -> io::Result<()> + Send + 'static,
+) -> io::Result<Worker> {
+    Worker::spawn(name, on_death, async move |stopped| {
+        let (registry, pump) = plug.attach(wake_after_io);
+        // As a task, the pump takes its turn behind the connections, and so batches their calls.
+        tokio::select! {
+            _ = stopped => Ok(()),
+            died = spawn_local(pump) => Ok(died?),
+            failed = spawn_local(work(Front { registry, site })) => failed?,
+        }
+    })
+}
+
 /// tokio wakes a task that yields only once it has run all others and polled the sockets.
 pub fn wake_after_io(cx: &mut Context) {
     let _ = pin!(yield_now()).poll(cx);
 }
 
-async fn accept(listener: TcpListener, serve: Serve, fronts: Vec<flume::Sender<Order>>) {
+async fn accept(
+    listener: TcpListener,
+    transport: &'static Transport,
+    fronts: Vec<flume::Sender<Order>>,
+    site: Arc<Site>,
+) {
+    let open = Arc::<AtomicUsize>::default();
     for front in fronts.iter().cycle() {
         match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
-            Ok(socket) => drop(front.send_async(Order::Serve(socket, serve)).await),
+            Ok(socket) => {
+                drop(front.send_async(Order::Serve(socket, transport, Ticket::new(&open))).await)
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
+                site.state.note_shedding();
                 tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }
     }
 }
 
-async fn obey(orders: flume::Receiver<Order>, front: Front) {
+async fn obey(orders: flume::Receiver<Order>, front: &Front) {
     while let Ok(order) = orders.recv_async().await {
         match order {
-            Order::Serve(socket, serve) => match TcpStream::from_std(socket) {
-                Ok(socket) => drop(spawn_local(serve(socket, front.clone()))),
+            Order::Serve(socket, transport, ticket) => match TcpStream::from_std(socket) {
+                Ok(socket) => {
+                    drop(spawn_local(door::admit(socket, transport, ticket, front.clone())))
+                }
                 Err(error) => tracing::warn!(%error, "cannot serve a connection"),
             },
             Order::Relocate(order) => front.registry.relocate(&order),
+        }
+    }
+}
+
+async fn follow_accounts(Front { registry, site }: &Front) {
+    let mut known = registry.durable().accounts().clone();
+    while site.guard.is_on() {
+        tokio::time::sleep(ACCOUNTS_POLL).await;
+        let before = std::mem::replace(&mut known, registry.durable().accounts().clone());
+        if !Arc::ptr_eq(&before, &known) {
+            registry.wake_sessions();
         }
     }
 }

@@ -9,11 +9,12 @@ mod connection;
 mod cork;
 pub(crate) mod framing;
 mod gate;
+mod grants;
 mod push_stream;
 mod request;
 mod response;
 
-pub use connection::serve;
+pub use connection::TRANSPORT;
 
 /// The path of unary calls.
 pub const CALL_PATH: &str = "/Request/request";

@@ -20,6 +20,33 @@ pub(crate) use writer::Writer;
 #[error("{0}")]
 pub struct Malformed(String);
 
+/// The deepest that a request's JSON may nest. Those of SDKs have four levels.
+const DEPTH_MAX: usize = 64;
+
+/// As [`parse`], for what a client has sent.
+pub(crate) fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
+    // Counting is far quicker than following the strings, and nearly always enough.
+    let openings = memchr::memchr2_iter(b'{', b'[', json).nth(DEPTH_MAX);
+    if openings.is_some() && is_too_deep(json) {
+        return Err(Malformed(format!("it nests more than {DEPTH_MAX} levels deep")));
+    }
+    parse(json)
+}
+
+fn is_too_deep(json: &[u8]) -> bool {
+    let (mut depth, mut is_in_string, mut is_escaped) = (0usize, false, false);
+    json.iter().any(|byte| {
+        match (std::mem::take(&mut is_escaped), is_in_string, byte) {
+            (false, true, b'\\') => is_escaped = true,
+            (false, _, b'"') => is_in_string = !is_in_string,
+            (_, false, b'{' | b'[') => depth += 1,
+            (_, false, b'}' | b']') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > DEPTH_MAX
+    })
+}
+
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
     let json = std::str::from_utf8(json).map_err(|error| Malformed(error.to_string()))?;
     serde_json::from_str(json).map_err(|error| {

@@ -3,26 +3,47 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`front`] | The threads that serve connections. |
+//! | [`office`] | The thread that answers operators. |
+//! | [`auth`], [`tls`] | Who a client is, and what it may do. |
 //! | [`grpc`] | Nacos's gRPC protocol, which SDKs from 2.0 on speak. |
 //! | [`http`] | Nacos's HTTP API. v1, v2 and v3 are dialects of one set of operations. |
+//! | [`udp`] | Pushes to 1.x SDKs. |
 //! | [`peers`] | The QUIC link between the nodes of a cluster. |
 //! | [`probe`] | Health checks of persistent instances. |
 //! | [`client`] | A client for gRPC and HTTP, which works with any Nacos-compatible server. |
 //!
-//! A new transport is a [`front::Serve`] function, given to the fronts with its listener.
+//! A new transport is a [`front::Transport`], given to the fronts with its listener.
 
+pub mod auth;
+mod budget;
 pub mod client;
+mod directory;
 mod endpoint;
 pub mod front;
 pub mod grpc;
 pub mod http;
 mod json;
+pub mod office;
 pub mod peers;
 pub mod probe;
+mod site;
 mod state;
+mod survey;
+pub mod tls;
+pub mod udp;
 mod worker;
 
 pub use endpoint::{Endpoint, EndpointError};
 pub use json::encode_hosts;
+pub use site::Site;
 pub use state::{Member, NodeState, Phase, Report, Role, Standing};
 pub use worker::{Stopped, Worker};
+
+/// Every critical section leaves its data whole, so a poisoned lock is still good.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// The answer to any request for configuration.
+const NO_CONFIG_CENTRE: &str =
+    "Rollcall is a service registry only: it has no configuration centre";

@@ -1,9 +1,12 @@
 //! Asks a persistent instance whether it is up: over TCP, HTTP or MySQL's protocol.
 
 use std::io;
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::{CONNECTION, HOST, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use http::{Request, StatusCode};
 use http_body_util::Empty;
@@ -25,7 +28,12 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_ONLY_QUERY: &str = "show global variables where variable_name='read_only'";
 
 /// Ends within a few seconds, whatever the instance does.
-pub async fn probe(Probe { address, settings, .. }: &Probe) -> Finding {
+pub async fn probe(probe: &Probe) -> Finding {
+    // The MySQL library panics at a method of login that it lacks, which is the server's choice.
+    AssertUnwindSafe(ask(probe)).catch_unwind().await.unwrap_or(Finding::Faulty)
+}
+
+async fn ask(Probe { address, settings, .. }: &Probe) -> Finding {
     let host = address.ip().trim_start_matches('[').trim_end_matches(']');
     let port = if settings.use_instance_port { address.port() } else { settings.check_port };
     let started = Instant::now();
@@ -61,12 +69,20 @@ pub(crate) fn http_request(path: &str, headers: &str) -> Result<Request<Empty<By
     Ok(request)
 }
 
+async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Finding> {
+    match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port))).await {
+        Ok(Ok(addresses)) => Ok(addresses.collect()),
+        // The standard library has only this text for EAI_AGAIN.
+        Ok(Err(error)) if !error.to_string().contains("Temporary failure") => Err(failure(&error)),
+        _ => Err(Finding::Unknown),
+    }
+}
+
 async fn connect(host: &str, port: u16) -> Result<TcpStream, Finding> {
-    let lookup = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port)));
-    let addresses = lookup.await.map_err(|_| Finding::Unknown)?.map_err(|error| failure(&error))?;
-    let connecting =
-        within(CONNECT_TIMEOUT, TcpStream::connect(&Vec::from_iter(addresses)[..])).await;
-    connecting?.map_err(|error| failure(&error))
+    let addresses = resolve(host, port).await?;
+    within(CONNECT_TIMEOUT, TcpStream::connect(&addresses[..]))
+        .await?
+        .map_err(|error| failure(&error))
 }
 
 async fn get(
@@ -102,6 +118,9 @@ async fn ask_mysql(
 ) -> Result<(), Finding> {
     let options = mysql_async::OptsBuilder::default()
         .ip_or_hostname(host)
+        .resolved_ips(Some(
+            resolve(host, port).await?.iter().map(SocketAddr::ip).collect::<Vec<_>>(),
+        ))
         .tcp_port(port)
         .user(Some(user))
         .pass(Some(password))

@@ -1,13 +1,18 @@
 //! What a node's threads know about the node and its cluster.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use rollcall_core::model::Origin;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use crate::Endpoint;
 use crate::peers::Calls;
+use crate::{Endpoint, lock};
+
+/// Long enough for every peer to have seen a report of it, and acted on that.
+const SHEDDING_SHOWS_FOR: Duration = Duration::from_secs(3);
 
 /// Where a node is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +43,8 @@ pub struct Report {
     pub phase: Phase,
     /// Its gRPC clients.
     pub connections: usize,
+    /// Whether it has just turned connections away.
+    pub is_shedding: bool,
     pub standing: Standing,
 }
 
@@ -76,13 +83,14 @@ pub struct NodeState {
     pub standing: watch::Sender<Standing>,
     pub calls: Calls,
     connections: AtomicUsize,
+    shed_at: Mutex<Option<Instant>>,
 }
 
 impl NodeState {
     pub fn new(origin: Origin, address: Endpoint) -> Self {
         let (phase, peers) = (watch::Sender::new(Phase::Starting), watch::Sender::default());
-        let (standing, calls, connections) = Default::default();
-        Self { origin, address, phase, peers, standing, calls, connections }
+        let (standing, calls, connections, shed_at) = Default::default();
+        Self { origin, address, phase, peers, standing, calls, connections, shed_at }
     }
 
     pub fn phase(&self) -> Phase {
@@ -94,6 +102,7 @@ impl NodeState {
             origin: self.origin,
             phase: self.phase(),
             connections: self.connections.load(Ordering::Relaxed),
+            is_shedding: lock(&self.shed_at).is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
             standing: *self.standing.borrow(),
         }
     }
@@ -101,6 +110,22 @@ impl NodeState {
     pub fn as_member(&self) -> Member {
         let (address, node) = (self.address.clone(), Some(self.origin.node));
         Member { address, is_listed: true, node, report: Some(self.report()) }
+    }
+
+    /// In order of address, this node included.
+    pub fn members(&self) -> Vec<Member> {
+        let mut members = self.peers.borrow().clone();
+        members.push(self.as_member());
+        members.sort_by(|a, b| a.address.cmp(&b.address));
+        members
+    }
+
+    /// Notes that a connection was turned away, which may have been a beat.
+    pub(crate) fn note_shedding(&self) {
+        let before = lock(&self.shed_at).replace(Instant::now());
+        if before.is_none_or(|at| at.elapsed() >= SHEDDING_SHOWS_FOR) {
+            tracing::warn!("turning connections away; see --max-connections");
+        }
     }
 
     /// Counts a gRPC connection for as long as the result is kept.

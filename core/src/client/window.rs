@@ -70,6 +70,11 @@ impl Window {
         }
     }
 
+    /// How many subscriptions it has besides any to `service`.
+    pub fn others(&self, service: &ServiceKey) -> usize {
+        self.subscriptions.len() - usize::from(self.subscriptions.contains_key(service))
+    }
+
     pub fn unsubscribe(&mut self, service: &ServiceKey) {
         if self.subscriptions.remove(service).is_some_and(|ended| ended.waiting.is_some()) {
             self.ready.retain(|ready| ready != service);

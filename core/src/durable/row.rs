@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Address, ClusterName, ClusterSettings, Instance, Namespace, Overlay, ServiceKey,
-    ServiceSettings, Switches,
+    AccountName, Address, ClusterName, ClusterSettings, Instance, Namespace, Overlay, Permission,
+    ServiceKey, ServiceSettings, Switches, User,
 };
 
 /// The first line of a backup.
@@ -12,16 +12,32 @@ pub const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
 /// Its last line, which shows that it was not cut short.
 pub const BACKUP_END: &str = r#"{"end":true}"#;
 
-/// One self-contained piece of durable data. A service's row comes before those of its clusters.
+/// One self-contained piece of durable data. A user's row comes before those of its roles.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Row {
     Switches(Switches),
     Namespace(Namespace),
+    User(User),
+    Role { role: AccountName, user: AccountName },
+    Permission(Permission),
     Service { service: ServiceKey, ephemeral: bool, settings: ServiceSettings },
     Cluster { service: ServiceKey, name: ClusterName, settings: ClusterSettings },
     Overlay { service: ServiceKey, address: Address, overlay: Overlay },
     Instance { service: ServiceKey, instance: Instance },
+}
+
+impl Row {
+    pub fn is_account(&self) -> bool {
+        matches!(self, Self::User(_) | Self::Role { .. } | Self::Permission(_))
+    }
+
+    /// A backup has no keys, so that whoever reads it cannot make tokens.
+    pub fn set_token_key(&mut self, key: impl FnOnce() -> Option<[u8; 32]>) {
+        if let Self::User(user) = self {
+            user.token_key = key();
+        }
+    }
 }
 
 /// Why rows cannot be read.

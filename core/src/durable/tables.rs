@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Rejection, Row, Verdict, Write};
+use super::accounts::check_room;
+use super::{AccountEdit, Accounts, Rejection, Row, Verdict, Write};
 use crate::model::{
     Address, Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Namespace,
     Overlay, OverlayEdit, ServiceKey, ServiceRecord, Switches,
@@ -32,6 +33,7 @@ pub struct Changes {
     pub facts: Vec<(ServiceKey, Fact)>,
     pub switches: Option<Switches>,
     pub namespaces: Option<Arc<Namespaces>>,
+    pub accounts: Option<Arc<Accounts>>,
 }
 
 /// The outcome of a write depends on nothing but the writes before it.
@@ -39,9 +41,11 @@ pub struct Changes {
 pub struct Tables {
     services: BTreeMap<ServiceKey, Service>,
     namespaces: Arc<Namespaces>,
+    accounts: Arc<Accounts>,
     switches: Switches,
     facts: Vec<(ServiceKey, Fact)>,
     has_new_namespaces: bool,
+    has_new_accounts: bool,
     has_new_switches: bool,
 }
 
@@ -98,6 +102,7 @@ impl Tables {
                 self.put(Row::Namespace(namespace))?;
             }
             Write::DeleteNamespace(id) => drop(self.namespaces_to_change(&id)?.remove(&id)),
+            Write::Account(edit) => self.accounts_to_change().apply(edit)?,
             Write::Switch(switch) => self.put(Row::Switches(self.switches.with(switch)?))?,
         }
         Ok(())
@@ -108,6 +113,7 @@ impl Tables {
         let switches = Some(self.switches).filter(|switches| *switches != Switches::default());
         let namespaces = self.namespaces.values().map(|one| Row::Namespace(Namespace::clone(one)));
         let mut rows = Vec::from_iter(switches.map(Row::Switches).into_iter().chain(namespaces));
+        rows.extend(self.accounts.rows());
         for (key, Service { record, overlays, instances }) in &self.services {
             if let Some(ServiceRecord { ephemeral, settings, clusters }) = record.as_deref() {
                 let (ephemeral, settings) = (*ephemeral, settings.clone());
@@ -135,7 +141,8 @@ impl Tables {
     /// Becomes `new`, whose changes have not been taken. Those then also undo what it lacks.
     pub fn replace(&mut self, new: Self) {
         let old = std::mem::replace(self, new);
-        (self.has_new_namespaces, self.has_new_switches) = (true, true);
+        (self.has_new_namespaces, self.has_new_accounts, self.has_new_switches) =
+            (true, true, true);
         let nothing = Service::default();
         for (key, Service { record, overlays, instances }) in old.services {
             let new = self.services.get(&key).unwrap_or(&nothing);
@@ -154,6 +161,7 @@ impl Tables {
             facts: take(&mut self.facts),
             switches: take(&mut self.has_new_switches).then_some(self.switches),
             namespaces: take(&mut self.has_new_namespaces).then(|| self.namespaces.clone()),
+            accounts: take(&mut self.has_new_accounts).then(|| self.accounts.clone()),
         }
     }
 
@@ -164,13 +172,20 @@ impl Tables {
             }
             Row::Namespace(namespace) => {
                 let id = namespace.id().to_owned();
-                if self.namespaces.len() >= NAMESPACES_MAX && !self.has_namespace(&id) {
-                    return Err(Rejection::TooMany {
-                        what: "namespaces".into(),
-                        max: NAMESPACES_MAX,
-                    });
-                }
+                check_room(
+                    self.namespaces.len(),
+                    self.has_namespace(&id),
+                    "namespaces",
+                    NAMESPACES_MAX,
+                )?;
                 self.namespaces_to_change(&id)?.insert(id, namespace.into());
+            }
+            Row::User(user) => self.accounts_to_change().put_user(user)?,
+            Row::Role { role, user } => {
+                self.accounts_to_change().apply(AccountEdit::AddRole { role, user })?
+            }
+            Row::Permission(permission) => {
+                self.accounts_to_change().apply(AccountEdit::AddPermission(permission))?
             }
             Row::Service { service, ephemeral, settings } => {
                 let clusters = self.record_or_new(&service, ephemeral).clusters;
@@ -223,11 +238,9 @@ impl Tables {
     ) -> Verdict {
         settings.checker.check_size()?;
         let mut record = self.record_or_new(&service, ephemeral);
+        let (count, is_known) = (record.clusters.len(), record.clusters.contains_key(&name));
+        check_room(count, is_known, "configured clusters in a service", CLUSTERS_MAX)?;
         record.clusters.insert(name, settings.into());
-        if record.clusters.len() > CLUSTERS_MAX {
-            let what = "configured clusters in a service".into();
-            return Err(Rejection::TooMany { what, max: CLUSTERS_MAX });
-        }
         self.set(service, Fact::Record(Some(record.into())));
         Ok(())
     }
@@ -290,6 +303,11 @@ impl Tables {
 
     fn has_namespace(&self, id: &str) -> bool {
         id == DEFAULT_NAMESPACE || self.namespaces.contains_key(id)
+    }
+
+    fn accounts_to_change(&mut self) -> &mut Accounts {
+        self.has_new_accounts = true;
+        Arc::make_mut(&mut self.accounts)
     }
 
     fn namespaces_to_change(&mut self, id: &str) -> Result<&mut Namespaces, Rejection> {

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Row;
+use super::{AccountEdit, Row};
 use crate::model::{
     Address, ClusterName, ClusterSettings, Instance, Invalid, Namespace, OverlayEdit, ServiceKey,
     ServiceSettings, Switch,
@@ -59,6 +59,7 @@ pub enum Write {
     UpdateNamespace(Namespace),
     DeleteNamespace(String),
     Switch(Switch),
+    Account(AccountEdit),
 }
 
 /// What became of a [`Write`].
@@ -97,6 +98,12 @@ pub enum Rejection {
     NoNamespace(String),
     #[error("the public namespace cannot be changed")]
     PublicNamespace,
+    #[error("user '{0}' already exist!")]
+    UserExists(String),
+    #[error("user '{0}' not found!")]
+    NoUser(String),
+    #[error("cannot delete admin: {}", crate::model::ADMIN)]
+    Admin,
     #[error("there may be at most {max} {what}")]
     TooMany { what: String, max: usize },
     /// What the write would have left is not valid.

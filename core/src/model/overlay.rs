@@ -27,7 +27,8 @@ pub enum OverlayEdit {
     AddMetadata(Metadata),
     /// Removes these keys, whatever their values. A registered key shows again.
     RemoveMetadata(Metadata),
-    Clear,
+    /// Removes the overlay, if it is still this one.
+    Expire(Overlay),
 }
 
 impl Overlay {
@@ -42,7 +43,8 @@ impl Overlay {
     pub(crate) fn edited(mut self, edit: &OverlayEdit) -> Result<Self, Invalid> {
         let mut keys = self.metadata.to_map();
         match edit {
-            OverlayEdit::Clear => return Ok(Self::default()),
+            OverlayEdit::Expire(seen) if *seen == self => return Ok(Self::default()),
+            OverlayEdit::Expire(_) => {}
             OverlayEdit::Patch { weight, enabled, metadata } => {
                 (self.weight, self.enabled) = (weight.or(self.weight), enabled.or(self.enabled));
                 keys = metadata.as_ref().map_or(keys, Metadata::to_map);

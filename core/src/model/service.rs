@@ -1,6 +1,8 @@
 //! The name of a service: namespace, group and name.
 
+use std::borrow::Borrow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -59,7 +61,7 @@ impl Group {
 }
 
 /// Identifies a service. Cheap to clone. Keys of one group sort by name.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ServiceKey {
     /// `namespace##group@@name`
     text: Arc<str>,
@@ -121,9 +123,27 @@ impl ServiceKey {
         &self.text
     }
 
+    /// How the keys in a namespace, or in one of its groups, start.
+    pub(crate) fn prefix(namespace: &str, group: Option<&str>) -> String {
+        [namespace, NAMESPACE_END, group.unwrap_or(""), group.map_or("", |_| GROUP_END)].concat()
+    }
+
     /// A hash that is the same on every node and in every release.
     pub fn stable_hash(&self) -> u64 {
         xxhash_rust::xxh3::xxh3_64(self.text.as_bytes())
+    }
+}
+
+// The text decides all else, so a key compares and hashes as that does.
+impl Borrow<str> for ServiceKey {
+    fn borrow(&self) -> &str {
+        &self.text
+    }
+}
+
+impl Hash for ServiceKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
     }
 }
 

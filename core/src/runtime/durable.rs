@@ -1,5 +1,6 @@
 //! Any thread's way to the node's durable data.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use futures_channel::oneshot;
 
 use super::{Error, Unavailable};
-use crate::durable::{Namespaces, Verdict, Write};
+use crate::durable::{Accounts, Namespaces, Verdict, Write};
 use crate::model::Switches;
 
 /// Requests that wait for the log's thread. Further ones are refused.
@@ -19,7 +20,7 @@ pub enum DurableRequest {
     /// Reply once a quorum has synced it, and this node's shards have it.
     Write(Write, oneshot::Sender<Result<Verdict, Unavailable>>),
     /// Reply with all rows as a backup.
-    Backup(oneshot::Sender<Bytes>),
+    Backup(oneshot::Sender<Result<Bytes, Unavailable>>),
 }
 
 /// Sends writes to the log, and holds the parts of its data that belong to no shard.
@@ -28,13 +29,14 @@ pub struct Durable {
     requests: flume::Sender<DurableRequest>,
     pub(super) switches: ArcSwap<Switches>,
     pub(super) namespaces: ArcSwap<Namespaces>,
+    pub(super) accounts: ArcSwap<Accounts>,
 }
 
 impl Durable {
     pub(super) fn new() -> (Arc<Self>, flume::Receiver<DurableRequest>) {
         let (requests, receiver) = flume::bounded(REQUESTS_MAX);
-        let (switches, namespaces) = Default::default();
-        (Arc::new(Self { requests, switches, namespaces }), receiver)
+        let (switches, namespaces, accounts) = Default::default();
+        (Arc::new(Self { requests, switches, namespaces, accounts }), receiver)
     }
 
     /// Completes when `write` is safe on a quorum's disks, and shows on this node.
@@ -47,7 +49,7 @@ impl Durable {
     pub async fn backup(&self) -> Result<Bytes, Unavailable> {
         let (reply, backup) = oneshot::channel();
         self.send(DurableRequest::Backup(reply))?;
-        backup.await.map_err(|_| Unavailable::Stopping)
+        backup.await.map_err(|_| Unavailable::Stopping)?
     }
 
     pub fn switches(&self) -> Switches {
@@ -56,6 +58,11 @@ impl Durable {
 
     pub fn namespaces(&self) -> Arc<Namespaces> {
         self.namespaces.load_full()
+    }
+
+    /// Do not keep it across a wait. Each change gives another `Arc`.
+    pub fn accounts(&self) -> impl Deref<Target = Arc<Accounts>> + use<> {
+        self.accounts.load()
     }
 
     fn send(&self, request: DurableRequest) -> Result<(), Unavailable> {

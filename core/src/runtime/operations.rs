@@ -5,14 +5,13 @@
 
 use futures_util::future::join_all;
 
-use super::registry::reply;
-use super::{Error, Registry, Unavailable};
+use super::{Error, Registry};
 use crate::durable::{Changes, Rejection, Write};
 use crate::model::{
     Address, Checker, ClusterName, ClusterSettings, Instance, OverlayEdit, ServiceKey,
     ServiceRecord, ServiceSettings, Switch, Switches,
 };
-use crate::shard::{Command, Outline, Reply};
+use crate::shard::{Command, Outline};
 
 /// The most facts in one command, so that a reload does not hold up a shard's other work.
 const FACTS_PER_COMMAND: usize = 512;
@@ -24,7 +23,7 @@ impl Registry {
         service: ServiceKey,
         instance: Instance,
     ) -> Result<(), Error> {
-        if self.outline(&service).await?.is_some_and(|outline| outline.ephemeral == Some(true)) {
+        if self.outline(&service).await?.is_some_and(|outline| !outline.takes_persistent()) {
             return Err(Rejection::EphemeralService(service).into());
         }
         self.durable().commit(Write::Register { service, instance }).await
@@ -74,7 +73,7 @@ impl Registry {
         service: ServiceKey,
         settings: ServiceSettings,
     ) -> Result<(), Error> {
-        let ephemeral = self.require(&service).await?.is_ephemeral();
+        let ephemeral = self.require(&service).await?.ephemeral;
         self.durable().commit(Write::UpdateService { service, ephemeral, settings }).await
     }
 
@@ -84,7 +83,7 @@ impl Registry {
         name: ClusterName,
         settings: ClusterSettings,
     ) -> Result<(), Error> {
-        let ephemeral = self.require(&service).await?.is_ephemeral();
+        let ephemeral = self.require(&service).await?.ephemeral;
         self.durable().commit(Write::UpdateCluster { service, ephemeral, name, settings }).await
     }
 
@@ -113,7 +112,8 @@ impl Registry {
     }
 
     /// For the log's thread. Completes when the changes show in every read on this node.
-    pub async fn apply(&self, Changes { facts, switches, namespaces }: Changes) {
+    pub async fn apply(&self, Changes { facts, switches, namespaces, accounts }: Changes) {
+        accounts.into_iter().for_each(|accounts| self.durable().accounts.store(accounts));
         namespaces.into_iter().for_each(|namespaces| self.durable().namespaces.store(namespaces));
         if let Some(switches) = switches {
             self.set_switches(switches).await;
@@ -127,15 +127,6 @@ impl Registry {
             let shares = shares.into_iter().enumerate().filter(|(_, share)| !share.is_empty());
             join_all(shares.map(|(shard, share)| self.send(shard, Command::Facts(share)))).await;
         }
-    }
-
-    /// Some of the overlays whose address has had no instance for a minute.
-    pub async fn expired_overlays(&self) -> Result<Vec<(ServiceKey, Address)>, Unavailable> {
-        let parts = self.ask_all(
-            &Command::ExpiredOverlays,
-            async |call| reply!(call, Reply::Addresses(part) => part),
-        );
-        Ok(parts.await?.concat())
     }
 
     async fn set_switches(&self, switches: Switches) {

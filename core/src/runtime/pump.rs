@@ -78,6 +78,9 @@ impl Pump {
                 }
             }
             Event::Doubt(session) => shared.sessions.borrow().doubt(session),
+            Event::Populated(service, is_populated) => {
+                shared.sessions.borrow().tell_watchers(&service, is_populated);
+            }
             Event::Push(Push { list, sessions }) => {
                 self.parcels_made += 1;
                 let parcel = Parcel::new(self.parcels_made, list);

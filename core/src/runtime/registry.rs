@@ -6,17 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_channel::oneshot;
-use futures_util::future::try_join_all;
 use slab::Slab;
 
 use super::lane::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
-use super::{Call, Clock, Durable, Error, Event, Plug, Session, Unavailable};
+use super::{Call, Clock, Durable, Error, Event, Meter, Plug, Session, Unavailable};
 use crate::durable::Rejection;
 use crate::layout::Layout;
 use crate::model::{Address, Filter, Group, Instance, ServiceKey};
-use crate::shard::{Command, Description, Lookup, Outline, Reply, ServicePage, StampedList};
+use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
 
 /// The most calls that one front thread has waiting on shards. It bounds the lanes both ways.
 const CALLS_MAX: usize = 32 * 1024;
@@ -30,6 +29,8 @@ pub(super) struct Shared {
     pub(super) layout: Layout,
     pub(super) clock: Arc<Clock>,
     durable: Arc<Durable>,
+    front: u16,
+    meters: Arc<[Meter]>,
     pub(super) hub: RefCell<Hub<Call, Event>>,
     pub(super) calls: RefCell<Slab<oneshot::Sender<Reply>>>,
     pub(super) sessions: RefCell<Sessions>,
@@ -56,11 +57,13 @@ pub(super) async fn admitted(call: oneshot::Receiver<Reply>) -> Result<Reply, Er
 }
 
 impl Registry {
-    pub(super) fn new(Plug { front, layout, clock, durable, hub }: Plug) -> Self {
+    pub(super) fn new(Plug { front, layout, clock, durable, meters, hub }: Plug) -> Self {
         Self(Rc::new(Shared {
             layout,
             clock,
             durable,
+            front,
+            meters,
             hub: RefCell::new(hub),
             calls: RefCell::default(),
             sessions: RefCell::new(Sessions::new(front)),
@@ -74,6 +77,21 @@ impl Registry {
 
     pub fn durable(&self) -> &Durable {
         &self.0.durable
+    }
+
+    /// This thread's.
+    pub fn meter(&self) -> &Meter {
+        &self.0.meters[usize::from(self.0.front)]
+    }
+
+    /// Every thread's.
+    pub fn meters(&self) -> &[Meter] {
+        &self.0.meters
+    }
+
+    /// Gives every session of this thread a turn.
+    pub fn wake_sessions(&self) {
+        self.0.sessions.borrow().wake_all();
     }
 
     /// Starts a session for a connection. Dropping it ends its instances and subscriptions.
@@ -111,7 +129,8 @@ impl Registry {
         fallback: Option<Instance>,
     ) -> Result<Option<Duration>, Error> {
         let shard = self.shard_of(&service);
-        let call = self.call(shard, Command::Beat { service, address, fallback })?;
+        // Refusing it could end a live instance. A connection has one beat under way at most.
+        let call = self.send(shard, Command::Beat { service, address, fallback });
         let Reply::Beat(interval) = admitted(call).await? else { return Ok(None) };
         Ok(interval)
     }
@@ -151,31 +170,15 @@ impl Registry {
     ) -> Result<ServicePage, Unavailable> {
         let skip = number.saturating_sub(1).saturating_mul(size);
         let command = Command::ListServices { group, limit: skip.saturating_add(size) };
-        let parts =
-            self.ask_all(&command, async |call| reply!(call, Reply::Services(part) => part));
+        let parts = self.on_each_shard(
+            async |shard| reply!(self.call(shard, command.clone())?, Reply::Services(part) => part),
+        );
         Ok(ServicePage::merge(parts.await?, skip, size))
     }
 
-    /// `None` if there is no such service.
-    pub async fn outline(&self, service: &ServiceKey) -> Result<Option<Outline>, Unavailable> {
-        let call = self.call(self.shard_of(service), Command::Outline(service.clone()))?;
-        reply!(call, Reply::Outline(outline) => outline)
-    }
-
-    /// `None` if there is no such service.
-    pub async fn describe(&self, service: &ServiceKey) -> Result<Option<Description>, Unavailable> {
-        let call = self.call(self.shard_of(service), Command::Describe(service.clone()))?;
-        reply!(call, Reply::Description(description) => description)
-    }
-
-    /// Sends `command` to every shard, and reads each reply with `read`.
-    pub(super) async fn ask_all<T>(
-        &self,
-        command: &Command,
-        read: impl AsyncFn(oneshot::Receiver<Reply>) -> Result<T, Unavailable>,
-    ) -> Result<Vec<T>, Unavailable> {
-        let ask = async |shard| read(self.call(shard, command.clone())?).await;
-        try_join_all((0..self.0.layout.shards()).map(ask)).await
+    /// Has beats that the node may have turned away not count as missed.
+    pub fn excuse_silence(&self) {
+        (0..self.0.layout.shards()).for_each(|shard| self.tell(shard, Command::ExcuseSilence));
     }
 
     pub(super) fn shard_of(&self, service: &ServiceKey) -> usize {

@@ -1,6 +1,7 @@
 //! The registry's side of one client connection.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -10,14 +11,29 @@ use smallvec::SmallVec;
 use super::registry::{admitted, reply};
 use super::sessions::Inbox;
 use super::{Error, Notice, Registry, Unavailable};
-use crate::client::Parcel;
-use crate::model::{Address, Filter, ServiceKey, SessionId};
-use crate::shard::{Command, Instances, Parting, Reply, StampedList};
+use crate::client::{FuzzyPush, Parcel};
+use crate::durable::Rejection;
+use crate::model::{Address, Filter, FuzzyPattern, ServiceKey, SessionId};
+use crate::shard::{
+    Command, Holder, Instances, Parting, Reply, StampedList, keep_last_at_each_address,
+};
 use crate::time::Moment;
 
 /// A client that leaves this soon after it was asked to is moving. Some SDKs ignore the request,
 /// and when their connection ends later, so do their instances.
 const MOVE_WITHIN: Duration = Duration::from_secs(10);
+
+// The most that one session holds.
+pub const INSTANCES_MAX: usize = 100_000;
+pub const SUBSCRIPTIONS_MAX: usize = 100_000;
+pub const FUZZY_PATTERNS_MAX: usize = 100;
+
+/// Something to send to the client.
+#[derive(Debug)]
+pub enum Outbound {
+    List(Rc<Parcel>),
+    Fuzzy(FuzzyPush),
+}
 
 /// Holds a connection's instances and subscriptions until it is dropped.
 #[derive(Debug)]
@@ -28,6 +44,8 @@ pub struct Session {
     /// The shards to tell when it ends.
     shards: RefCell<SmallVec<[usize; 2]>>,
     parting: Cell<Parting>,
+    /// The instances that it publishes, and those on their way.
+    instances: Cell<usize>,
 }
 
 impl Session {
@@ -39,7 +57,12 @@ impl Session {
             inbox,
             shards: RefCell::default(),
             parting: Cell::new(Parting::Closed),
+            instances: Cell::new(0),
         }
+    }
+
+    pub fn id(&self) -> SessionId {
+        self.id
     }
 
     pub fn registry(&self) -> &Registry {
@@ -47,10 +70,34 @@ impl Session {
     }
 
     /// Replaces all that this session publishes in `service`. No instances means deregister.
-    pub async fn publish(&self, service: ServiceKey, instances: Instances) -> Result<(), Error> {
-        let shard = self.enter_shard_of(&service);
-        let command = Command::Publish { session: self.id, service, instances };
-        admitted(self.registry.call(shard, command)?).await.map(drop)
+    pub async fn publish(
+        &self,
+        service: ServiceKey,
+        mut instances: Instances,
+    ) -> Result<(), Error> {
+        keep_last_at_each_address(&mut instances);
+        let (shard, count) = (self.enter_shard_of(&service), instances.len());
+        if self.instances.get() + count > INSTANCES_MAX {
+            Box::pin(self.check_room(&service, count)).await?;
+        }
+        let call =
+            self.registry.call(shard, Command::Publish { session: self.id, service, instances })?;
+        self.instances.update(|held| held + count);
+        let reply = admitted(call).await;
+        let fewer = if let Ok(Reply::Replaced(replaced)) = reply { replaced } else { count };
+        self.instances.update(|held| held.saturating_sub(fewer));
+        reply.map(drop)
+    }
+
+    /// Near the limit, it matters how many of its instances the new ones replace.
+    async fn check_room(&self, service: &ServiceKey, count: usize) -> Result<(), Error> {
+        let publishers = self.registry.publishers(service).await?;
+        let replaced =
+            publishers.iter().filter(|(holder, _)| *holder == Holder::Session(self.id)).count();
+        if count > replaced && self.instances.get() + count - replaced > INSTANCES_MAX {
+            return Err(too_many("instances", INSTANCES_MAX));
+        }
+        Ok(())
     }
 
     /// Ends all that this session publishes in `service`, or else what its client left at
@@ -58,7 +105,10 @@ impl Session {
     pub async fn withdraw(&self, service: ServiceKey, address: Address) -> Result<(), Unavailable> {
         let shard = self.enter_shard_of(&service);
         let command = Command::Withdraw { session: self.id, service, address };
-        reply!(self.registry.call(shard, command)?, Reply::Done => ())
+        let replaced =
+            reply!(self.registry.call(shard, command)?, Reply::Replaced(count) => count)?;
+        self.instances.update(|held| held.saturating_sub(replaced));
+        Ok(())
     }
 
     /// Subscribes, replacing any earlier filter, and returns the current list.
@@ -66,7 +116,10 @@ impl Session {
         &self,
         service: ServiceKey,
         filter: Filter,
-    ) -> Result<StampedList, Unavailable> {
+    ) -> Result<StampedList, Error> {
+        if self.inbox.borrow().window.others(&service) >= SUBSCRIPTIONS_MAX {
+            return Err(too_many("subscriptions", SUBSCRIPTIONS_MAX));
+        }
         let command = Command::Subscribe {
             session: self.id,
             service: service.clone(),
@@ -74,26 +127,46 @@ impl Session {
         };
         let call = self.registry.call(self.enter_shard_of(&service), command)?;
         self.inbox.borrow_mut().window.subscribe(&service, &filter);
-        reply!(call, Reply::List(list) => list)
+        Ok(reply!(call, Reply::List(list) => list)?)
     }
 
-    /// Ends the subscription to `service`, and returns the current list for `filter`.
-    pub async fn unsubscribe(
-        &self,
-        service: ServiceKey,
-        filter: Filter,
-    ) -> Result<StampedList, Unavailable> {
-        let command = Command::Unsubscribe { session: self.id, service: service.clone(), filter };
-        let call = self.registry.call(self.registry.shard_of(&service), command)?;
+    /// Ends the subscription to `service`, if there is one.
+    pub fn unsubscribe(&self, service: ServiceKey) {
         self.inbox.borrow_mut().window.unsubscribe(&service);
-        reply!(call, Reply::List(list) => list)
+        let shard = self.registry.shard_of(&service);
+        self.registry.tell(shard, Command::Unsubscribe { session: self.id, service });
+    }
+
+    /// Starts or renews a fuzzy watch. The client is sent what it lacks of what matches now.
+    pub async fn watch(
+        &self,
+        pattern: FuzzyPattern,
+        is_initial: bool,
+        received: BTreeSet<ServiceKey>,
+    ) -> Result<(), Error> {
+        if self.inbox.borrow().fuzzy.others(&pattern) >= FUZZY_PATTERNS_MAX {
+            return Err(too_many("fuzzy patterns", FUZZY_PATTERNS_MAX));
+        }
+        self.inbox.borrow_mut().fuzzy.start(&pattern);
+        self.set_watcher(true);
+        let found = self.registry.search(pattern.search(), 0, usize::MAX).await;
+        let (outcome, mut inbox) =
+            (found.as_ref().map(drop).map_err(|&cause| cause.into()), self.inbox.borrow_mut());
+        inbox.fuzzy.finish(&pattern, is_initial, received, found.ok().map(|page| page.services));
+        inbox.wake();
+        outcome
+    }
+
+    pub fn unwatch(&self, pattern: &FuzzyPattern) {
+        self.inbox.borrow_mut().fuzzy.cancel(pattern);
+        self.set_watcher(!self.inbox.borrow().fuzzy.is_empty());
     }
 
     /// Ready if there is a push to [`take`](Self::take_push). Poll it again after
     /// [`handle_ack`](Self::handle_ack) or [`handle_timeout`](Self::handle_timeout).
     pub fn poll_can_push(&self, cx: &Context) -> Poll<()> {
         let mut inbox = self.inbox.borrow_mut();
-        if inbox.window.can_send() {
+        if inbox.window.can_send() || inbox.fuzzy.can_send() {
             return Poll::Ready(());
         }
         inbox.waker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
@@ -101,8 +174,13 @@ impl Session {
     }
 
     /// The next push. Take it only when the connection can write it: until then, it stays fresh.
-    pub fn take_push(&self) -> Option<Rc<Parcel>> {
-        self.inbox.borrow_mut().window.poll_send(self.registry.clock().now().moment)
+    pub fn take_push(&self) -> Option<Outbound> {
+        let mut inbox = self.inbox.borrow_mut();
+        let Some(parcel) = inbox.window.poll_send(self.registry.clock().now().moment) else {
+            return inbox.fuzzy.poll_send().map(Outbound::Fuzzy);
+        };
+        self.registry.meter().pushes.add(1);
+        Some(Outbound::List(parcel))
     }
 
     /// The task that last polled [`poll_can_push`](Self::poll_can_push) is woken for these too.
@@ -132,8 +210,17 @@ impl Session {
     /// Retries the pushes that were not acknowledged in time.
     pub fn handle_timeout(&self, now: Moment) {
         while let Some(service) = self.inbox.borrow_mut().window.poll_resend(now) {
+            self.registry.meter().failed_pushes.add(1);
             let shard = self.registry.shard_of(&service);
             self.registry.tell(shard, Command::Resend { session: self.id, service });
+        }
+    }
+
+    fn set_watcher(&self, is_watcher: bool) {
+        let Registry(shared) = &self.registry;
+        if let Some(has_any) = shared.sessions.borrow_mut().set_watcher(self.id, is_watcher) {
+            (0..shared.layout.shards())
+                .for_each(|shard| self.registry.tell(shard, Command::WatchPopulation(has_any)));
         }
     }
 
@@ -151,8 +238,13 @@ impl Session {
     }
 }
 
+fn too_many(what: &str, max: usize) -> Error {
+    Rejection::TooMany { what: format!("{what} on a connection"), max }.into()
+}
+
 impl Drop for Session {
     fn drop(&mut self) {
+        self.set_watcher(false);
         self.registry.0.sessions.borrow_mut().close(self.id);
         let is_moving =
             self.registry.clock().now().moment.since(self.inbox.borrow().asked_at) < MOVE_WITHIN;

@@ -1,12 +1,12 @@
 //! The open sessions of one front thread, and what is waiting for each.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::task::Waker;
 
-use crate::client::{Parcel, Window};
-use crate::model::SessionId;
+use crate::client::{FuzzyWatches, Parcel, Window};
+use crate::model::{ServiceKey, SessionId};
 use crate::time::Moment;
 
 /// Something for a connection to tell its client, other than a push.
@@ -31,6 +31,7 @@ pub struct Relocation {
 #[derive(Debug, Default)]
 pub(super) struct Inbox {
     pub(super) window: Window,
+    pub(super) fuzzy: FuzzyWatches,
     /// At most one of each kind.
     pub(super) notices: Vec<Notice>,
     pub(super) waker: Option<Waker>,
@@ -47,7 +48,7 @@ impl Inbox {
         self.wake();
     }
 
-    fn wake(&self) {
+    pub(super) fn wake(&self) {
         self.waker.iter().for_each(Waker::wake_by_ref);
     }
 }
@@ -58,11 +59,13 @@ pub(super) struct Sessions {
     opened: u64,
     /// Oldest first.
     inboxes: BTreeMap<SessionId, Rc<RefCell<Inbox>>>,
+    /// Those with a fuzzy watch.
+    watchers: BTreeSet<SessionId>,
 }
 
 impl Sessions {
     pub(super) fn new(front: u16) -> Self {
-        Self { front, opened: 0, inboxes: BTreeMap::new() }
+        Self { front, opened: 0, inboxes: BTreeMap::new(), watchers: BTreeSet::new() }
     }
 
     pub(super) fn open(&mut self, now: Moment) -> (SessionId, Rc<RefCell<Inbox>>) {
@@ -83,6 +86,26 @@ impl Sessions {
         {
             inbox.wake();
         }
+    }
+
+    /// Returns whether the thread has watchers, if that has changed.
+    pub(super) fn set_watcher(&mut self, session: SessionId, is_watcher: bool) -> Option<bool> {
+        let had_any = !self.watchers.is_empty();
+        _ = if is_watcher { self.watchers.insert(session) } else { self.watchers.remove(&session) };
+        (had_any == self.watchers.is_empty()).then_some(!had_any)
+    }
+
+    pub(super) fn tell_watchers(&self, service: &ServiceKey, is_populated: bool) {
+        for inbox in self.watchers.iter().filter_map(|session| self.inboxes.get(session)) {
+            let mut inbox = inbox.borrow_mut();
+            if inbox.fuzzy.handle_change(service, is_populated) {
+                inbox.wake();
+            }
+        }
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.inboxes.values().for_each(|inbox| inbox.borrow().wake());
     }
 
     pub(super) fn doubt(&self, session: SessionId) {

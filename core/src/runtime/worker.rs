@@ -90,6 +90,9 @@ impl Worker {
         while let Some(session) = self.shard.poll_doubt() {
             self.fronts[usize::from(session.front())].send(Event::Doubt(session));
         }
+        while let Some((front, service, is_populated)) = self.shard.poll_population() {
+            self.fronts[usize::from(front)].send(Event::Populated(service, is_populated));
+        }
         while let Some((Ticket { front, call }, reply)) = self.shard.poll_reply() {
             self.fronts[usize::from(front)].send(Event::Reply { call, reply });
         }

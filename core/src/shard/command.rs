@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Description, Outline, StampedList};
+use super::{Answer, Inquiry, StampedList};
 use crate::durable::Fact;
 use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId, Switches};
 
@@ -23,6 +23,7 @@ pub struct Ticket {
 #[derive(Clone, Debug)]
 pub enum Command {
     /// Replaces all that `session` publishes in `service`. No instances means deregister.
+    /// Replies [`Reply::Replaced`], as does the next.
     Publish {
         session: SessionId,
         service: ServiceKey,
@@ -66,11 +67,10 @@ pub enum Command {
         service: ServiceKey,
         filter: Filter,
     },
-    /// Ends the subscription, whatever its filter. Replies [`Reply::List`] for `filter`.
+    /// Ends the subscription, whatever its filter.
     Unsubscribe {
         session: SessionId,
         service: ServiceKey,
-        filter: Filter,
     },
     /// Pushes the current list again to a subscriber that did not acknowledge it.
     Resend {
@@ -92,15 +92,16 @@ pub enum Command {
         group: Group,
         limit: usize,
     },
-    /// Replies [`Reply::Outline`].
-    Outline(ServiceKey),
-    /// Replies [`Reply::Description`].
-    Describe(ServiceKey),
+    /// Replies [`Reply::Answer`].
+    Inquire(Inquiry),
     /// Takes in durable data that the log has committed.
     Facts(Vec<(ServiceKey, Fact)>),
     Switches(Box<Switches>),
-    /// Replies [`Reply::Addresses`] with some of the overlays that have outlived their instances.
-    ExpiredOverlays,
+    /// Sets whether the calling thread hears of services that get their first instance or lose
+    /// their last.
+    WatchPopulation(bool),
+    /// Beats may have been turned away until now, so silence so far does not count.
+    ExcuseSilence,
 }
 
 /// How a connection ended.
@@ -118,6 +119,8 @@ pub enum Parting {
 #[derive(Debug)]
 pub enum Reply {
     Done,
+    /// How many instances the session had published in the service before.
+    Replaced(usize),
     /// The interval at which to beat, or `None` if there is no such lease.
     Beat(Option<Duration>),
     List(StampedList),
@@ -125,10 +128,7 @@ pub enum Reply {
     Services(ServicePage),
     /// The service takes no ephemeral instance.
     Persistent(ServiceKey),
-    /// `None` if there is no such service.
-    Outline(Option<Outline>),
-    Description(Option<Description>),
-    Addresses(Vec<(ServiceKey, Address)>),
+    Answer(Answer),
 }
 
 /// What is listed at an address, enabled or not.

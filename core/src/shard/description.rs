@@ -9,15 +9,15 @@ use crate::model::{ClusterSettings, Instance, ServiceKey, ServiceRecord, Service
 #[derive(Clone, Debug)]
 pub struct Outline {
     pub record: Option<Arc<ServiceRecord>>,
-    /// The kind of instance that it takes. With neither a record nor an instance, it takes either.
-    pub ephemeral: Option<bool>,
+    /// The kind that its record has, or else its last instance had.
+    pub ephemeral: bool,
     pub instances: usize,
 }
 
 impl Outline {
-    /// The kind to show, and to give a new record.
-    pub fn is_ephemeral(&self) -> bool {
-        self.ephemeral.unwrap_or(true)
+    /// With neither a record nor an instance, it takes either kind.
+    pub fn takes_persistent(&self) -> bool {
+        !self.ephemeral || self.record.is_none() && self.instances == 0
     }
 
     pub fn settings(&self) -> &ServiceSettings {

@@ -71,6 +71,12 @@ impl Feed {
         }
     }
 
+    pub(super) fn subscribers(&self) -> impl Iterator<Item = (SessionId, Filter)> {
+        self.views
+            .iter()
+            .flat_map(|view| view.subscribers.iter().map(|&one| (one, view.filter.clone())))
+    }
+
     /// Retires the lists that `change` touches. Returns whether a push is owed now but was not.
     pub(super) fn handle_change(&mut self, change: &Change) -> bool {
         let owed = self.owes_push();
@@ -80,6 +86,7 @@ impl Feed {
                     before.iter().chain(after).any(|one| view.filter.selects(one))
                 }
                 Change::Threshold => true,
+                Change::Populated(_) => false,
             };
             if is_touched {
                 view.retire(&mut self.stamps);

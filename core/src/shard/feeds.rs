@@ -85,6 +85,18 @@ impl Feeds {
         }
     }
 
+    pub(super) fn subscribers(&self, service: &ServiceKey) -> Vec<(SessionId, Filter)> {
+        self.feeds.get(service).into_iter().flat_map(Feed::subscribers).collect()
+    }
+
+    pub(super) fn subscribed_by(&self, session: SessionId) -> Vec<ServiceKey> {
+        self.subscriptions.get(&session).into_iter().flatten().cloned().collect()
+    }
+
+    pub(super) fn subscription_count(&self) -> usize {
+        self.subscriptions.values().map(HashSet::len).sum()
+    }
+
     pub(super) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
         self.owed.set(due, (Audience::One(session), service));
     }

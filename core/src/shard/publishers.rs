@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::retractions::retract;
 use super::{Instances, Parting, Scene};
-use crate::model::{Address, ServiceKey, SessionId};
+use crate::model::{Address, Instance, ServiceKey, SessionId};
 use crate::replication::{GRACE, PRESENT_FOR};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, Now};
@@ -30,27 +30,24 @@ pub(super) struct Publishers {
 }
 
 impl Publishers {
-    /// Replaces what `session` publishes in `service`. Returns whether it had published anything.
+    /// Replaces what `session` publishes in `service`. Returns how many instances that was.
     pub(super) fn publish(
         &mut self,
         scene: &mut Scene,
         session: SessionId,
         service: &ServiceKey,
         mut instances: Instances,
-    ) -> bool {
+    ) -> usize {
         let (store, now) = (&mut *scene.store, scene.now);
         let service = match store.find(service) {
             Some(service) => service,
-            None if instances.is_empty() => return false,
+            None if instances.is_empty() => return 0,
             None => store.find_or_create(service),
         };
         let services = self.sessions.entry(session).or_default();
         let before = services.remove(&service).unwrap_or_default();
 
-        // Of instances with one address, the last in the batch counts.
-        instances.reverse();
-        instances.sort_by(|a, b| a.address().cmp(b.address()));
-        instances.dedup_by(|a, b| a.address() == b.address());
+        keep_last_at_each_address(&mut instances);
         let mut after = Claims::with_capacity(instances.len());
         for instance in &instances {
             let unchanged = store.claims_at(service, instance.address()).find(|(id, claim)| {
@@ -76,7 +73,19 @@ impl Publishers {
         if !after.is_empty() {
             services.insert(service, after);
         }
-        !before.is_empty()
+        before.len()
+    }
+
+    pub(super) fn published_by(
+        &self,
+        store: &Store,
+        session: SessionId,
+    ) -> Vec<(ServiceKey, Instance)> {
+        let claims = self.sessions.get(&session).into_iter().flat_map(HashMap::values).flatten();
+        let claims = claims.map(|&id| store.claim(id));
+        claims
+            .map(|claim| (store.key(claim.service).clone(), claim.record.instance.clone()))
+            .collect()
     }
 
     /// Ends the session's claims, or parks them if its client may be on its way to another node.
@@ -178,6 +187,13 @@ impl Publishers {
         }
         true
     }
+}
+
+/// Sorts a batch by address. Of instances with one address, the last counts.
+pub(crate) fn keep_last_at_each_address(instances: &mut Instances) {
+    instances.reverse();
+    instances.sort_by(|a, b| a.address().cmp(b.address()));
+    instances.dedup_by(|a, b| a.address() == b.address());
 }
 
 /// Covers the claims from `before` that no connection holds any more. Returns whether there are

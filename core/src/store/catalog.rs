@@ -1,33 +1,59 @@
-//! The names of a shard's services, by group and in order.
+//! The names of a shard's services, in order.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::ops::Bound;
 
 use hashbrown::HashMap;
 
+use super::ServiceId;
 use crate::model::{Group, ServiceKey};
 use crate::shard::ServicePage;
 
 #[derive(Debug, Default)]
 pub(super) struct Catalog {
-    groups: HashMap<Group, BTreeSet<ServiceKey>>,
+    services: BTreeMap<ServiceKey, ServiceId>,
+    sizes: HashMap<Group, usize>,
 }
 
 impl Catalog {
-    pub(super) fn insert(&mut self, service: &ServiceKey) {
-        self.groups.entry(Group::of(service)).or_default().insert(service.clone());
+    pub(super) fn len(&self) -> usize {
+        self.services.len()
+    }
+
+    pub(super) fn insert(&mut self, service: &ServiceKey, id: ServiceId) {
+        if self.services.insert(service.clone(), id).is_none() {
+            *self.sizes.entry(Group::of(service)).or_default() += 1;
+        }
     }
 
     pub(super) fn remove(&mut self, service: &ServiceKey) {
-        self.groups.entry(Group::of(service)).and_replace_entry_with(|_, mut services| {
-            services.remove(service);
-            (!services.is_empty()).then_some(services)
-        });
+        if self.services.remove(service).is_some() {
+            self.sizes
+                .entry(Group::of(service))
+                .and_replace_entry_with(|_, size| (size > 1).then(|| size - 1));
+        }
     }
 
     pub(super) fn page(&self, group: &Group, limit: usize) -> ServicePage {
-        self.groups.get(group).map_or_else(ServicePage::default, |services| ServicePage {
-            total: services.len(),
-            services: services.iter().take(limit).cloned().collect(),
-        })
+        let prefix = ServiceKey::prefix(group.namespace(), Some(group.name()));
+        ServicePage {
+            total: self.sizes.get(group).copied().unwrap_or(0),
+            services: self
+                .starting_with(&prefix, None)
+                .take(limit)
+                .map(|(key, _)| key.clone())
+                .collect(),
+        }
+    }
+
+    /// With `after`, only those that follow it.
+    pub(super) fn starting_with<'a>(
+        &'a self,
+        prefix: &'a str,
+        after: Option<&'a ServiceKey>,
+    ) -> impl Iterator<Item = (&'a ServiceKey, &'a ServiceId)> {
+        let start = after.map_or(Bound::Included(prefix), |after| Bound::Excluded(after.as_str()));
+        let following = self.services.range::<str, _>((start, Bound::Unbounded));
+        following.take_while(move |(key, _)| key.as_str().starts_with(prefix))
     }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use hashbrown::HashMap;
 
 use super::{Change, ServiceId, Store};
-use crate::durable::Fact;
-use crate::model::{Address, Instance, Overlay, ServiceKey, ServiceRecord};
+use crate::durable::{Fact, Write};
+use crate::model::{Address, Instance, Overlay, OverlayEdit, ServiceKey, ServiceRecord};
 use crate::time::Moment;
 
 /// How long an overlay outlives its instance, as in Nacos.
@@ -27,7 +27,7 @@ pub(super) struct Durable {
 /// An address that has a persistent instance, an overlay or both.
 #[derive(Debug, Default)]
 pub(super) struct Place {
-    persistent: Option<Instance>,
+    pub(super) persistent: Option<Instance>,
     overlay: Option<Arc<Overlay>>,
     /// What is listed here, in place of any claim.
     pub(super) shown: Option<Instance>,
@@ -64,10 +64,18 @@ impl Store {
         self.services.review(service, now);
     }
 
-    /// At most `limit` of the overlays that have outlived their instances.
-    pub(crate) fn expired_overlays(&self, now: Moment, limit: usize) -> Vec<(ServiceKey, Address)> {
-        let expired = self.vacancies.due(now).take(limit);
-        expired.map(|(id, address)| (self.services.get(*id).key.clone(), address.clone())).collect()
+    /// The writes that remove at most `limit` of the overlays that have outlived their instances.
+    pub(crate) fn expired_overlays(&self, now: Moment, limit: usize) -> Vec<Write> {
+        let expire = |(id, address): &(ServiceId, Address)| {
+            let edit =
+                OverlayEdit::Expire(Overlay::clone(self.place(*id, address)?.overlay.as_ref()?));
+            Some(Write::EditOverlays {
+                service: self.key(*id).clone(),
+                addresses: vec![address.clone()],
+                edit,
+            })
+        };
+        self.vacancies.due(now).take(limit).filter_map(expire).collect()
     }
 
     pub(super) fn place(&self, service: ServiceId, address: &Address) -> Option<&Place> {

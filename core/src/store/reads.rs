@@ -8,7 +8,7 @@ use super::services::Service;
 use super::{Claim, ClaimId, Entry, ServiceId, Store};
 use crate::layout::Slot;
 use crate::model::{Address, BeatTiming, Filter, Group, Instance, ServiceKey};
-use crate::shard::{Description, Lookup, Outline, ServicePage};
+use crate::shard::{Lookup, ServicePage};
 use crate::time::Now;
 
 impl Store {
@@ -77,26 +77,7 @@ impl Store {
         else {
             return Lookup::NoInstances;
         };
-        let listed = match self.place(service, address) {
-            Some(place) => place.shown.as_ref(),
-            None => self.claimed_at(service, address),
-        };
-        listed.cloned().map_or(Lookup::NoSuchAddress, Lookup::Found)
-    }
-
-    pub(crate) fn outline(&self, service: &ServiceKey) -> Option<Outline> {
-        let service = self.services.get(self.find(service)?);
-        service.in_catalog.then(|| Outline {
-            record: service.record().cloned(),
-            ephemeral: service.ephemeral(),
-            instances: service.listed as usize,
-        })
-    }
-
-    pub(crate) fn describe(&self, service: &ServiceKey) -> Option<Description> {
-        let (outline, instances) =
-            (self.outline(service)?, self.listed(self.find(service)?, |_| true));
-        Some(Description { service: service.clone(), outline, instances })
+        self.listed_at(service, address).cloned().map_or(Lookup::NoSuchAddress, Lookup::Found)
     }
 
     pub(crate) fn is_persistent(&self, service: &ServiceKey) -> bool {
@@ -107,6 +88,21 @@ impl Store {
     pub(crate) fn beat_timing(&self, service: ServiceId, instance: &Instance) -> BeatTiming {
         let shown = self.place(service, instance.address()).and_then(|place| place.shown.as_ref());
         shown.unwrap_or(instance).metadata().beat_timing()
+    }
+
+    pub(super) fn listed_at<'a>(
+        &'a self,
+        service: ServiceId,
+        address: &'a Address,
+    ) -> Option<&'a Instance> {
+        match self.place(service, address) {
+            Some(place) => place.shown.as_ref(),
+            None => self.claimed_at(service, address),
+        }
+    }
+
+    pub(crate) fn key(&self, service: ServiceId) -> &ServiceKey {
+        &self.services.get(service).key
     }
 
     /// What the claims on `address` elect.
@@ -120,7 +116,11 @@ impl Store {
     }
 
     /// In order of address.
-    fn listed(&self, id: ServiceId, is_wanted: impl Fn(&Instance) -> bool) -> Vec<Instance> {
+    pub(super) fn listed(
+        &self,
+        id: ServiceId,
+        is_wanted: impl Fn(&Instance) -> bool,
+    ) -> Vec<Instance> {
         let Service { claims, durable, .. } = self.services.get(id);
         let claimed = claims.iter().map(|&id| self.claim(id)).filter(|claim| claim.listed);
         let claimed = claimed.map(|claim| &claim.record.instance);

@@ -30,6 +30,8 @@ pub(super) struct Service {
     pub(super) durable: Option<Box<Durable>>,
     /// How many instances are listed.
     pub(super) listed: u32,
+    /// The kind of the last instance to have gone.
+    pub(super) was_ephemeral: bool,
     pub(super) in_catalog: bool,
     clean_up_at: Option<Moment>,
 }
@@ -75,6 +77,7 @@ impl Services {
                 retractions: HashTable::new(),
                 durable: None,
                 listed: 0,
+                was_ephemeral: true,
                 in_catalog: false,
                 clean_up_at: None,
             }) as u32)
@@ -97,7 +100,7 @@ impl Services {
                 self.clean_ups.cancel(due, id);
             }
             if !std::mem::replace(&mut service.in_catalog, true) {
-                self.catalog.insert(&service.key);
+                self.catalog.insert(&service.key, id);
             }
         } else if service.clean_up_at.is_none() {
             self.clean_ups.set(*service.clean_up_at.insert(now + EMPTY_SERVICE_LIFE), id);

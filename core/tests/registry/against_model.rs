@@ -202,11 +202,8 @@ impl Run {
                 model.subscriptions.insert((session(by), service), clusters);
             }
             Operation::Unsubscribe(by, service) => {
-                let (session, filter) = (session(by), Filter::default());
-                node.call(
-                    &service,
-                    Command::Unsubscribe { session, service: service.clone(), filter },
-                );
+                let session = session(by);
+                node.call(&service, Command::Unsubscribe { session, service: service.clone() });
                 model.subscriptions.remove(&(session, service));
             }
             Operation::Query(service, clusters, healthy_only) => {

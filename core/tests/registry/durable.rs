@@ -2,10 +2,10 @@
 
 use rollcall_core::durable::{Rejection, Row, Tables, Verdict, Write, read_rows, write_rows};
 use rollcall_core::model::{
-    Address, Filter, Group, Instance, InstanceSpec, Metadata, OverlayEdit, ServiceKey,
-    ServiceSettings, Switch,
+    Filter, Group, Instance, InstanceSpec, Metadata, OverlayEdit, ServiceKey, ServiceSettings,
+    Switch,
 };
-use rollcall_core::shard::{Command, OVERLAY_LIFE, Parting, Reply};
+use rollcall_core::shard::{Answer, Command, Inquiry, OVERLAY_LIFE, Parting, Reply};
 
 use crate::harness::{Node, address, instance, ms, service, session};
 
@@ -45,13 +45,13 @@ impl Logged {
         })
     }
 
-    fn expired(&mut self) -> Vec<Address> {
-        let replies = self.node.call_all(&Command::ExpiredOverlays).into_iter();
+    fn expired(&mut self) -> Vec<Write> {
+        let replies = self.node.call_all(&Command::Inquire(Inquiry::ExpiredOverlays)).into_iter();
         let parts = replies.flat_map(|reply| match reply {
-            Reply::Addresses(part) => part,
+            Reply::Answer(Answer::ExpiredOverlays(part)) => part,
             other => panic!("{other:?}"),
         });
-        parts.map(|(_, address)| address).collect()
+        parts.collect()
     }
 }
 
@@ -83,19 +83,25 @@ fn a_disabled_instance_stays_disabled_until_it_has_been_gone_for_a_minute() {
             .node
             .call(&pay, Command::Disconnect { session: session(client), parting: Parting::Closed });
         logged.node.wait(OVERLAY_LIFE - ms(1));
-        assert_eq!(logged.expired(), []);
+        assert!(logged.expired().is_empty());
         logged.node.publish(client + 1, &pay, &[instance(80, client as f64)]);
     }
     logged.node.wait(10 * OVERLAY_LIFE);
-    assert_eq!(logged.expired(), []);
+    assert!(logged.expired().is_empty());
     assert!(logged.node.pushes.iter().all(|(_, push)| push.list.listing.instances().is_empty()));
 
     logged.node.publish(4, &pay, &[]);
     logged.node.wait(OVERLAY_LIFE);
-    assert_eq!(logged.expired(), [address(80)]);
-    logged.edit(&pay, 80, OverlayEdit::Clear).unwrap();
+    let [expiry] = &logged.expired()[..] else { panic!() };
+    // An operator's edit that overtakes the expiry stays.
+    logged.edit(&pay, 80, OverlayEdit::AddMetadata(metadata(&[("why", "repairs")]))).unwrap();
+    logged.write(expiry.clone()).unwrap();
+    assert!(logged.tables.rows().len() == 1 && logged.expired().is_empty());
+
+    logged.node.wait(OVERLAY_LIFE);
+    logged.expired().into_iter().for_each(|expiry| logged.write(expiry).unwrap());
     logged.node.publish(4, &pay, &[instance(80, 1.0)]);
-    assert_eq!((logged.expired(), logged.node.listed(&pay)), (vec![], vec![instance(80, 1.0)]));
+    assert_eq!(logged.node.listed(&pay), [instance(80, 1.0)]);
 }
 
 #[test]
@@ -221,7 +227,7 @@ fn random_write(random: &mut fastrand::Rng) -> Write {
         },
         7 => OverlayEdit::AddMetadata(metadata(&[(value, value)])),
         8 => OverlayEdit::RemoveMetadata(metadata(&[(value, "")])),
-        _ => OverlayEdit::Clear,
+        _ => DISABLE,
     };
     Write::EditOverlays { service, addresses: vec![address(port)], edit }
 }
@@ -249,4 +255,13 @@ fn a_node_that_takes_a_snapshot_lists_what_one_that_took_every_write_does() {
             assert_eq!(follower.node.listed(&service), leader.node.listed(&service), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn an_emptied_service_is_still_shown_as_persistent() {
+    let (mut logged, db) = (Logged::new(), service("db"));
+    logged.write(register(&db, instance(1, 1.0))).unwrap();
+    logged.write(Write::Deregister { service: db.clone(), address: address(1) }).unwrap();
+    let reply = logged.node.call(&db, Command::Inquire(Inquiry::Outline(db.clone())));
+    assert!(matches!(reply, Reply::Answer(Answer::Outline(Some(outline))) if !outline.ephemeral));
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use futures_util::future::{FutureExt, join_all};
 use rollcall_core::model::{Filter, Group};
-use rollcall_core::runtime::{Builder, Executor, Ports, Signal};
+use rollcall_core::runtime::{Builder, Executor, Outbound, Ports, Signal};
 use rollcall_core::shard::{Encoder, ShardConfig};
 use rollcall_core::{Registry, Unavailable};
 
@@ -41,7 +41,7 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
             subscriber.subscribe(service("pay"), Filter::default()).await.unwrap();
             let pushed = async |expected: &[_]| loop {
                 poll_fn(|cx| subscriber.poll_can_push(cx)).await;
-                let parcel = subscriber.take_push().unwrap();
+                let Some(Outbound::List(parcel)) = subscriber.take_push() else { panic!() };
                 subscriber.handle_ack(parcel.id);
                 if parcel.list.listing.instances() == expected {
                     break;

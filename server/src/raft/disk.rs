@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::{Entry, LogId, StoreError, Vote};
+use crate::data_dir::{create_private, rename_durably};
 
 /// Entries by index, as JSON, and the [`Marks`] after the last possible one. One table takes
 /// fewer pages for each sync than two.
@@ -54,10 +55,10 @@ impl LogFile {
     /// Makes an empty log. It is at `path` whole, or not at all.
     pub(super) fn create(path: &Path) -> Result<(), StoreError> {
         let draft = path.with_extension("new");
-        std::fs::File::create(&draft)?;
+        create_private(&draft)?;
         let database = Some(Database::create(&draft)?);
         Self { path: draft.clone(), database }.write(&[], &Marks::default())?;
-        Ok(crate::data_dir::rename_durably(&draft, path)?)
+        Ok(rename_durably(&draft, path)?)
     }
 
     /// Checks every page, and reads everything. Only a file that a crash left open is written to.

@@ -115,11 +115,12 @@ impl Group {
 
     /// Why a write is bound to fail, if it is.
     pub(super) fn obstacle(&self) -> Option<Unavailable> {
-        let peers = self.state.peers.borrow();
         match self.log.group() {
             _ if self.log.is_disk_full() => Some(Unavailable::DiskFull),
             None if self.stands_alone() => None,
-            Some(group) if plan::is_outnumbered(group, &peers) => Some(Unavailable::Foreign),
+            Some(group) if plan::is_outnumbered(group, &self.state.peers.borrow()) => {
+                Some(Unavailable::Foreign)
+            }
             _ if self.leader().is_some() || self.led_at.get().elapsed() < COMMIT_TIMEOUT => None,
             None => Some(Unavailable::NotFormed),
             Some(_) => Some(Unavailable::NoQuorum),
@@ -176,16 +177,17 @@ impl Group {
     /// has all that it can get for now.
     pub(super) async fn catch_up(&self) {
         // The link lists the peers when it starts to look for them.
-        let is_looking = |peers: &Vec<_>| !peers.is_empty() || self.stands_alone();
+        let is_looking =
+            |peers: &Vec<_>| !peers.is_empty() || self.state.standing.borrow().members == 1;
         let _ = self.state.peers.subscribe().wait_for(is_looking).await;
         let (patience, mut has_seen_data) = (Instant::now() + CATCH_UP_WAIT, false);
         loop {
             let is_late = Instant::now() > patience;
             let is_done = if self.log.group().is_some() {
                 match self.commit(Batch::empty()).await {
-                    Ok(_) => true,
+                    Ok(_) => return self.wait_for_vote().await,
                     Err(Unavailable::NoQuorum | Unavailable::DiskFull) => {
-                        is_late && self.is_voter()
+                        is_late && (self.is_voter() || self.stands_alone())
                     }
                     Err(_) => false,
                 }
@@ -212,8 +214,16 @@ impl Group {
         }))
     }
 
-    fn stands_alone(&self) -> bool {
-        self.state.standing.borrow().members == 1
+    /// So that whoever waits for readiness may then stop the next node. One that the leader does
+    /// not list gets no vote, and serves all the same.
+    async fn wait_for_vote(&self) {
+        let has_vote = |metrics: &RaftMetrics<Types>| matches!(&metrics.committed_membership_config.get_joint_config()[..], [voters] if voters.contains(&self.id()));
+        let _ = self.raft.wait(Some(CATCH_UP_WAIT)).metrics(has_vote, "a vote").await;
+    }
+
+    /// Its list has no other node, and none has connected.
+    pub(super) fn stands_alone(&self) -> bool {
+        self.state.standing.borrow().members == 1 && self.state.peers.borrow().is_empty()
     }
 
     async fn try_commit(&self, batch: &Batch) -> Result<Vec<Verdict>, Unavailable> {

@@ -15,8 +15,8 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
-use rollcall_transport::NodeState;
 use rollcall_transport::peers::{CallError, Topic};
+use rollcall_transport::{Member, NodeState};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_local;
@@ -131,8 +131,17 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let request = Request::Snapshot(vote, meta);
+        // Raft reads the whole snapshot again for each try, so one is not wasted on a dead node.
+        let sending = async {
+            let is_linked = |peer: &Member| {
+                peer.report.is_some_and(|it| u64::from(it.origin.node) == self.node)
+            };
+            let mut peers = self.network.state.peers.subscribe();
+            drop(peers.wait_for(|peers| peers.iter().any(is_linked)).await);
+            self.network.call(self.node, &request, snapshot).await
+        };
         tokio::select! {
-            answer = self.network.call(self.node, &request, snapshot) => {
+            answer = sending => {
                 Ok(answer.map_err(|error| Unreachable::new(&error))?)
             }
             closed = cancel => Err(closed.into()),

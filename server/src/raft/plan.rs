@@ -28,7 +28,10 @@ pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address
     };
     let founders: BTreeMap<_, _> =
         all.iter().filter(|one| one.is_listed).map(founder).collect::<Option<_>>()?;
-    (founders.len() > 1 && founders.keys().next() == Some(&own)).then_some(founders)
+    let is_any_in_a_group =
+        all.iter().any(|one| one.report.is_some_and(|it| it.standing.group.is_some()));
+    (founders.len() > 1 && !is_any_in_a_group && founders.keys().next() == Some(&own))
+        .then_some(founders)
 }
 
 /// Whether `peers` of other groups are at least as many as `group` has, this node included.
@@ -114,7 +117,13 @@ mod tests {
     fn up(host: u64, node: u32, group: Option<u64>, members: usize) -> Member {
         let standing = Standing { group, members, ..Standing::default() };
         let origin = Origin { node, run: 0 };
-        let report = Some(Report { origin, phase: Phase::Ready, connections: 0, standing });
+        let report = Some(Report {
+            origin,
+            phase: Phase::Ready,
+            connections: 0,
+            is_shedding: false,
+            standing,
+        });
         Member { node: Some(node), report, ..down(host) }
     }
 

@@ -65,12 +65,18 @@ async fn commit(group: Rc<Group>, batch: Batch, replies: Replies) {
 }
 
 /// Without a quorum it has what this node has, which is when a backup is needed most.
-async fn back_up(group: Rc<Group>, reply: oneshot::Sender<Bytes>) {
+async fn back_up(group: Rc<Group>, reply: oneshot::Sender<Result<Bytes, Unavailable>>) {
     if group.log.group().is_some() {
         let _ = group.commit(Batch::empty()).await;
     }
-    let rows = group.tables.borrow().rows();
-    if let Ok(backup) = machine::encode(rows, BACKUP_START, BACKUP_END).await {
-        let _ = reply.send(backup);
-    }
+    // A node that has had no data yet must not pass for a cluster that has none.
+    let backup = if group.stands_alone() || group.metrics(|metrics| metrics.last_applied.is_some())
+    {
+        let mut rows = group.tables.borrow().rows();
+        rows.iter_mut().for_each(|row| row.set_token_key(|| None));
+        machine::encode(rows, BACKUP_START, BACKUP_END).await.map_err(|_| Unavailable::Stopping)
+    } else {
+        Err(Unavailable::NotFormed)
+    };
+    let _ = reply.send(backup);
 }

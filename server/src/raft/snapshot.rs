@@ -1,7 +1,7 @@
 //! The snapshot's file: a line that says which entries it covers, and then all rows.
 
 use std::cell::Cell;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::disk::{FULL_RETRY, is_lack_of_room};
 use super::{LogId, SnapshotMeta, StoreError};
-use crate::data_dir::rename_durably;
+use crate::data_dir::{create_private, rename_durably};
 
 #[derive(Serialize, Deserialize)]
 struct Head<'a> {
@@ -101,7 +101,7 @@ fn write(path: &Path, meta: &SnapshotMeta, rows: &[u8]) -> io::Result<()> {
     let meta = &*serde_json::value::to_raw_value(meta)?;
     let head = serde_json::to_string(&Head { meta, checksum: checksum(meta.get(), rows) })? + "\n";
     let draft = path.with_extension("new");
-    let written = File::create(&draft).and_then(|mut file| {
+    let written = create_private(&draft).and_then(|mut file| {
         file.write_all(head.as_bytes())?;
         file.write_all(rows)?;
         rename_durably(&draft, path)

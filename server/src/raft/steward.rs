@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use rollcall_core::durable::Write;
-use rollcall_core::model::OverlayEdit;
 use rollcall_core::shard::OVERLAY_LIFE;
 use rollcall_core::{Registry, Unavailable};
 use rollcall_transport::{Member, Phase, Role, Standing};
@@ -142,11 +140,10 @@ async fn sweep_overlays(group: &Group, registry: &Registry) {
             continue;
         }
         let expired = registry.expired_overlays().await.unwrap_or_default();
-        let clear = |(service, address)| {
-            let (addresses, edit) = (vec![address], OverlayEdit::Clear);
-            registry.durable().commit(Write::EditOverlays { service, addresses, edit })
-        };
         // Those that fail are still there at the next sweep.
-        futures_util::future::join_all(expired.into_iter().map(clear)).await;
+        futures_util::future::join_all(
+            expired.into_iter().map(|write| registry.durable().commit(write)),
+        )
+        .await;
     }
 }

@@ -79,6 +79,7 @@ async fn a_cluster_forms_once_all_have_met() {
         refusal(&cluster.nodes[1]).await.contains("once all listed nodes have met")
     })
     .await;
+    assert_eq!(cluster.nodes[1].http("GET /rollcall/backup", "").await.0, 503);
     cluster.add(cluster.listed()[2]);
     cluster.all_vote().await;
     assert_eq!(refusal(&cluster.nodes[1]).await, "");
@@ -119,7 +120,7 @@ async fn every_node_in_turn_can_lose_its_disk_or_change_its_address() {
         write(&cluster.nodes[index], index as u16).await;
         cluster.nodes[index].kill();
         cluster.nodes[index] = Server::launch(&mut cluster.command(index), cluster.nodes[index].ip);
-        // It is ready only with the data.
+        // It is ready only with the data and a vote, so the next may go at once.
         let mut listed = None;
         eventually(async || {
             listed = list(&cluster.nodes[index], &service("db")).await;
@@ -127,7 +128,6 @@ async fn every_node_in_turn_can_lose_its_disk_or_change_its_address() {
         })
         .await;
         assert_eq!(listed.unwrap().len(), index + 1);
-        cluster.all_vote().await;
     }
     for index in 0..3 {
         cluster.nodes[index].kill();
@@ -144,9 +144,11 @@ async fn every_node_in_turn_can_lose_its_disk_or_change_its_address() {
 async fn a_cluster_shrinks_to_one_node_and_its_leader_may_leave_first() {
     let mut cluster = start().await;
     while cluster.nodes.len() > 1 {
-        let leaving = cluster.nodes.remove(cluster.leader().await);
+        let mut leaving = cluster.nodes.remove(cluster.leader().await);
         cluster.list(&Vec::from_iter(cluster.nodes.iter().map(|node| node.ip)));
         eventually(async || leaving.role().await == "learner").await;
+        leaving.restart(&mut Command::new(BINARY));
+        assert!(refusal(&leaving).await.starts_with("no quorum"));
         write(&cluster.nodes[0], cluster.nodes.len() as u16).await;
     }
     write(&cluster.nodes[0], 0).await;

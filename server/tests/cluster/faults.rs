@@ -27,7 +27,8 @@ impl Fleet {
         for (provider, one) in providers.iter().zip(&live) {
             provider.register(&pay, one.clone()).await.unwrap();
         }
-        let beating = HttpClient::new(cluster.nodes.iter().map(Server::endpoint).collect());
+        let beating =
+            HttpClient::new(cluster.nodes.iter().map(Server::endpoint).collect::<Vec<_>>());
         beating.register(&pay, live[3].clone()).await.unwrap();
         let guards =
             join_all((0..3).map(async |node| guard(cluster.client(node).await, &pay, &live).await))

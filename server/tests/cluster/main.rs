@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod clients;
 mod crashes;
 mod durable;
 mod faults;

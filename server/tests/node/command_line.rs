@@ -15,7 +15,7 @@ fn a_bad_flag_is_one_line_that_names_it() {
         (["serve", "--shards", "0"], "'--shards <COUNT>'"),
         (["serve", "--bind", "here"], "'--bind <IP>'"),
         (["serve", "--auth", "maybe"], "'--auth <on|off>'"),
-        (["serve", "--auth", "on"], "does not support --auth on"),
+        (["serve", "--tls-key", "a.key"], "--tls-cert"),
         (["serve", "--bind", "0.0.0.0"], "--auth off"),
     ] {
         let line = refusal(Command::new(BINARY).args(arguments));

@@ -12,7 +12,7 @@ fn read(message: &Message) -> (String, Value) {
     (String::from_utf8_lossy(&message.kind).into(), serde_json::from_str(&json).unwrap())
 }
 
-async fn call(connection: &Connection, kind: &str, request: Value) -> (String, Value) {
+async fn call(connection: &Connection, kind: &'static str, request: Value) -> (String, Value) {
     read(&soon(connection.call(kind, &request.to_string())).await.unwrap())
 }
 
@@ -125,7 +125,7 @@ async fn refusals_name_their_cause_and_change_nothing() {
             json!({ "instances": vec![json!({}); 50_001] }),
             "ErrorResponse",
             502,
-            "at most 50000 instances",
+            "at most 50000 items",
         ),
         ("InstanceRequest", json!({ "type": "update" }), "ErrorResponse", 400, "'type'"),
         ("InstanceRequest", register(Value::Null), "InstanceResponse", 400, "'instance'"),

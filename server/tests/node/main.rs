@@ -2,15 +2,20 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod auth;
+mod awkward;
 mod client;
 mod command_line;
 mod durable;
 mod grpc;
 mod grpc_framing;
 mod http;
+mod limits;
 mod probes;
 mod restart;
 mod soak;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;
+mod tls;
+mod udp;

@@ -140,6 +140,7 @@ async fn a_mysql_probe_runs_its_query() {
     check("p&ss", "select nothing", false).await;
     check("p&ss", "", true).await;
     check("p&ss", "select sleep(3)", false).await;
+    check(&"long".repeat(500), "select 1", false).await;
     check("p&ss", READ_ONLY, true).await;
 
     drop(database);

@@ -2,26 +2,56 @@
 
 use std::net::Ipv4Addr;
 
-use http::Method;
 use rollcall_core::model::{Filter, Instance, ServiceKey};
-use rollcall_transport::client::{Client, HttpClient};
+use rollcall_transport::client::{Client, HttpClient, Servers};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
-use super::{PORT, Server, eventually, service};
+use super::{ADMIN_PASSWORD, PORT, Server, eventually, service, soon};
 
 impl Server {
     pub(crate) async fn client(&self) -> Client {
-        Client::connect(vec![self.endpoint()]).await.unwrap()
+        Client::connect(self.servers.clone()).await.unwrap()
     }
 
     /// Sends `METHOD /path?query`, where the path follows `/nacos`. Returns the status and body.
     pub(crate) async fn http(&self, request: &str, form: &str) -> (u16, String) {
-        let (method, target) = request.split_once(' ').unwrap();
-        let method = Method::from_bytes(method.as_bytes()).unwrap();
-        let client = HttpClient::new(vec![self.endpoint()]);
-        let (status, body) =
-            client.request(method, &format!("/nacos{target}"), form).await.unwrap();
-        (status.as_u16(), String::from_utf8(body.into()).unwrap())
+        send(self.servers.clone(), request, form).await
+    }
+
+    /// The same with `token` for a login.
+    pub(crate) async fn http_as(&self, token: &str, request: &str) -> (u16, String) {
+        send(self.servers.clone().with_token(token), request, "").await
+    }
+
+    /// Sends `bytes` to the HTTP port, and returns all that comes back.
+    pub(crate) async fn raw(&self, bytes: &[u8]) -> String {
+        let (mut socket, mut answer) =
+            (TcpStream::connect((self.ip, PORT)).await.unwrap(), String::new());
+        socket.write_all(bytes).await.unwrap();
+        soon(socket.read_to_string(&mut answer)).await.unwrap();
+        answer
+    }
+
+    /// Adds a user whose password is `NAME's`, with a role of the same name.
+    pub(crate) async fn add_user(&self, name: &str, permissions: &[(&str, &str)]) {
+        self.ok("POST /v1/auth/users", &format!("username={name}&password={name}'s")).await;
+        self.ok("POST /v1/auth/roles", &format!("username={name}&role={name}")).await;
+        for (resource, action) in permissions {
+            self.ok(
+                "POST /v1/auth/permissions",
+                &format!("role={name}&resource={resource}&action={action}"),
+            )
+            .await;
+        }
+    }
+
+    pub(crate) async fn token_of(&self, name: &str) -> String {
+        let password = if name == "nacos" { ADMIN_PASSWORD.into() } else { format!("{name}'s") };
+        let login =
+            self.json("POST /v1/auth/login", &format!("username={name}&password={password}")).await;
+        login["accessToken"].as_str().unwrap().into()
     }
 
     pub(crate) async fn json(&self, request: &str, form: &str) -> Value {
@@ -36,7 +66,7 @@ impl Server {
     }
 
     pub(crate) async fn list(&self, service: &ServiceKey) -> Vec<Instance> {
-        let list = HttpClient::new(vec![self.endpoint()]).query(service, &Filter::default()).await;
+        let list = HttpClient::new(self.servers.clone()).query(service, &Filter::default()).await;
         list.unwrap().instances().unwrap()
     }
 
@@ -74,11 +104,18 @@ impl Server {
     /// Waits for the true health of a service's one instance, which no threshold hides.
     pub(crate) async fn health_becomes(&self, name: &str, healthy: bool) {
         let (client, filter) =
-            (HttpClient::new(vec![self.endpoint()]), Filter::new("", true).unwrap());
+            (HttpClient::new(self.servers.clone()), Filter::new("", true).unwrap());
         eventually(async || {
             let list = client.query(&service(name), &filter).await.unwrap();
             list.instances().unwrap().len() == usize::from(healthy)
         })
         .await;
     }
+}
+
+async fn send(servers: Servers, request: &str, form: &str) -> (u16, String) {
+    let (method, target) = request.split_once(' ').unwrap();
+    let (client, target) = (HttpClient::new(servers), format!("/nacos{target}"));
+    let (status, body) = client.request(method.parse().unwrap(), &target, form).await.unwrap();
+    (status.as_u16(), String::from_utf8(body.into()).unwrap())
 }

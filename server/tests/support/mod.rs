@@ -16,10 +16,11 @@ use std::time::Duration;
 
 use rollcall_core::model::{Address, Instance, InstanceSpec, ServiceKey};
 use rollcall_transport::Endpoint;
-use rollcall_transport::client::{List, Subscription};
+use rollcall_transport::client::{List, Servers, Subscription};
 use tempfile::TempDir;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");
+pub(crate) const ADMIN_PASSWORD: &str = "tests-only";
 /// Below the ports that the kernel hands out by itself, gRPC's included.
 pub(crate) const PORT: u16 = 18848;
 /// Ends a test that would otherwise wait forever. No test is about this time.
@@ -39,6 +40,8 @@ pub(crate) fn endpoint(ip: Ipv4Addr) -> Endpoint {
 /// A server process, killed when it is dropped.
 pub(crate) struct Server {
     pub(crate) ip: Ipv4Addr,
+    /// The way to it, as its administrator if it has been given a password.
+    pub(crate) servers: Servers,
     /// The lines read so far: at first, up to the one that says it listens.
     pub(crate) log: Vec<String>,
     process: Child,
@@ -54,6 +57,17 @@ impl Server {
 
     pub(crate) fn start_with(flags: &[&str]) -> Self {
         Self::launch(Command::new(BINARY).arg("serve").args(flags), unused_ip())
+    }
+
+    /// With auth on.
+    pub(crate) fn start_guarded() -> Self {
+        Self::launch(&mut Self::guarded_command(), unused_ip())
+    }
+
+    pub(crate) fn guarded_command() -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(["--auth", "on"]).env("ROLLCALL_ADMIN_PASSWORD", ADMIN_PASSWORD);
+        command
     }
 
     pub(crate) fn launch(command: &mut Command, ip: Ipv4Addr) -> Self {
@@ -79,7 +93,11 @@ impl Server {
         std::thread::spawn(move || {
             lines.map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
-        let mut server = Self { ip, log: Vec::new(), process, unread, home };
+        let mut servers = Servers::from(&endpoint(ip));
+        if command.get_envs().any(|(name, _)| name == "ROLLCALL_ADMIN_PASSWORD") {
+            servers = servers.with_login("nacos", ADMIN_PASSWORD);
+        }
+        let mut server = Self { ip, servers, log: Vec::new(), process, unread, home };
         server.wait_for_log("listening");
         server
     }

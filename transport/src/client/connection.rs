@@ -7,8 +7,7 @@ use http::header::{CONTENT_TYPE, HeaderValue, TE};
 use http::{Method, Request, Uri};
 
 use super::requests::{self, Envelope};
-use super::{Error, Message, SERVER_TIMEOUT, Task, dial, within};
-use crate::Endpoint;
+use super::{Error, Message, SERVER_TIMEOUT, Servers, Task, within};
 use crate::grpc::framing::{GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, Reader, encode};
 use crate::grpc::{CALL_PATH, STREAM_PATH};
 use crate::json::Writer;
@@ -27,6 +26,7 @@ const SETUP: &str = concat!(
 #[derive(Debug)]
 pub struct Connection {
     sender: SendRequest<Bytes>,
+    servers: Servers,
     call_uri: Uri,
     stream_uri: Uri,
     _driver: Task,
@@ -42,10 +42,10 @@ pub struct ServerRequests {
 }
 
 impl Connection {
-    /// Connects and completes Nacos's handshake.
-    pub async fn open(server: &Endpoint) -> Result<(Self, ServerRequests), Error> {
+    /// Connects to the first of `servers`, and completes Nacos's handshake.
+    pub async fn open(servers: impl Into<Servers>) -> Result<(Self, ServerRequests), Error> {
         within(SERVER_TIMEOUT, async {
-            let connection = Self::dial(server).await?;
+            let connection = Self::dial(servers).await?;
             Envelope::of_success(
                 &connection.send(requests::internal("ServerCheckRequest")).await?,
             )?;
@@ -61,15 +61,19 @@ impl Connection {
     }
 
     /// Connects, and sends nothing.
-    pub async fn dial(server: &Endpoint) -> Result<Self, Error> {
+    pub async fn dial(servers: impl Into<Servers>) -> Result<Self, Error> {
+        let servers: Servers = servers.into();
+        let server = servers.endpoints.first().ok_or(Error::NoServers)?;
         let handshake = h2::client::Builder::new()
             .initial_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
-            .handshake(dial(server.grpc()).await?);
+            .handshake(servers.dial(server.grpc(), b"h2").await?);
         let (sender, driver) = handshake.await.map_err(Error::connection)?;
-        let uri = |path| format!("http://{server}{path}").parse().map_err(Error::connection);
+        let uri = |path| {
+            format!("{}://{server}{path}", servers.scheme()).parse().map_err(Error::connection)
+        };
         let (call_uri, stream_uri) = (uri(CALL_PATH)?, uri(STREAM_PATH)?);
-        Ok(Self { sender, call_uri, stream_uri, _driver: Task::spawn(driver) })
+        Ok(Self { sender, servers, call_uri, stream_uri, _driver: Task::spawn(driver) })
     }
 
     /// Opens the stream, and sends `json` on it as the `ConnectionSetupRequest`.
@@ -80,15 +84,16 @@ impl Connection {
     }
 
     /// Sends a request of type `kind`, and returns the response whatever its code.
-    pub async fn call(&self, kind: &str, json: &str) -> Result<Message, Error> {
-        self.send(encode(kind, json.as_bytes())).await
+    pub async fn call(&self, kind: &'static str, json: &str) -> Result<Message, Error> {
+        self.send(Message::new(kind, json.to_owned().into())).await
     }
 
     pub(super) async fn check_health(&self) -> Result<(), Error> {
         Envelope::of_success(&self.send(requests::internal("HealthCheckRequest")).await?).map(drop)
     }
 
-    pub(super) async fn send(&self, request: Bytes) -> Result<Message, Error> {
+    pub(super) async fn send(&self, request: Message) -> Result<Message, Error> {
+        let request = request.encode(self.servers.token().await?);
         let (mut response, _writer) = self.start(&self.call_uri, request, true).await?;
         let mut reader = read(&mut response).await?;
         let message = next(&mut reader).await?;

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use rollcall_core::model::{Filter, Group, Instance, ServiceKey};
 use tokio::sync::watch;
 
 use super::requests::{self, Envelope};
 use super::supervisor::{Supervisor, Wanted, Watched};
 use super::{
-    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServiceNames, TIMEOUT, Task,
-    lock, within,
+    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, Servers, ServiceNames, TIMEOUT,
+    Task, lock, within,
 };
-use crate::{Endpoint, json};
+use crate::json;
 
 /// A gRPC client. Its instances and subscriptions follow it from server to server, and end when
 /// it is dropped. One that timed out on its way to a server is sent with the rest to the next.
@@ -37,11 +36,15 @@ impl Subscription {
 
 impl Client {
     /// Connects to the first of `servers` that answers.
-    pub async fn connect(servers: Vec<Endpoint>) -> Result<Self, Error> {
+    pub async fn connect(servers: impl Into<Servers>) -> Result<Self, Error> {
         let (sender, current) = watch::channel(None);
         let wanted = Arc::<Wanted>::default();
-        let mut supervisor =
-            Supervisor { servers, next_server: 0, wanted: wanted.clone(), current: sender };
+        let mut supervisor = Supervisor {
+            servers: servers.into(),
+            next_server: 0,
+            wanted: wanted.clone(),
+            current: sender,
+        };
         let opened = supervisor.connect().await?;
         Ok(Self { wanted, current, _supervisor: Task::spawn(supervisor.run(opened)) })
     }
@@ -177,7 +180,7 @@ impl Client {
     /// Sends `request` until a server answers it for good, and reads a success with `read`.
     async fn call<T>(
         &self,
-        request: impl Fn() -> Bytes,
+        request: impl Fn() -> Message,
         read: impl Fn(Envelope, &Message) -> Result<T, Error>,
     ) -> Result<T, Error> {
         within(TIMEOUT, async {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
-use http::header::{CONTENT_TYPE, HOST, HeaderValue};
-use http::{Method, Request, StatusCode, Uri};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue};
+use http::{Method, Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -15,7 +15,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::list::ListJson;
-use super::{Error, List, SERVER_TIMEOUT, ServiceNames, Task, dial, lock, within};
+use super::{Error, List, SERVER_TIMEOUT, Servers, ServiceNames, Task, lock, within};
 use crate::{Endpoint, json};
 
 const INSTANCE: &str = "/nacos/v1/ns/instance";
@@ -37,7 +37,7 @@ pub struct HttpClient {
 
 #[derive(Debug)]
 struct Shared {
-    servers: Vec<Endpoint>,
+    servers: Servers,
     link: tokio::sync::Mutex<Link>,
     /// Each instance, and when its next beat is due.
     leases: Mutex<HashMap<(ServiceKey, Address), (Instance, Instant)>>,
@@ -60,9 +60,9 @@ struct Open {
 
 impl HttpClient {
     /// Connects when it is first used. Call it within a tokio runtime.
-    pub fn new(servers: Vec<Endpoint>) -> Self {
+    pub fn new(servers: impl Into<Servers>) -> Self {
         let (link, leases, beating) = Default::default();
-        let shared = Arc::new(Shared { servers, link, leases, beating });
+        let shared = Arc::new(Shared { servers: servers.into(), link, leases, beating });
         Self { shared: shared.clone(), _beats: Task::spawn(shared.beat_forever()) }
     }
 
@@ -213,28 +213,52 @@ impl Shared {
         body: Bytes,
         timeout: Duration,
     ) -> Result<(StatusCode, Bytes), Error> {
-        let uri: Uri = target.parse().map_err(Error::connection)?;
-        let link = &mut *self.link.lock().await;
-        let mut outcome = Err(Error::NoServers);
-        // A kept connection may have been closed meanwhile, which earns its server a second try.
-        let servers = self.servers.iter().enumerate().cycle().skip(link.server);
-        for (index, server) in servers.take(self.servers.len() + usize::from(link.open.is_some())) {
-            let mut request = Request::new(Full::new(body.clone()));
-            (*request.method_mut(), *request.uri_mut()) = (method.clone(), uri.clone());
-            link.server = index;
-            outcome = within(timeout, link.exchange(server, request)).await;
-            if outcome.as_ref().is_ok_and(|(status, _)| !status.is_server_error()) {
-                break;
-            }
-            link.open = None;
+        let mut request = Request::new(Full::new(body));
+        (*request.method_mut(), *request.uri_mut()) =
+            (method, target.parse().map_err(Error::connection)?);
+        if let Some(token) = self.servers.token().await? {
+            let bearer = [b"Bearer ", &*token].concat().try_into().map_err(Error::connection)?;
+            request.headers_mut().insert(AUTHORIZATION, bearer);
         }
-        outcome
+        self.link.lock().await.send(&self.servers, &request, timeout).await
     }
 }
 
+/// Sends `form` to the route on which all versions of Nacos take a login.
+pub(super) async fn log_in(servers: &Servers, form: &str) -> Result<Bytes, Error> {
+    let request = Request::post("/nacos/v1/auth/login").body(Full::from(form.to_owned()));
+    success(
+        Link::default().send(servers, &request.map_err(Error::connection)?, SERVER_TIMEOUT).await?,
+    )
+}
+
 impl Link {
+    /// Tries the servers in turn, from the one that last answered.
+    async fn send(
+        &mut self,
+        servers: &Servers,
+        request: &Request<Full<Bytes>>,
+        timeout: Duration,
+    ) -> Result<(StatusCode, Bytes), Error> {
+        let mut outcome = Err(Error::NoServers);
+        // A kept connection may have been closed meanwhile, which earns its server a second try.
+        let tries = servers.endpoints.len() + usize::from(self.open.is_some());
+        for (index, server) in
+            servers.endpoints.iter().enumerate().cycle().skip(self.server).take(tries)
+        {
+            self.server = index;
+            outcome = within(timeout, self.exchange(servers, server, request.clone())).await;
+            if outcome.as_ref().is_ok_and(|(status, _)| !status.is_server_error()) {
+                break;
+            }
+            self.open = None;
+        }
+        outcome
+    }
+
     async fn exchange(
         &mut self,
+        servers: &Servers,
         server: &Endpoint,
         mut request: Request<Full<Bytes>>,
     ) -> Result<(StatusCode, Bytes), Error> {
@@ -242,7 +266,7 @@ impl Link {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
-                let socket = TokioIo::new(dial(server.http()).await?);
+                let socket = TokioIo::new(servers.dial(server.http(), b"http/1.1").await?);
                 let (sender, driver) = http1::handshake(socket).await.map_err(Error::connection)?;
                 let host = server.to_string().try_into().map_err(Error::connection)?;
                 Open { sender, host, _driver: Task::spawn(driver) }

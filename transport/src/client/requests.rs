@@ -1,12 +1,10 @@
 //! The gRPC requests that a client sends, and what it reads from their responses.
 
-use bytes::Bytes;
 use rollcall_core::model::{Filter, Group, Instance, ServiceKey};
 use serde::Deserialize;
 
 use super::list::ListJson;
 use super::{Error, Message};
-use crate::grpc::framing::encode;
 use crate::json::{self, Text, Writer, write_instance, write_instances};
 
 /// The fields of all responses and server requests together.
@@ -38,7 +36,7 @@ pub(super) fn publish(
     service: &ServiceKey,
     instances: &[Instance],
     held: Option<&Instance>,
-) -> Bytes {
+) -> Message {
     match (instances, held) {
         ([one], _) => return single("InstanceRequest", service, "registerInstance", one),
         ([], Some(held)) => return single("InstanceRequest", service, "deregisterInstance", held),
@@ -50,34 +48,34 @@ pub(super) fn publish(
 }
 
 /// `action` is `registerInstance` or `deregisterInstance`.
-pub(super) fn persistent(service: &ServiceKey, action: &str, instance: &Instance) -> Bytes {
+pub(super) fn persistent(service: &ServiceKey, action: &str, instance: &Instance) -> Message {
     single("PersistentInstanceRequest", service, action, instance)
 }
 
-pub(super) fn subscribe(service: &ServiceKey, filter: &Filter, subscribe: bool) -> Bytes {
+pub(super) fn subscribe(service: &ServiceKey, filter: &Filter, subscribe: bool) -> Message {
     let mut json = about(service);
     json.raw(r#","subscribe":"#).value(&subscribe).raw(r#","clusters":"#).value(filter.clusters());
     finish("SubscribeServiceRequest", &mut json)
 }
 
-pub(super) fn query(service: &ServiceKey, filter: &Filter) -> Bytes {
+pub(super) fn query(service: &ServiceKey, filter: &Filter) -> Message {
     let mut json = about(service);
     json.raw(r#","cluster":"#).value(filter.clusters());
     finish("ServiceQueryRequest", json.raw(r#","healthyOnly":"#).value(&filter.is_healthy_only()))
 }
 
-pub(super) fn list_services(group: &Group, number: u32, size: u32) -> Bytes {
+pub(super) fn list_services(group: &Group, number: u32, size: u32) -> Message {
     let mut json = naming(group.namespace(), group.name(), "");
     json.raw(r#","pageNo":"#).value(&number).raw(r#","pageSize":"#).value(&size);
     finish("ServiceListRequest", &mut json)
 }
 
 /// A request that has no fields of its own.
-pub(super) fn internal(kind: &str) -> Bytes {
-    encode(kind, br#"{"headers":{},"module":"internal"}"#)
+pub(super) fn internal(kind: &'static str) -> Message {
+    Message::new(kind, r#"{"headers":{},"module":"internal"}"#.into())
 }
 
-fn single(kind: &str, service: &ServiceKey, action: &str, instance: &Instance) -> Bytes {
+fn single(kind: &'static str, service: &ServiceKey, action: &str, instance: &Instance) -> Message {
     let mut json = about(service);
     write_instance(json.raw(r#","type":"#).value(action).raw(r#","instance":"#), None, instance);
     finish(kind, &mut json)
@@ -94,6 +92,6 @@ fn naming(namespace: &str, group: &str, service: &str) -> Writer {
     json
 }
 
-fn finish(kind: &str, json: &mut Writer) -> Bytes {
-    encode(kind, json.raw("}").as_bytes())
+fn finish(kind: &'static str, json: &mut Writer) -> Message {
+    Message::new(kind, json.raw("}").finish())
 }

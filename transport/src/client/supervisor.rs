@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_util::future::try_join_all;
 use hashbrown::HashMap;
 use rollcall_core::model::{Filter, Instance, ServiceKey};
@@ -12,10 +11,10 @@ use tokio::time::sleep;
 
 use super::requests::{self, Envelope};
 use super::{
-    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServerRequests, TIMEOUT, lock,
-    within,
+    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServerRequests, Servers, TIMEOUT,
+    lock, within,
 };
-use crate::{Endpoint, json};
+use crate::json;
 
 const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// The mean wait between rounds in which no server answered.
@@ -60,7 +59,7 @@ impl Wanted {
             watched.stamp_ms = 0;
             all.push(requests::subscribe(&watched.service, &watched.filter, true));
         }
-        let redo = async |request: Bytes| loop {
+        let redo = async |request: Message| loop {
             let response = connection.send(request.clone()).await?;
             match Envelope::of_success(&response) {
                 Ok(envelope) => self.receive(&envelope, &response),
@@ -80,7 +79,7 @@ impl Wanted {
 }
 
 pub(super) struct Supervisor {
-    pub(super) servers: Vec<Endpoint>,
+    pub(super) servers: Servers,
     pub(super) next_server: usize,
     pub(super) wanted: Arc<Wanted>,
     /// Set once the redo is complete, so that no later call is undone by it.
@@ -91,9 +90,10 @@ impl Supervisor {
     /// Tries each server once, starting with the one after the last.
     pub(super) async fn connect(&mut self) -> Result<(Connection, ServerRequests), Error> {
         let mut outcome = Err(Error::NoServers);
-        for _ in 0..self.servers.len() {
-            outcome = Connection::open(&self.servers[self.next_server]).await;
-            self.next_server = (self.next_server + 1) % self.servers.len();
+        for _ in 0..self.servers.endpoints.len() {
+            outcome =
+                Connection::open(self.servers.at(&self.servers.endpoints[self.next_server])).await;
+            self.next_server = (self.next_server + 1) % self.servers.endpoints.len();
             if outcome.is_ok() {
                 break;
             }
@@ -132,7 +132,11 @@ impl Supervisor {
                 b"ConnectResetRequest" => {
                     let suggested =
                         (&*envelope.server_ip, envelope.server_port.parse().unwrap_or(0));
-                    return Ok(self.servers.iter().position(|server| server.http() == suggested));
+                    return Ok(self
+                        .servers
+                        .endpoints
+                        .iter()
+                        .position(|server| server.http() == suggested));
                 }
                 _ => continue,
             };

@@ -1,43 +1,87 @@
 //! Answers one unary call.
 
+use std::cell::{OnceCell, RefCell};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
+use compact_str::CompactString;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use rollcall_core::Session;
+use rollcall_core::model::{FuzzyPattern, ServiceKey};
 use tokio::sync::watch;
+use tokio::time::timeout;
 
-use super::MESSAGE_BYTES_MAX;
-use super::framing::{Outgoing, Reader, StreamError, ok_trailers, response_head};
-use super::request::{self, Operation, Refusal};
+use super::framing::{Message, Outgoing, Reader, StreamError, ok_trailers, response_head};
+use super::grants::Grants;
+use super::request::{self, Kind, Operation, Refusal};
 use super::response::{self, Answer};
+use crate::Site;
+use crate::auth::{Credentials, Identity, Visitor, permit};
+use crate::directory::{self, ClientInfo, Entry};
+use crate::front::Front;
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
 const SETUP_WAIT: Duration = Duration::from_secs(1);
+/// How long a request's message may take to arrive.
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the calls of one connection share.
 #[derive(Debug)]
 pub(super) struct Caller {
-    pub(super) connection_id: String,
     pub(super) session: Session,
     /// Whether the client has a stream that it has set up.
     pub(super) is_set_up: watch::Sender<bool>,
+    pub(super) grants: RefCell<Grants>,
+    site: Arc<Site>,
+    peer: SocketAddr,
+    opened_ms: u64,
+    visitor: Visitor,
+    listed: OnceCell<Entry>,
 }
 
 impl Caller {
+    pub(super) fn new(Front { registry, site }: Front, peer: SocketAddr) -> Self {
+        let (is_set_up, grants, visitor, listed) = Default::default();
+        let (session, opened_ms) = (registry.open_session(), registry.clock().now().epoch_ms());
+        let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        Self { session, is_set_up, grants, site, peer, opened_ms, visitor, listed }
+    }
+
+    pub(super) fn connection_id(&self) -> String {
+        format!("{}_{}_{}", self.opened_ms, self.peer.ip(), self.peer.port())
+    }
+
+    /// Lists the client under what its first setup says.
+    pub(super) fn introduce(&self, app: &str, agent: &str) {
+        self.listed.get_or_init(|| {
+            let client = ClientInfo {
+                id: self.connection_id(),
+                address: self.peer,
+                is_grpc: true,
+                app: directory::label(app),
+                agent: directory::label(agent),
+                since_ms: self.opened_ms,
+            };
+            self.site.directory.enter(self.session.id(), client)
+        });
+    }
+
     pub(super) async fn answer(&self, body: RecvStream, mut respond: SendResponse<Outgoing>) {
-        let (request_id, request) = match Reader::new(body, MESSAGE_BYTES_MAX).next().await {
-            Ok(Some(message)) => request::decode(&message),
-            Ok(None) => return reject(respond, &StreamError::Malformed),
+        let (id, kind, request) = match self.read(body).await {
+            Ok(read) => read,
             Err(error) => return reject(respond, &error),
         };
         let outcome = match request {
-            Ok((kind, operation)) => self.run(operation).await.map(|answer| (kind, answer)),
+            Ok((operation, identity)) => self.run(operation, identity).await,
             Err(refusal) => Err(refusal),
         };
         let message = match outcome {
-            Ok((kind, answer)) => response::success(kind, &request_id, &answer),
-            Err(refusal) => response::failure(&request_id, &refusal),
+            Ok(answer) => response::success(kind, &id, &answer),
+            Err(refusal) => response::failure(kind, &id, &refusal),
         };
         // This fails only if the client has cancelled the call.
         let _ = respond.send_response(response_head(), false).and_then(|mut stream| {
@@ -46,50 +90,103 @@ impl Caller {
         });
     }
 
-    async fn run(&self, operation: Operation) -> Result<Answer<'_>, Refusal> {
+    /// Nothing of the message is kept, so the connection's buffer is free while the call waits.
+    async fn read(
+        &self,
+        body: RecvStream,
+    ) -> Result<(CompactString, Kind, Result<(Operation, Identity), Refusal>), StreamError> {
+        let mut reader = Reader::of_client(body);
+        // It has usually come with its headers, and then needs no timer.
+        let message = match std::future::poll_fn(|cx| Poll::Ready(reader.poll_next(cx))).await {
+            Poll::Ready(message) => message,
+            Poll::Pending => Box::pin(timeout(MESSAGE_TIMEOUT, reader.next()))
+                .await
+                .map_err(|_| StreamError::Slow)?,
+        };
+        let message = message?.ok_or(StreamError::Malformed)?;
+        let (id, kind, operation) = request::decode(&message);
+        let request = match operation {
+            Ok(operation) if self.site.guard.is_on() && operation.need().is_some() => {
+                self.identify(&message).await.map(|identity| (operation, identity))
+            }
+            operation => operation.map(|operation| (operation, None)),
+        };
+        Ok((id, kind, request))
+    }
+
+    async fn identify(&self, message: &Message) -> Result<Identity, Refusal> {
+        let token = message.header("accessToken").or_else(|| message.header("Authorization"));
+        let token =
+            token.as_ref().map(|token: &Bytes| token.strip_prefix(b"Bearer ").unwrap_or(token));
+        let credentials =
+            token.filter(|token| !token.is_empty()).map_or(Credentials::None, Credentials::Token);
+        let from = || self.peer.ip();
+        Ok(Some(
+            self.site
+                .guard
+                .identify(self.session.registry(), &self.visitor, from, credentials)
+                .await?,
+        ))
+    }
+
+    // Rare operations are boxed: each would add to the size of every call.
+    async fn run(&self, operation: Operation, identity: Identity) -> Result<Answer, Refusal> {
         if !matches!(operation, Operation::ServerCheck) && !*self.is_set_up.borrow() {
-            // Boxed, because it is rare and would double the size of every call.
             Box::pin(self.wait_for_setup()).await?;
         }
         let (session, registry) = (&self.session, self.session.registry());
-        Ok(match operation {
-            Operation::ServerCheck => Answer::Connection(&self.connection_id),
-            Operation::HealthCheck => Answer::Done,
-            Operation::Publish(service, instances) => {
-                session.publish(service, instances).await?;
-                Answer::Done
-            }
-            Operation::Withdraw(service, address) => {
-                session.withdraw(service, address).await?;
-                Answer::Done
-            }
-            // Boxed, as above.
+        operation.need().map(|need| permit(registry, &identity, need)).transpose()?;
+        match operation {
+            Operation::ServerCheck => return Ok(Answer::Connection(self.connection_id())),
+            Operation::HealthCheck => {}
+            Operation::Publish(service, instances) => session.publish(service, instances).await?,
+            Operation::Withdraw(service, address) => session.withdraw(service, address).await?,
             Operation::RegisterPersistent(service, instance) => {
                 Box::pin(registry.register_persistent(service, instance)).await?;
-                Answer::Done
             }
             Operation::DeregisterPersistent(service, address) => {
                 Box::pin(registry.deregister_persistent(service, address)).await?;
-                Answer::Done
             }
             Operation::Subscribe(service, filter) => {
-                Answer::List(session.subscribe(service, filter).await?)
+                self.grants.borrow_mut().note_service(&service, &filter, identity);
+                let list = session.subscribe(service.clone(), filter).await;
+                return Ok(Answer::List(list.inspect_err(|_| self.unsubscribe(service))?));
             }
             Operation::Unsubscribe(service, filter) => {
-                Answer::List(session.unsubscribe(service, filter).await?)
+                self.unsubscribe(service.clone());
+                return Ok(Answer::List(registry.query(service, filter).await?));
             }
             Operation::Query(service, filter) => {
-                Answer::List(registry.query(service, filter).await?)
+                return Ok(Answer::List(registry.query(service, filter).await?));
             }
             Operation::ListServices { group, number, size } => {
-                Answer::Services(registry.list_services(group, number, size).await?)
+                return Ok(Answer::Services(
+                    Box::pin(registry.list_services(group, number, size)).await?,
+                ));
             }
-        })
+            Operation::Watch { pattern, is_initial, received } => {
+                self.grants.borrow_mut().note_pattern(&pattern, identity);
+                let watching = Box::pin(session.watch(pattern.clone(), is_initial, received));
+                watching.await.inspect_err(|_| self.unwatch(&pattern))?;
+            }
+            Operation::Unwatch(pattern) => self.unwatch(&pattern),
+        }
+        Ok(Answer::Done)
+    }
+
+    fn unsubscribe(&self, service: ServiceKey) {
+        self.grants.borrow_mut().forget_service(&service);
+        self.session.unsubscribe(service);
+    }
+
+    fn unwatch(&self, pattern: &FuzzyPattern) {
+        self.grants.borrow_mut().forget_pattern(pattern);
+        self.session.unwatch(pattern);
     }
 
     async fn wait_for_setup(&self) -> Result<(), Refusal> {
         let mut state = self.is_set_up.subscribe();
-        let set_up = tokio::time::timeout(SETUP_WAIT, state.wait_for(|&is_set_up| is_set_up));
+        let set_up = timeout(SETUP_WAIT, state.wait_for(|&is_set_up| is_set_up));
         set_up.await.map(drop).map_err(|_| Refusal::NoSetup)
     }
 }

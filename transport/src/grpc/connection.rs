@@ -1,6 +1,7 @@
 //! One client's connection, from the handshake to its end.
 
 use std::future::poll_fn;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -11,7 +12,6 @@ use h2::{Reason, RecvStream};
 use rollcall_core::client::{Liveness, Verdict};
 use rollcall_core::runtime::Notice;
 use rollcall_core::time::Moment;
-use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use super::call::{Caller, reject};
@@ -22,7 +22,8 @@ use super::gate::Gate;
 use super::push_stream::{Heard, PushStream};
 use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
 use crate::Phase;
-use crate::front::Front;
+use crate::front::{Front, Transport};
+use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls at once on one connection. gRPC libraries queue any more on their side.
@@ -34,10 +35,17 @@ const HEADER_BYTES_MAX: u32 = 64 * 1024;
 const STREAM_WINDOW: u32 = MESSAGE_BYTES_MAX as u32 + 1024;
 const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
 
-/// Serves Nacos's gRPC protocol on `socket`.
-pub fn serve(socket: TcpStream, Front { registry, state }: Front) -> LocalBoxFuture<'static, ()> {
+/// Nacos's gRPC protocol. Closing is the quickest way to send an SDK on to its next server.
+pub static TRANSPORT: Transport = Transport {
+    serve,
+    refuse: |_, _| Box::pin(async {}),
+    alpn: Some(b"h2"),
+    carries_beats: false,
+    stall_timeout: None,
+};
+
+fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'static, ()> {
     Box::pin(async move {
-        let Ok(peer) = socket.peer_addr() else { return };
         let socket = Corked::new(socket);
         let handshake = h2::server::Builder::new()
             .max_concurrent_streams(CALLS_MAX)
@@ -50,17 +58,12 @@ pub fn serve(socket: TcpStream, Front { registry, state }: Front) -> LocalBoxFut
             .handshake(socket.clone());
         let Ok(Ok(http2)) = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake)).await else { return };
 
-        // Closing is the quickest way to send an SDK on to its next server.
-        if state.phase() != Phase::Ready {
+        let Front { registry, site } = front.clone();
+        if site.state.phase() != Phase::Ready {
             return;
         }
-        let _counted = state.count_connection();
-        let now = registry.clock().now();
-        let caller = Caller {
-            connection_id: format!("{}_{}_{}", now.epoch_ms(), peer.ip(), peer.port()),
-            session: registry.open_session(),
-            is_set_up: tokio::sync::watch::Sender::new(false),
-        };
+        let _counted = site.state.count_connection();
+        let (now, caller) = (registry.clock().now(), Caller::new(front, peer));
         let timer = pin!(sleep_until(registry.clock().instant(now.moment).into()));
         let first_call = pin!(None);
         let mut connection = Connection {
@@ -76,7 +79,7 @@ pub fn serve(socket: TcpStream, Front { registry, state }: Front) -> LocalBoxFut
             timer_at: now.moment,
         };
         let ending = poll_fn(|cx| connection.poll(cx)).await;
-        tracing::debug!(connection = caller.connection_id, ?ending, "connection ended");
+        tracing::debug!(connection = caller.connection_id(), ?ending, "connection ended");
     })
 }
 

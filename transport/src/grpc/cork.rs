@@ -11,7 +11,8 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+
+use crate::tls::Socket;
 
 /// With this much gathered, further writes wait for the socket.
 const GATHER_BYTES_MAX: usize = 64 * 1024;
@@ -26,12 +27,12 @@ pub(super) struct Corked(Rc<RefCell<Inner>>);
 
 #[derive(Debug)]
 struct Inner {
-    socket: TcpStream,
+    socket: Socket,
     gathered: BytesMut,
 }
 
 impl Corked {
-    pub(super) fn new(socket: TcpStream) -> Self {
+    pub(super) fn new(socket: Socket) -> Self {
         Self(Rc::new(RefCell::new(Inner { socket, gathered: BytesMut::new() })))
     }
 
@@ -45,7 +46,8 @@ impl Corked {
                 some => gathered.advance(some),
             }
         }
-        Poll::Ready(Ok(()))
+        // TLS may still hold some of it.
+        Pin::new(socket).poll_flush(cx)
     }
 }
 

@@ -8,8 +8,12 @@ use h2::RecvStream;
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use prost::Message as _;
 
+use super::MESSAGE_BYTES_MAX;
+use crate::budget::Share;
+
 /// A flag for compression, then the length.
 const PREFIX_BYTES: usize = 5;
+const METADATA_BYTES_MAX: usize = 64 * 1024;
 
 pub(crate) const GRPC_CONTENT_TYPE: HeaderValue = HeaderValue::from_static("application/grpc");
 pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
@@ -17,8 +21,9 @@ pub(crate) const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-messag
 
 #[derive(prost::Message)]
 struct Payload {
-    #[prost(message, optional, tag = "2")]
-    metadata: Option<Metadata>,
+    /// A [`Metadata`]. Its size is checked first, as each header takes memory of its own.
+    #[prost(bytes = "bytes", tag = "2")]
+    metadata: Bytes,
     #[prost(message, optional, tag = "3")]
     body: Option<Any>,
 }
@@ -27,6 +32,17 @@ struct Payload {
 struct Metadata {
     #[prost(bytes = "bytes", tag = "3")]
     kind: Bytes,
+    /// Each is a [`Header`], which is decoded only if one is asked for.
+    #[prost(bytes = "bytes", repeated, tag = "7")]
+    headers: Vec<Bytes>,
+}
+
+#[derive(prost::Message)]
+struct Header {
+    #[prost(bytes = "bytes", tag = "1")]
+    name: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    value: Bytes,
 }
 
 #[derive(prost::Message)]
@@ -41,6 +57,36 @@ pub struct Message {
     /// The type's name, such as `InstanceRequest`.
     pub kind: Bytes,
     pub json: Bytes,
+    headers: Vec<Bytes>,
+}
+
+impl Message {
+    pub(crate) fn new(kind: &'static str, json: Bytes) -> Self {
+        Self { kind: kind.into(), json, headers: Vec::new() }
+    }
+
+    fn decode(payload: Bytes) -> Option<Self> {
+        let Payload { metadata, body } = Payload::decode(payload).ok()?;
+        let Metadata { kind, headers } =
+            Metadata::decode(Some(metadata).filter(|it| it.len() <= METADATA_BYTES_MAX)?).ok()?;
+        Some(Self { kind, json: body.unwrap_or_default().value, headers })
+    }
+
+    /// Names match in any letter case.
+    pub(super) fn header(&self, name: &str) -> Option<Bytes> {
+        let mut headers =
+            self.headers.iter().filter_map(|header| Header::decode(header.clone()).ok());
+        headers
+            .find(|header| header.name.eq_ignore_ascii_case(name.as_bytes()))
+            .map(|header| header.value)
+    }
+
+    /// The whole message with its prefix, and with `token` if there is one.
+    pub(crate) fn encode(&self, token: Option<Bytes>) -> Bytes {
+        let header =
+            token.map(|value| Header { name: "accessToken".into(), value }.encode_to_vec());
+        frame(&self.kind, header.as_deref(), &self.json, 0)
+    }
 }
 
 /// An outgoing message: a head of its own, then bytes that it may share, then a fixed tail.
@@ -51,11 +97,16 @@ pub(crate) fn encode(kind: &str, json: &[u8]) -> Bytes {
     encode_head(kind, json, 0)
 }
 
-/// The start of a message whose JSON is `json` followed by `more` bytes. prost cannot leave a
-/// field open, so this writes the four nested lengths of [`Payload`] itself.
+/// The start of a message whose JSON is `json` followed by `more` bytes.
 pub(super) fn encode_head(kind: &str, json: &[u8], more: usize) -> Bytes {
+    frame(kind.as_bytes(), None, json, more)
+}
+
+/// prost cannot leave a field open, so this writes the nested lengths of [`Payload`] itself.
+fn frame(kind: &[u8], header: Option<&[u8]>, json: &[u8], more: usize) -> Bytes {
     let field_bytes = |content: usize| 1 + prost::length_delimiter_len(content) + content;
-    let (metadata, body) = (field_bytes(kind.len()), field_bytes(json.len() + more));
+    let metadata = field_bytes(kind.len()) + header.map_or(0, |header| field_bytes(header.len()));
+    let body = field_bytes(json.len() + more);
     let payload = field_bytes(metadata) + field_bytes(body);
 
     let mut out = Vec::with_capacity(PREFIX_BYTES + payload - more);
@@ -68,7 +119,11 @@ pub(super) fn encode_head(kind: &str, json: &[u8], more: usize) -> Bytes {
     out.put_u32(u32::try_from(payload).unwrap_or(u32::MAX));
     open(&mut out, 2, metadata);
     open(&mut out, 3, kind.len());
-    out.put_slice(kind.as_bytes());
+    out.put_slice(kind);
+    if let Some(header) = header {
+        open(&mut out, 7, header.len());
+        out.put_slice(header);
+    }
     open(&mut out, 3, body);
     open(&mut out, 2, json.len() + more);
     out.put_slice(json);
@@ -91,6 +146,10 @@ pub enum StreamError {
     TooLarge(usize),
     #[error("the message is not a whole Payload")]
     Malformed,
+    #[error("the message took too long to arrive")]
+    Slow,
+    #[error("the server is overloaded; try again")]
+    Overloaded,
     #[error("the server is closing the connection")]
     Closing,
     #[error(transparent)]
@@ -100,10 +159,11 @@ pub enum StreamError {
 impl StreamError {
     pub(super) fn to_trailers(&self) -> HeaderMap {
         let code: u16 = match self {
+            Self::Slow => 4,
             Self::TooLarge(_) => 8,
             Self::Method | Self::Compressed => 12,
             Self::Malformed | Self::Http2(_) => 13,
-            Self::Closing => 14,
+            Self::Overloaded | Self::Closing => 14,
         };
         let message = HeaderValue::try_from(self.to_string()).ok().map(|text| (GRPC_MESSAGE, text));
         [(GRPC_STATUS, code.into())].into_iter().chain(message).collect()
@@ -135,11 +195,18 @@ pub(crate) struct Reader {
     frame: Bytes,
     /// The start of a message that spans frames.
     partial: BytesMut,
+    /// What that takes of the server's memory. A client has no such bound.
+    share: Option<Share>,
 }
 
 impl Reader {
     pub(crate) fn new(stream: RecvStream, bytes_max: usize) -> Self {
-        Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new() }
+        Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new(), share: None }
+    }
+
+    /// For the server.
+    pub(super) fn of_client(stream: RecvStream) -> Self {
+        Self { share: Some(Share::default()), ..Self::new(stream, MESSAGE_BYTES_MAX) }
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Message>, StreamError> {
@@ -154,11 +221,9 @@ impl Reader {
             if let Some(mut framed) = self.take_whole()? {
                 self.stream.flow_control().release_capacity(framed.len())?;
                 framed.advance(PREFIX_BYTES);
-                let payload = Payload::decode(framed).map_err(|_| StreamError::Malformed)?;
-                return Poll::Ready(Ok(Some(Message {
-                    kind: payload.metadata.unwrap_or_default().kind,
-                    json: payload.body.unwrap_or_default().value,
-                })));
+                return Poll::Ready(
+                    Message::decode(framed).map(Some).ok_or(StreamError::Malformed),
+                );
             }
             match ready!(self.stream.poll_data(cx)) {
                 Some(frame) => self.frame = frame?,
@@ -179,12 +244,16 @@ impl Reader {
         loop {
             let missing = self.bytes_needed(&self.partial)? - self.partial.len();
             if missing == 0 {
+                self.share.iter_mut().for_each(|share| *share = Share::default());
                 return Ok(Some(std::mem::take(&mut self.partial).freeze()));
             }
             if self.frame.is_empty() {
                 return Ok(None);
             }
             self.partial.put(self.frame.split_to(missing.min(self.frame.len())));
+            if self.share.as_mut().is_some_and(|share| !share.grow_to(self.partial.len())) {
+                return Err(StreamError::Overloaded);
+            }
         }
     }
 
@@ -210,7 +279,9 @@ mod tests {
         for length in [1, 100, 125, 126, 127, 128, 16_380, 16_384, 3_000_000] {
             let json = Bytes::from(vec![b'x'; length]);
             let payload = Payload {
-                metadata: Some(Metadata { kind: "Kind".into() }),
+                metadata: Metadata { kind: "Kind".into(), headers: Vec::new() }
+                    .encode_to_vec()
+                    .into(),
                 body: Some(Any { value: json.clone() }),
             };
             let prefix = [&[0][..], &(payload.encoded_len() as u32).to_be_bytes()].concat();

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::call::Caller;
 use super::framing::{Message, Outgoing, Reader, StreamError, response_head};
-use super::{MESSAGE_BYTES_MAX, response};
+use super::response;
 use crate::json::{self, Text};
 
 /// The fields that matter in a setup or an acknowledgement.
@@ -17,8 +17,17 @@ use crate::json::{self, Text};
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 struct Incoming<'a> {
     ability_table: Option<IgnoredAny>,
+    client_version: Text<'a>,
+    labels: Option<Labels<'a>>,
     request_id: Text<'a>,
     result_code: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Labels<'a> {
+    #[serde(rename = "AppName")]
+    app: Text<'a>,
 }
 
 /// What has come from a client, from the least telling to the most.
@@ -39,7 +48,7 @@ pub(super) struct PushStream {
 impl PushStream {
     pub(super) fn open(body: RecvStream, mut respond: SendResponse<Outgoing>) -> Option<Self> {
         let writer = respond.send_response(response_head(), false).ok()?;
-        Some(Self { reader: Some(Reader::new(body, MESSAGE_BYTES_MAX)), writer })
+        Some(Self { reader: Some(Reader::of_client(body)), writer })
     }
 
     /// Handles what the client has sent.
@@ -64,8 +73,9 @@ impl PushStream {
 
     fn handle(&mut self, message: &Message, caller: &Caller) -> Result<(), StreamError> {
         // Like Nacos, pass over what cannot be read: there is no way to answer it.
-        let Ok(incoming) = json::parse::<Incoming>(&message.json) else { return Ok(()) };
+        let Ok(incoming) = json::parse_request::<Incoming>(&message.json) else { return Ok(()) };
         if message.kind == "ConnectionSetupRequest" {
+            caller.introduce(&incoming.labels.unwrap_or_default().app, &incoming.client_version);
             let is_first = !caller.is_set_up.send_replace(true);
             // The C# SDK, which has no table, stops reading if it gets an answer.
             if is_first && incoming.ability_table.is_some() {
@@ -81,6 +91,7 @@ impl PushStream {
 
     /// Writes pushes for as long as the client keeps up. Ready only if the stream has failed.
     pub(super) fn poll_send(&mut self, cx: &mut Context, caller: &Caller) -> Poll<StreamError> {
+        caller.grants.borrow_mut().review(&caller.session);
         while caller.session.poll_can_push(cx).is_ready() {
             // Capacity is what remains after all that is buffered: a stalled client has none.
             self.writer.reserve_capacity(1);
@@ -89,8 +100,8 @@ impl PushStream {
                     return Poll::Ready(StreamError::Closing);
                 }
             }
-            if let Some(parcel) = caller.session.take_push()
-                && let Err(error) = self.writer.send_data(response::push(&parcel), false)
+            if let Some(push) = caller.session.take_push()
+                && let Err(error) = self.writer.send_data(response::push(&push), false)
             {
                 return Poll::Ready(error.into());
             }

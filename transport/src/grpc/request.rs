@@ -1,12 +1,17 @@
 //! Decodes unary requests.
 
+use std::collections::BTreeSet;
+
 use compact_str::CompactString;
-use rollcall_core::model::{Address, Filter, Group, Instance, Invalid, ServiceKey};
+use rollcall_core::model::{
+    Action, Address, Filter, FuzzyPattern, Group, Instance, Invalid, ServiceKey,
+};
 use rollcall_core::shard::Instances;
 use rollcall_core::{Error, Unavailable};
 use serde::Deserialize;
 
 use super::framing::Message;
+use crate::auth::{Denied, Need};
 use crate::json::{self, BatchJson, InstanceJson, Malformed, Text};
 
 /// A request's type, which decides its response's.
@@ -22,6 +27,10 @@ pub(super) enum Kind {
     Subscribe,
     Query,
     ListServices,
+    FuzzyWatch,
+    /// For the configuration centre, with the type of its response.
+    Config(&'static str),
+    Unknown,
 }
 
 /// A request's validated content.
@@ -37,6 +46,28 @@ pub(super) enum Operation {
     Unsubscribe(ServiceKey, Filter),
     Query(ServiceKey, Filter),
     ListServices { group: Group, number: usize, size: usize },
+    Watch { pattern: FuzzyPattern, is_initial: bool, received: BTreeSet<ServiceKey> },
+    Unwatch(FuzzyPattern),
+}
+
+impl Operation {
+    /// What it takes with auth on. `None` is open to all.
+    pub(super) fn need(&self) -> Option<Need<'_>> {
+        Some(match self {
+            Self::ServerCheck | Self::HealthCheck => return None,
+            Self::Publish(service, _)
+            | Self::Withdraw(service, _)
+            | Self::RegisterPersistent(service, _)
+            | Self::DeregisterPersistent(service, _) => Need::To(Action::Write, service.into()),
+            Self::Subscribe(service, _)
+            | Self::Unsubscribe(service, _)
+            | Self::Query(service, _) => Need::To(Action::Read, service.into()),
+            Self::ListServices { group, .. } => Need::To(Action::Read, group.into()),
+            Self::Watch { pattern, .. } | Self::Unwatch(pattern) => {
+                Need::To(Action::Read, pattern.resource())
+            }
+        })
+    }
 }
 
 /// Why a call is answered with an error.
@@ -50,8 +81,12 @@ pub(super) enum Refusal {
     Malformed(#[from] Malformed),
     #[error("Param 'type' is illegal, unsupported request type '{0}'")]
     UnknownAction(CompactString),
-    #[error("{1}")]
-    Invalid(Kind, Invalid),
+    #[error("{}", crate::NO_CONFIG_CENTRE)]
+    Config,
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Denied(#[from] Denied),
     #[error(transparent)]
     Failed(#[from] Error),
 }
@@ -73,7 +108,7 @@ struct Fields<'a> {
     #[serde(rename = "type")]
     action: Text<'a>,
     instance: Option<Box<InstanceJson<'a>>>,
-    instances: Option<BatchJson<'a>>,
+    instances: Option<BatchJson<InstanceJson<'a>>>,
     subscribe: Option<bool>,
     /// In subscriptions, and in queries from Go before 2.2.
     clusters: Text<'a>,
@@ -84,20 +119,24 @@ struct Fields<'a> {
     health_only: Option<bool>,
     page_no: Option<i64>,
     page_size: Option<i64>,
+    group_key_pattern: Text<'a>,
+    watch_type: Text<'a>,
+    received_group_keys: Option<BatchJson<Text<'a>>>,
+    initializing: Option<bool>,
+    is_initializing: Option<bool>,
 }
 
-/// Returns the request's id, if it has one, and what it asks for. Nothing of `message` is kept,
-/// so that the connection's read buffer is free again while the call waits.
-pub(super) fn decode(message: &Message) -> (CompactString, Result<(Kind, Operation), Refusal>) {
-    match json::parse::<Fields>(&message.json) {
-        Err(malformed) => (CompactString::default(), Err(malformed.into())),
-        Ok(fields) => {
-            let id = CompactString::from(&*fields.request_id);
-            let decoded = kind(&message.kind, &fields.action).and_then(|kind| {
-                Ok((kind, fields.validate(kind).map_err(|why| Refusal::Invalid(kind, why))?))
-            });
-            (id, decoded)
-        }
+/// Returns the request's id, if it has one, its type, and what it asks for.
+pub(super) fn decode(message: &Message) -> (CompactString, Kind, Result<Operation, Refusal>) {
+    let fields = json::parse_request::<Fields>(&message.json);
+    let (id, action) =
+        fields.as_ref().map_or(("", ""), |fields| (&fields.request_id, &fields.action));
+    let (id, kind) = (id.into(), kind(&message.kind, action));
+    match (fields, kind) {
+        (Err(_), Ok(kind @ Kind::Config(_))) => (id, kind, Err(Refusal::Config)),
+        (Err(malformed), _) => (id, Kind::Unknown, Err(malformed.into())),
+        (_, Err(refusal)) => (id, Kind::Unknown, Err(refusal)),
+        (Ok(fields), Ok(kind)) => (id, kind, fields.validate(kind)),
     }
 }
 
@@ -117,6 +156,12 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
         (b"SubscribeServiceRequest", _) => Kind::Subscribe,
         (b"ServiceQueryRequest", _) => Kind::Query,
         (b"ServiceListRequest", _) => Kind::ListServices,
+        (b"NamingFuzzyWatchRequest", _) => Kind::FuzzyWatch,
+        (b"ConfigQueryRequest", _) => Kind::Config("ConfigQueryResponse"),
+        (b"ConfigPublishRequest", _) => Kind::Config("ConfigPublishResponse"),
+        (b"ConfigRemoveRequest", _) => Kind::Config("ConfigRemoveResponse"),
+        (b"ConfigBatchListenRequest", _) => Kind::Config("ConfigChangeBatchListenResponse"),
+        (b"ConfigFuzzyWatchRequest", _) => Kind::Config("ConfigFuzzyWatchResponse"),
         (b"HealthCheckRequest", _) => Kind::HealthCheck,
         (b"ServerCheckRequest", _) => Kind::ServerCheck,
         _ => return Err(Refusal::UnknownType(CompactString::from_utf8_lossy(name))),
@@ -124,7 +169,7 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
 }
 
 impl Fields<'_> {
-    fn validate(self, kind: Kind) -> Result<Operation, Invalid> {
+    fn validate(self, kind: Kind) -> Result<Operation, Refusal> {
         const NO_INSTANCE: Invalid = Invalid::Missing("instance");
         let service = || ServiceKey::new(&self.namespace, &self.group_name, &self.service_name);
         let clusters = if self.cluster.is_empty() { &self.clusters } else { &self.cluster };
@@ -163,6 +208,20 @@ impl Fields<'_> {
                 let group = Group::new(&self.namespace, &self.group_name)?;
                 Operation::ListServices { group, number, size }
             }
+            Kind::FuzzyWatch => match (self.group_key_pattern.parse()?, &*self.watch_type) {
+                (pattern, "CANCEL_WATCH") => Operation::Unwatch(pattern),
+                (pattern, "WATCH") => {
+                    let keys = self.received_group_keys.unwrap_or_default().0;
+                    let received = keys.iter().filter_map(|key| {
+                        let (namespace, grouped) = key.split_once("@@")?;
+                        ServiceKey::from_grouped(namespace, "", grouped).ok()
+                    });
+                    let is_initial = self.initializing.or(self.is_initializing).unwrap_or(false);
+                    Operation::Watch { pattern, is_initial, received: received.collect() }
+                }
+                (_, other) => return Err(Refusal::UnknownAction(other.into())),
+            },
+            Kind::Config(_) | Kind::Unknown => return Err(Refusal::Config),
         })
     }
 }

@@ -5,8 +5,13 @@
 
 use bytes::{Buf, Bytes};
 use rollcall_core::Error;
-use rollcall_core::client::Parcel;
+use rollcall_core::client::{FuzzyPush, Parcel};
+use rollcall_core::durable::Rejection;
+use rollcall_core::model::ServiceKey;
+use rollcall_core::runtime::Outbound;
 use rollcall_core::shard::{ServicePage, StampedList};
+
+use serde_json::json;
 
 use super::framing::{Outgoing, encode, encode_head, whole};
 use super::request::{Kind, Refusal};
@@ -19,9 +24,9 @@ const HEAD_BYTES_TYPICAL: usize = 384;
 
 /// What a successful call returns.
 #[derive(Debug)]
-pub(super) enum Answer<'a> {
+pub(super) enum Answer {
     Done,
-    Connection(&'a str),
+    Connection(String),
     List(StampedList),
     Services(ServicePage),
 }
@@ -42,39 +47,88 @@ pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing
     whole(encode(name, json.raw("}").as_bytes()))
 }
 
-pub(super) fn failure(request_id: &str, refusal: &Refusal) -> Outgoing {
-    // SDKs retry an `ErrorResponse`. A bad parameter would fail again, so it gets the usual type.
+pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoing {
+    // SDKs retry an `ErrorResponse`, and then doubt a connection that may hold instances. So what
+    // would fail again gets the usual type. Only there does Java take a 403 as a cue to log in.
+    let usual = |error_code| (response_of(kind).0, 500, error_code);
     let (name, result_code, error_code) = match refusal {
         Refusal::NoSetup => ("ErrorResponse", 500, 301),
         Refusal::UnknownType(_) => ("ErrorResponse", 500, 302),
         Refusal::Malformed(_) => ("ErrorResponse", 500, 502),
+        Refusal::Failed(Error::Rejected(Rejection::TooMany { .. })) => {
+            usual(if kind == Kind::FuzzyWatch { 50310 } else { 400 })
+        }
         Refusal::UnknownAction(_) | Refusal::Failed(Error::Rejected(_)) => {
             ("ErrorResponse", 400, 400)
         }
-        // The connection is good, and may hold ephemeral instances: the SDK must not doubt it.
-        Refusal::Failed(Error::Unavailable(cause)) if cause.is_durable_only() => {
-            ("InstanceResponse", 500, 500)
-        }
+        Refusal::Failed(Error::Unavailable(cause)) if cause.is_durable_only() => usual(500),
         Refusal::Failed(Error::Unavailable(_)) => ("ErrorResponse", 503, 503),
-        Refusal::Invalid(kind, _) => (response_of(*kind).0, 500, 400),
+        Refusal::Invalid(_) => usual(400),
+        Refusal::Denied(_) => usual(403),
+        Refusal::Config => usual(501),
     };
     let mut json = start(r#"{"success":false"#, request_id);
     json.raw(r#","resultCode":"#).value(&result_code).raw(r#","errorCode":"#).value(&error_code);
     json.raw(r#","message":"#).value(&refusal.to_string());
     // The Rust and Python SDKs parse these fields before they look at the code.
-    json.raw(match refusal {
-        Refusal::Invalid(Kind::Subscribe | Kind::Query, _) => concat!(
+    json.raw(match name {
+        "SubscribeServiceResponse" | "QueryServiceResponse" => concat!(
             r#","serviceInfo":{"name":"","groupName":"","clusters":"","cacheMillis":10000,"#,
             r#""lastRefTime":0,"checksum":"","allIPs":false,"reachProtectionThreshold":false,"#,
             r#""valid":true,"hosts":[]}"#
         ),
-        Refusal::Invalid(Kind::ListServices, _) => r#","count":0,"serviceNames":[]"#,
+        "ConfigChangeBatchListenResponse" => r#","changedConfigs":[]"#,
+        "ServiceListResponse" => r#","count":0,"serviceNames":[]"#,
         _ => "",
     });
     whole(encode(name, json.raw("}").as_bytes()))
 }
 
-pub(super) fn push(parcel: &Parcel) -> Outgoing {
+pub(super) fn push(push: &Outbound) -> Outgoing {
+    match push {
+        Outbound::List(parcel) => list_push(parcel),
+        Outbound::Fuzzy(push) => fuzzy_push(push),
+    }
+}
+
+/// It needs no acknowledgement: the stream loses nothing, and a client watches anew on the next.
+fn fuzzy_push(push: &FuzzyPush) -> Outgoing {
+    const SYNC: &str = "NamingFuzzyWatchSyncRequest";
+    let change = |service: &ServiceKey, is_populated| {
+        json!({
+            "serviceKey": format!("{}@@{}", service.namespace(), service.grouped_name()),
+            "changedType": if is_populated { "ADD_SERVICE" } else { "DELETE_SERVICE" },
+        })
+    };
+    let (name, sync_type, mut json) = match push {
+        FuzzyPush::Found { pattern, is_initial, number, total, services } => {
+            let contexts = Vec::from_iter(services.iter().map(|service| change(service, true)));
+            let json = json!({ "groupKeyPattern": pattern.as_str(), "contexts": contexts, "totalBatch": total, "currentBatch": number });
+            (
+                SYNC,
+                if *is_initial {
+                    "FUZZY_WATCH_INIT_NOTIFY"
+                } else {
+                    "FUZZY_WATCH_DIFF_SYNC_NOTIFY"
+                },
+                json,
+            )
+        }
+        FuzzyPush::Complete(pattern) => {
+            (SYNC, "FINISH_FUZZY_WATCH_INIT_NOTIFY", json!({ "groupKeyPattern": pattern.as_str() }))
+        }
+        FuzzyPush::Changed { service, is_populated } => (
+            "NamingFuzzyWatchChangeNotifyRequest",
+            "FUZZY_WATCH_RESOURCE_CHANGED",
+            change(service, *is_populated),
+        ),
+    };
+    (json["headers"], json["module"]) = (json!({}), "naming".into());
+    (json["requestId"], json["syncType"]) = ("0".into(), sync_type.into());
+    whole(encode(name, json.to_string().as_bytes()))
+}
+
+fn list_push(parcel: &Parcel) -> Outgoing {
     let head = parcel.message.get_or_init(|| {
         let json =
             start(r#"{"headers":{},"module":"naming""#, itoa::Buffer::new().format(parcel.id));
@@ -86,7 +140,7 @@ pub(super) fn push(parcel: &Parcel) -> Outgoing {
 pub(super) fn setup_ack() -> Outgoing {
     let json = concat!(
         r#"{"headers":{},"module":"internal","requestId":"0","abilityTable":"#,
-        r#"{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":false,"lock":false,"mcp":false}}"#
+        r#"{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":true,"lock":false,"mcp":false}}"#
     );
     whole(encode("SetupAckRequest", json.as_bytes()))
 }
@@ -122,6 +176,9 @@ fn response_of(kind: Kind) -> (&'static str, &'static str) {
         Kind::Subscribe => ("SubscribeServiceResponse", ""),
         Kind::Query => ("QueryServiceResponse", ""),
         Kind::ListServices => ("ServiceListResponse", ""),
+        Kind::FuzzyWatch => ("NamingFuzzyWatchResponse", ""),
+        Kind::Config(name) => (name, ""),
+        Kind::Unknown => ("ErrorResponse", ""),
     }
 }
 

@@ -1,17 +1,28 @@
 //! What `rollcall backup` and `rollcall restore` call.
 
-use rollcall_core::durable::{Write, read_rows};
+use http::StatusCode;
+use rollcall_core::durable::{Row, Write, read_rows};
 
 use super::Call;
+use super::refusal::Code;
 use super::reply::{self, Outcome};
+use crate::auth::new_token_key;
 
 pub(super) async fn save(call: &Call<'_>) -> Outcome {
     Ok(reply::text(call.registry.durable().backup().await?))
 }
 
 /// Takes some of a backup's lines.
-pub(super) async fn restore(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    let rows = read_rows(params.required("rows")?).collect::<Result<_, _>>()?;
+pub(super) async fn restore(
+    Call { registry, dialect, params, identity, .. }: &Call<'_>,
+) -> Outcome {
+    let mut rows: Vec<_> = read_rows(params.required("rows")?).collect::<Result<_, _>>()?;
+    if identity.is_none() && rows.iter().any(Row::is_account) {
+        let why =
+            "the backup has accounts: start the node with ROLLCALL_ADMIN_PASSWORD, and log in";
+        return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
+    }
+    rows.iter_mut().for_each(|row| row.set_token_key(|| new_token_key().ok()));
     registry.durable().commit(Write::Put(rows)).await?;
     Ok(dialect.ok())
 }

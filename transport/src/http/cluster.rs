@@ -1,25 +1,25 @@
 //! The routes that describe the node and its cluster.
 
 use http::StatusCode;
-use rollcall_core::model::Invalid;
 use serde_json::{Value, json};
 
+use super::refusal::Code;
 use super::reply::{self, Outcome};
 use super::{Call, Dialect};
-use crate::{Member, NodeState, Phase};
+use crate::{Member, Phase};
 
 const STATES: [&str; 5] = ["STARTING", "UP", "SUSPICIOUS", "DOWN", "ISOLATION"];
 
 pub(super) async fn itself(call: &Call<'_>) -> Outcome {
-    Ok(call.dialect.result(&describe(&call.state.as_member())))
+    Ok(call.dialect.result(&describe(&call.site.state.as_member())))
 }
 
 pub(super) async fn state(call: &Call<'_>) -> Outcome {
-    Ok(call.dialect.result(&state_of(&call.state.as_member())))
+    Ok(call.dialect.result(&state_of(&call.site.state.as_member())))
 }
 
 pub(super) async fn addresses(call: &Call<'_>) -> Outcome {
-    let addresses = members(call.state).into_iter().map(|member| member.address.to_string());
+    let addresses = call.site.state.members().into_iter().map(|member| member.address.to_string());
     Ok(call.dialect.result(&Vec::from_iter(addresses)))
 }
 
@@ -27,13 +27,15 @@ pub(super) async fn nodes(call @ Call { dialect, params, .. }: &Call<'_>) -> Out
     let prefix = params.text(&[dialect.pick("keyword", "address")]).to_lowercase();
     let state = params.get("state").map(str::to_uppercase);
     if state.as_ref().is_some_and(|state| !STATES.contains(&&**state)) {
-        return Err(Invalid::Value { param: "state", expected: "STARTING, UP or DOWN" }.into());
+        let code = Code(StatusCode::BAD_REQUEST, 23000, "illegal state");
+        return Err(code.saying(format!("Illegal state: {}", params.text(&["state"]))));
     }
     let is_wanted = |member: &&Member| {
         member.address.to_string().starts_with(&prefix)
             && state.as_ref().is_none_or(|state| state == state_of(member))
     };
-    Ok(dialect.result(&Vec::from_iter(members(call.state).iter().filter(is_wanted).map(describe))))
+    Ok(dialect
+        .result(&Vec::from_iter(call.site.state.members().iter().filter(is_wanted).map(describe))))
 }
 
 pub(super) async fn liveness(call: &Call<'_>) -> Outcome {
@@ -43,7 +45,7 @@ pub(super) async fn liveness(call: &Call<'_>) -> Outcome {
 /// Later versions report a node that is not ready with status 200, so probes should use v1.
 pub(super) async fn readiness(call: &Call<'_>) -> Outcome {
     const NOT_READY: &str = "naming not in readiness";
-    if call.state.phase() == Phase::Ready && !call.registry.durable().switches().reports_down {
+    if is_ready(call) {
         return liveness(call).await;
     }
     Ok(call.dialect.pick(
@@ -52,12 +54,18 @@ pub(super) async fn readiness(call: &Call<'_>) -> Outcome {
     ))
 }
 
-/// In order of address, this node included.
-fn members(state: &NodeState) -> Vec<Member> {
-    let mut members = state.peers.borrow().clone();
-    members.push(state.as_member());
-    members.sort_by(|a, b| a.address.cmp(&b.address));
-    members
+/// As 1.x servers list them.
+pub(super) async fn servers(call: &Call<'_>) -> Outcome {
+    let only_up = call.params.flag("healthy")? == Some(true);
+    let members =
+        call.site.state.members().into_iter().filter(|member| !only_up || state_of(member) == "UP");
+    Ok(call
+        .dialect
+        .data(&json!({ "servers": Vec::from_iter(members.map(|member| describe(&member))) })))
+}
+
+pub(super) fn is_ready(call: &Call) -> bool {
+    call.site.state.phase() == Phase::Ready && !call.registry.durable().switches().reports_down
 }
 
 fn describe(member: &Member) -> Value {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::header::{HeaderName, USER_AGENT};
 use rollcall_core::model::{
     Address, BeatTiming, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, ServiceKey,
 };
@@ -11,8 +12,10 @@ use serde_json::json;
 
 use super::refusal::Code;
 use super::reply::Outcome;
-use super::{Call, Dialect, Refusal};
+use super::{Call, Dialect, Params, Refusal};
+use crate::directory::label;
 use crate::json::{self, InstanceJson, Listed, instance_id};
+use crate::udp::Poll;
 
 pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let (service, defaults) = (params.service()?, InstanceSpec::at(params.address()?));
@@ -73,14 +76,42 @@ pub(super) async fn get(call @ Call { dialect, params, .. }: &Call<'_>) -> Outco
     })))
 }
 
-pub(super) async fn list(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn list(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let clusters = match dialect {
         Dialect::V1 => params.text(&["clusters"]),
         Dialect::V2 => params.text(&["clusterName"]),
         Dialect::V3 => params.get("clusterName").unwrap_or(DEFAULT_CLUSTER),
     };
     let filter = Filter::new(clusters, params.flag("healthyOnly")?.unwrap_or(false))?;
-    Ok(dialect.list(&registry.query(params.service()?, filter).await?))
+    let service = params.service()?;
+    if let Some(port) = udp_port(params, *dialect) {
+        subscribe(call, port, &service, Filter::new(clusters, false)?);
+    }
+    Ok(dialect.list(&registry.query(service, filter).await?))
+}
+
+/// An SDK whose receiver has failed names -1 or 0, and still needs the list.
+fn udp_port(params: &Params, dialect: Dialect) -> Option<u16> {
+    params
+        .get(dialect.pick("udpPort", "port"))?
+        .parse()
+        .ok()
+        .filter(|port| *port != 0 && dialect != Dialect::V3)
+}
+
+/// `clientIP` is not looked at: anyone could have lists sent to anyone.
+fn subscribe(call: &Call, udp_port: u16, service: &ServiceKey, filter: Filter) {
+    const CLIENT_VERSION: HeaderName = HeaderName::from_static("client-version");
+    call.site.polls.send(Poll {
+        from: (call.client_ip(), udp_port).into(),
+        service: service.clone(),
+        filter,
+        identity: call.identity.clone(),
+        app: label(call.params.text(&["app"])),
+        agent: label(
+            call.header(&USER_AGENT).or_else(|| call.header(&CLIENT_VERSION)).unwrap_or(""),
+        ),
+    });
 }
 
 /// v2 answers it without its envelope.
@@ -96,7 +127,7 @@ pub(super) async fn beat(Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
     let fallback = params.get("beat").map(|beat| {
         let malformed = Invalid::Value { param: "beat", expected: "an instance in JSON" };
-        let beat: InstanceJson = json::parse(beat.as_bytes()).map_err(|_| malformed)?;
+        let beat: InstanceJson = json::parse_request(beat.as_bytes()).map_err(|_| malformed)?;
         beat.validate(&service, params.cluster())
     });
     let fallback = fallback.transpose()?;

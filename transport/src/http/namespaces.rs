@@ -22,14 +22,15 @@ pub(super) async fn read(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     }
 }
 
-pub(super) async fn list(Call { registry, dialect, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn list(call @ Call { registry, dialect, .. }: &Call<'_>) -> Outcome {
     let (public, others) = (Namespace::default(), registry.durable().namespaces());
     let all = [&public].into_iter().chain(others.values().map(AsRef::as_ref));
+    let all = all.filter(|namespace| may_see(call, namespace.id()));
     Ok(dialect.result(&Vec::from_iter(all.map(|namespace| describe(namespace, *dialect)))))
 }
 
 pub(super) async fn get(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
-    let id = Namespace::check_id(params.text(&["namespaceId"]))?;
+    let id = params.namespace()?;
     let namespace = find(call, id).ok_or_else(|| Rejection::NoNamespace(id.into()))?;
     Ok(dialect.data(&describe(&namespace, *dialect)))
 }
@@ -71,7 +72,13 @@ pub(super) async fn delete(Call { registry, dialect, params, .. }: &Call<'_>) ->
 
 fn find(call: &Call, id: &str) -> Option<Namespace> {
     let stored = call.registry.durable().namespaces().get(id).map(|one| Namespace::clone(one));
-    stored.or_else(|| (id == DEFAULT_NAMESPACE).then(Namespace::default))
+    stored
+        .or_else(|| (id == DEFAULT_NAMESPACE).then(Namespace::default))
+        .filter(|_| may_see(call, id))
+}
+
+fn may_see(call: &Call, id: &str) -> bool {
+    call.identity.as_ref().is_none_or(|user| call.registry.durable().accounts().reaches(user, id))
 }
 
 fn describe(namespace: &Namespace, dialect: Dialect) -> Value {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Params, instances};
-use crate::json::{self, BatchJson};
+use crate::json::{self, BatchJson, InstanceJson};
 
 /// What it does not name goes back to Nacos's default, rather than to what was registered.
 pub(super) async fn update(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
@@ -54,7 +54,9 @@ async fn edit_batch(
     let service = params.service()?;
     let edit = params.required("metadata").and_then(|_| params.metadata()).map(edit)?;
     let malformed = Invalid::Value { param: "instances", expected: "a JSON list of instances" };
-    let named = json::parse::<BatchJson>(params.get("instances").unwrap_or("[]").as_bytes());
+    let named = json::parse_request::<BatchJson<InstanceJson>>(
+        params.get("instances").unwrap_or("[]").as_bytes(),
+    );
     let named = named.map_err(|_| malformed)?.0.into_iter().map(|one| one.validate(&service, ""));
     let mut named = named.collect::<Result<Vec<_>, _>>()?;
     named.sort_by(|a, b| place(a).cmp(&place(b)));

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
-use rollcall_core::model::{Address, DEFAULT_CLUSTER, Invalid, Metadata, ServiceKey};
+use rollcall_core::model::{
+    Address, DEFAULT_CLUSTER, Group, Invalid, Metadata, Namespace, ServiceKey,
+};
 use smallvec::SmallVec;
 
 use super::{PARAMS_MAX, Refusal};
@@ -17,13 +19,12 @@ pub(super) struct Params<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 12]>);
 
 impl<'a> Params<'a> {
     pub(super) fn new(
-        path: &matchit::Params<'a, 'a>,
+        path: impl Iterator<Item = (&'a str, &'a str)>,
         query: &'a str,
         body: &'a [u8],
     ) -> Result<Self, Refusal> {
-        let path = path
-            .iter()
-            .map(|(name, value)| (name.into(), percent_decode_str(value).decode_utf8_lossy()));
+        let path =
+            path.map(|(name, value)| (name.into(), percent_decode_str(value).decode_utf8_lossy()));
         let mut all = path
             .chain(form_urlencoded::parse(query.as_bytes()))
             .chain(form_urlencoded::parse(body));
@@ -68,6 +69,20 @@ impl<'a> Params<'a> {
         ServiceKey::from_grouped(namespace, group, name)
     }
 
+    /// The service in `key`, as `[namespace##]group@@name`.
+    pub(super) fn key(&self) -> Result<ServiceKey, Invalid> {
+        let key = Some(self.required("key")?).filter(|key| key.contains("@@"));
+        key.ok_or(Invalid::Value { param: "key", expected: "[namespace##]group@@service" })?.parse()
+    }
+
+    pub(super) fn group(&self) -> Result<Group, Invalid> {
+        Group::new(self.text(&["namespaceId"]), self.text(&["groupName"]))
+    }
+
+    pub(super) fn namespace(&self) -> Result<&str, Invalid> {
+        Namespace::check_id(self.text(&["namespaceId"]))
+    }
+
     pub(super) fn address(&self) -> Result<Address, Invalid> {
         let ip = self.required("ip")?;
         let port = self.number("port").map_err(|_| Invalid::PORT)?;
@@ -95,7 +110,9 @@ impl<'a> Params<'a> {
         };
         let text = self.text(&["metadata"]);
         if text.starts_with('{') || text == "null" {
-            return json::parse::<MetadataJson>(text.as_bytes()).map_err(|_| MALFORMED)?.validate();
+            return json::parse_request::<MetadataJson>(text.as_bytes())
+                .map_err(|_| MALFORMED)?
+                .validate();
         }
         let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
         let entries = entries.map(|entry| entry.split_once('=').map(|(k, v)| (k.trim(), v.trim())));

@@ -6,6 +6,7 @@ use rollcall_core::model::Invalid;
 use rollcall_core::{Error, Unavailable};
 
 use super::{BODY_BYTES_MAX, PARAMS_MAX};
+use crate::auth::{Denied, PasswordError};
 
 /// Why a request is answered with an error.
 #[derive(Debug, thiserror::Error)]
@@ -18,6 +19,10 @@ pub(super) enum Refusal {
     Unavailable(#[from] Unavailable),
     #[error(transparent)]
     Rows(#[from] RowError),
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error("a page of another site may not call this server")]
+    CrossSite,
     #[error("the request has more than {BODY_BYTES_MAX} bytes or {PARAMS_MAX} parameters")]
     TooLarge,
     #[error("the request body did not arrive whole")]
@@ -58,6 +63,17 @@ impl From<Error> for Refusal {
     }
 }
 
+impl From<PasswordError> for Refusal {
+    fn from(error: PasswordError) -> Self {
+        match error {
+            PasswordError::Invalid(invalid) => invalid.into(),
+            PasswordError::System => {
+                Code::other(StatusCode::INTERNAL_SERVER_ERROR).saying(error.to_string())
+            }
+        }
+    }
+}
+
 impl Refusal {
     pub(super) fn code(&self) -> Code {
         const BAD: StatusCode = StatusCode::BAD_REQUEST;
@@ -76,11 +92,19 @@ impl Refusal {
                 Rejection::NoNamespace(_) => {
                     Code(StatusCode::NOT_FOUND, 22001, "namespace not exist")
                 }
-                Rejection::TooMany { .. } | Rejection::Invalid(_) => Code::INVALID,
+                Rejection::UserExists(_)
+                | Rejection::NoUser(_)
+                | Rejection::Admin
+                | Rejection::TooMany { .. }
+                | Rejection::Invalid(_) => Code::INVALID,
                 Rejection::PersistentService(_)
                 | Rejection::EphemeralService(_)
                 | Rejection::StillChecked(..) => Code::OTHER,
             },
+            Self::Denied(Denied::TooManyLogins) => Code::other(StatusCode::TOO_MANY_REQUESTS),
+            Self::Denied(_) | Self::CrossSite => {
+                Code(StatusCode::FORBIDDEN, 10001, "access denied")
+            }
             Self::Unavailable(_) => Code::other(StatusCode::SERVICE_UNAVAILABLE),
             Self::TooLarge => Code(StatusCode::PAYLOAD_TOO_LARGE, Code::INVALID.1, Code::INVALID.2),
             Self::Worded(code, _) => *code,

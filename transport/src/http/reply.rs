@@ -87,16 +87,31 @@ fn wrapped(opening: &str, data: &impl Serialize) -> Response {
 
 /// Nacos answers 501 under `/v1/ns`, and SDKs rely on 404 or 501 to fall back to older routes.
 pub(super) fn no_such_route(method: &Method, path: &str, now_ms: u64) -> Response {
-    let is_v1 = path.starts_with("/nacos/v1/ns/");
-    let status = if is_v1 { StatusCode::NOT_IMPLEMENTED } else { StatusCode::NOT_FOUND };
+    let missing = || format!("no such api:{method}:{path}");
+    let (status, message) = match Vec::from_iter(path.split('/').skip(1).take(4))[..] {
+        ["nacos", _, "cs", ..] | ["nacos", "v3", _, "cs"] => {
+            (StatusCode::NOT_IMPLEMENTED, crate::NO_CONFIG_CENTRE.into())
+        }
+        ["nacos", "v1", "ns", ..] => (StatusCode::NOT_IMPLEMENTED, missing()),
+        _ => (StatusCode::NOT_FOUND, missing()),
+    };
+    filtered(status, &message, path, now_ms)
+}
+
+/// The shape of what Nacos refuses before a request reaches any version's code.
+pub(super) fn filtered(status: StatusCode, message: &str, path: &str, now_ms: u64) -> Response {
     let response = Dialect::V1.data(&json!({
         "timestamp": now_ms,
         "status": status.as_u16(),
         "error": status.canonical_reason(),
-        "message": format!("no such api:{method}:{path}"),
+        "message": message,
         "path": path,
     }));
     with_status(response, status)
+}
+
+pub(super) fn json(json: Bytes) -> Response {
+    whole(JSON, json)
 }
 
 pub(super) fn with_status(mut response: Response, status: StatusCode) -> Response {

@@ -1,6 +1,6 @@
 //! A service's own record, and the names of a group's services.
 
-use rollcall_core::model::{Group, Invalid, Selector, ServiceSettings};
+use rollcall_core::model::{Invalid, Selector, ServiceSettings};
 use rollcall_core::shard::Description;
 use serde_json::{Map, Value, json};
 
@@ -48,7 +48,7 @@ pub(super) async fn list(Call { registry, dialect, params, .. }: &Call<'_>) -> O
     };
     let (number, size) = (paging("pageNo", 1)?, paging("pageSize", 20)?);
     let size = dialect.pick(size, size.min(V2_PAGE_SIZE_MAX));
-    let group = Group::new(params.text(&["namespaceId"]), params.text(&["groupName"]))?;
+    let group = params.group()?;
     let page = registry.list_services(group, number, size).await?;
     let names: Vec<_> = page.services.iter().map(|service| service.name()).collect();
     Ok(dialect.data(&json!({ "count": page.total, dialect.pick("doms", "services"): names })))
@@ -67,7 +67,7 @@ fn settings(params: &Params) -> Result<ServiceSettings, Refusal> {
     })
 }
 
-fn describe(
+pub(super) fn describe(
     description @ Description { service, outline, .. }: &Description,
     dialect: Dialect,
 ) -> Value {
@@ -99,7 +99,7 @@ fn describe(
         json["clusters"] = clusters.map(|(_, cluster)| cluster).collect();
     } else {
         json["clusterMap"] = Map::from_iter(clusters).into();
-        json["ephemeral"] = outline.is_ephemeral().into();
+        json["ephemeral"] = outline.ephemeral.into();
     }
     json
 }

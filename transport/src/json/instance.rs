@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::Text;
 
 // Each entry takes far more memory than its shortest JSON, so the size of a message is no bound.
-const BATCH_INSTANCES_MAX: usize = 50_000;
+const BATCH_MAX: usize = 50_000;
 const METADATA_ENTRIES_MAX: usize = 16_384;
 
 /// An instance in a gRPC request or a list, or the body of a full beat.
@@ -68,29 +68,35 @@ pub(crate) fn instance_id(service: &ServiceKey, address: &Address, cluster: &str
     format!("{}#{}#{cluster}#{}", address.ip(), address.port(), service.grouped_name())
 }
 
-/// The instances of a batch.
-#[derive(Debug, Default)]
-pub(crate) struct BatchJson<'a>(pub(crate) Vec<InstanceJson<'a>>);
+/// A list of bounded length.
+#[derive(Debug)]
+pub(crate) struct BatchJson<T>(pub(crate) Vec<T>);
 
-impl<'de: 'a, 'a> Deserialize<'de> for BatchJson<'a> {
+impl<T> Default for BatchJson<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for BatchJson<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(BatchJson::default())
     }
 }
 
-impl<'de: 'a, 'a> Visitor<'de> for BatchJson<'a> {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for BatchJson<T> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a list of at most {BATCH_INSTANCES_MAX} instances")
+        write!(f, "a list of at most {BATCH_MAX} items")
     }
 
     fn visit_seq<S: SeqAccess<'de>>(mut self, mut list: S) -> Result<Self, S::Error> {
-        while let Some(instance) = list.next_element()? {
-            if self.0.len() == BATCH_INSTANCES_MAX {
+        while let Some(item) = list.next_element()? {
+            if self.0.len() == BATCH_MAX {
                 return Err(S::Error::invalid_length(self.0.len() + 1, &self));
             }
-            self.0.push(instance);
+            self.0.push(item);
         }
         Ok(self)
     }

@@ -21,6 +21,8 @@ pub(crate) enum Naming {
     Bare,
     /// `group@@name`, over HTTP.
     Grouped,
+    /// The same without `groupName`, over UDP.
+    Datagram,
 }
 
 /// An instance as lists have it, for use within other JSON.
@@ -40,10 +42,12 @@ pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Nami
     let service = list.listing.service();
     let name = match naming {
         Naming::Bare => service.name(),
-        Naming::Grouped => service.grouped_name(),
+        Naming::Grouped | Naming::Datagram => service.grouped_name(),
     };
     out.raw(r#"{"name":"#).value(name);
-    out.raw(r#","groupName":"#).value(service.group());
+    if !matches!(naming, Naming::Datagram) {
+        out.raw(r#","groupName":"#).value(service.group());
+    }
     out.raw(r#","clusters":"#).value(list.listing.filter().clusters());
     out.raw(r#","cacheMillis":"#).value(&list.listing.cache_ms());
     out.raw(r#","lastRefTime":"#).value(&list.stamp_ms);

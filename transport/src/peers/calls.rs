@@ -19,9 +19,10 @@ const PRIORITY: i32 = -1;
 #[derive(Clone, Copy, Debug)]
 pub enum Topic {
     Durable,
+    Survey,
 }
 
-const TOPICS: usize = 1;
+const TOPICS: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {

@@ -78,11 +78,7 @@ impl ClusterSecret {
         roots.add(certificate)?;
         let roots = Arc::new(roots);
 
-        #[expect(
-            deprecated,
-            reason = "it lacks post-quantum keys, but builds with only a C compiler"
-        )]
-        let ring = Arc::new(rustls::crypto::ring::default_provider());
+        let ring = crate::tls::provider();
         let verifier =
             WebPkiClientVerifier::builder_with_provider(roots.clone(), ring.clone()).build()?;
         let server = rustls::ServerConfig::builder_with_provider(ring.clone())

@@ -66,6 +66,7 @@ struct Status {
     address: String,
     phase: Phase,
     connections: usize,
+    is_shedding: bool,
     standing: Standing,
 }
 
@@ -136,8 +137,8 @@ async fn read(
                 let status: Status =
                     serde_json::from_slice(&body).map_err(|_| LinkError::Malformed)?;
                 let origin = *peer.get_or_insert(Origin::from_bits(status.origin));
-                let Status { phase, connections, standing, .. } = status;
-                let report = Report { origin, phase, connections, standing };
+                let Status { phase, connections, is_shedding, standing, .. } = status;
+                let report = Report { origin, phase, connections, is_shedding, standing };
                 match outlet.take() {
                     Some(outlet) => {
                         let address = status.address.parse().map_err(|_| LinkError::Malformed)?;
@@ -159,6 +160,8 @@ async fn write(
 ) -> Result<(), LinkError> {
     let (mut ticks, mut phases) = (tokio::time::interval(STATUS_INTERVAL), state.phase.subscribe());
     let mut standings = state.standing.subscribe();
+    // The first tick may take a millisecond, and no frame may go before the first status.
+    phases.mark_changed();
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
         let (kind, body) = tokio::select! {
@@ -181,12 +184,13 @@ async fn write(
 }
 
 fn status(state: &NodeState) -> Result<Bytes, LinkError> {
-    let Report { origin, phase, connections, standing } = state.report();
+    let Report { origin, phase, connections, is_shedding, standing } = state.report();
     let status = Status {
         origin: origin.to_bits(),
         address: state.address.to_string(),
         phase,
         connections,
+        is_shedding,
         standing,
     };
     serde_json::to_vec(&status).map(Bytes::from).map_err(LinkError::other)

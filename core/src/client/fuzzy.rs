@@ -1,0 +1,159 @@
+//! One client's fuzzy watches: which services that match its patterns have instances.
+//!
+//! The client ignores what it knows already, so only the latest news of each service is kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{FuzzyPattern, ServiceKey};
+
+/// Services in one message.
+const BATCH: usize = 100;
+/// News that waits for a stalled client. What is beyond it comes when the client next watches,
+/// which it does every three minutes.
+const NEWS_MAX: usize = 100_000;
+
+/// A message for the client.
+#[derive(Debug, PartialEq)]
+pub enum FuzzyPush {
+    /// Services that matched when it asked. This is batch `number` of `total`, from 1.
+    Found {
+        pattern: FuzzyPattern,
+        is_initial: bool,
+        number: usize,
+        total: usize,
+        services: Vec<ServiceKey>,
+    },
+    /// It has been sent all that matched when it first asked.
+    Complete(FuzzyPattern),
+    /// The service has got its first instance, or lost its last.
+    Changed { service: ServiceKey, is_populated: bool },
+}
+
+#[derive(Debug, Default)]
+pub struct FuzzyWatches {
+    watches: Vec<Watch>,
+    news: BTreeMap<ServiceKey, bool>,
+    /// Searches under way. News waits for them: it is never older than what they find.
+    searching: usize,
+}
+
+#[derive(Debug)]
+struct Watch {
+    pattern: FuzzyPattern,
+    /// The last is the next to go.
+    found: Vec<FuzzyPush>,
+}
+
+impl FuzzyWatches {
+    pub fn is_empty(&self) -> bool {
+        self.watches.is_empty()
+    }
+
+    /// How many patterns it has besides `pattern`.
+    pub fn others(&self, pattern: &FuzzyPattern) -> usize {
+        self.watches.iter().filter(|watch| watch.pattern != *pattern).count()
+    }
+
+    /// Call it before searching for what matches, and [`finish`](Self::finish) after.
+    pub fn start(&mut self, pattern: &FuzzyPattern) {
+        self.searching += 1;
+        if self.others(pattern) == self.watches.len() {
+            self.watches.push(Watch { pattern: pattern.clone(), found: Vec::new() });
+        }
+    }
+
+    /// Queues the difference between what the client has `received` and what was `found`, unless
+    /// the search has failed.
+    pub fn finish(
+        &mut self,
+        pattern: &FuzzyPattern,
+        is_initial: bool,
+        mut received: BTreeSet<ServiceKey>,
+        found: Option<Vec<ServiceKey>>,
+    ) {
+        self.searching -= 1;
+        let watch = self.watches.iter_mut().find(|watch| watch.pattern == *pattern);
+        let (Some(watch), Some(mut found)) = (watch, found) else { return };
+        found.retain(|service| !received.remove(service));
+        let batches = found.chunks(BATCH);
+        let total = batches.len();
+        let batches = (1..total + 1).zip(batches).map(|(number, services)| FuzzyPush::Found {
+            pattern: pattern.clone(),
+            is_initial,
+            number,
+            total,
+            services: services.into(),
+        });
+        watch.found =
+            batches.chain(is_initial.then(|| FuzzyPush::Complete(pattern.clone()))).rev().collect();
+        // The Java SDK takes a deletion within a batch for an addition.
+        let gone = received.into_iter().filter(|service| pattern.matches(service));
+        for service in gone.take(NEWS_MAX.saturating_sub(self.news.len())) {
+            self.news.entry(service).or_insert(false);
+        }
+    }
+
+    pub fn cancel(&mut self, pattern: &FuzzyPattern) {
+        self.watches.retain(|watch| watch.pattern != *pattern);
+        self.news
+            .retain(|service, _| self.watches.iter().any(|watch| watch.pattern.matches(service)));
+    }
+
+    /// Returns whether the client is to hear of it.
+    pub fn handle_change(&mut self, service: &ServiceKey, is_populated: bool) -> bool {
+        let is_news = self.watches.iter().any(|watch| watch.pattern.matches(service))
+            && (self.news.len() < NEWS_MAX || self.news.contains_key(service));
+        if is_news {
+            self.news.insert(service.clone(), is_populated);
+        }
+        is_news
+    }
+
+    /// Whether [`poll_send`](Self::poll_send) has something to give.
+    pub fn can_send(&self) -> bool {
+        self.searching == 0 && !self.news.is_empty()
+            || self.watches.iter().any(|watch| !watch.found.is_empty())
+    }
+
+    pub fn poll_send(&mut self) -> Option<FuzzyPush> {
+        self.watches.iter_mut().find_map(|watch| watch.found.pop()).or_else(|| {
+            let (service, is_populated) =
+                (self.searching == 0).then(|| self.news.pop_first())??;
+            Some(FuzzyPush::Changed { service, is_populated })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn news_that_comes_during_a_search_outranks_what_it_finds() {
+        let pattern: FuzzyPattern = ">>*>>p*".parse().unwrap();
+        let [gone, new, old, back] =
+            ["p1", "p2", "p3", "p4"].map(|name| name.parse::<ServiceKey>().unwrap());
+        let mut watches = FuzzyWatches::default();
+        watches.start(&pattern);
+        assert!(watches.handle_change(&new, false) && watches.handle_change(&back, true));
+        assert!(!watches.handle_change(&"other".parse().unwrap(), true) && !watches.can_send());
+
+        let received = [gone.clone(), old.clone(), back.clone()].into();
+        watches.finish(&pattern, true, received, Some(vec![new.clone(), old]));
+        let changed = |service, is_populated| FuzzyPush::Changed { service, is_populated };
+        let expected = [
+            FuzzyPush::Found {
+                pattern: pattern.clone(),
+                is_initial: true,
+                number: 1,
+                total: 1,
+                services: vec![new.clone()],
+            },
+            FuzzyPush::Complete(pattern),
+            changed(gone, false),
+            changed(new, false),
+            changed(back, true),
+        ];
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| watches.poll_send())), expected);
+    }
+}

@@ -1,0 +1,156 @@
+//! Ways to ask for several services at once.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use regex::Regex;
+
+use super::account::regex_within_limit;
+use super::{Address, Invalid, Namespace, Resource, ServiceKey};
+
+const PATTERN_BYTES_MAX: usize = 1024;
+
+/// Selects services. The default selects all.
+#[derive(Clone, Debug, Default)]
+pub struct Search {
+    pub namespace: Option<String>,
+    pub group: Option<NameMatch>,
+    pub name: Option<NameMatch>,
+    /// Only those with an instance.
+    pub is_populated: bool,
+    /// Only those that list this address.
+    pub address: Option<Address>,
+}
+
+impl Search {
+    pub(crate) fn matches_name(&self, service: &ServiceKey) -> bool {
+        self.group.as_ref().is_none_or(|group| group.matches(service.group()))
+            && self.name.as_ref().is_none_or(|name| name.matches(service.name()))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum NameMatch {
+    Is(String),
+    StartsWith(String),
+    EndsWith(String),
+    Contains(String),
+    ContainsLike(Regex),
+}
+
+impl NameMatch {
+    /// Names in which the regular expression `text` is found.
+    pub fn like(param: &'static str, text: &str) -> Result<Self, Invalid> {
+        let expression =
+            Some(text).filter(|text| text.len() <= PATTERN_BYTES_MAX).and_then(regex_within_limit);
+        expression
+            .map(Self::ContainsLike)
+            .ok_or(Invalid::Value { param, expected: "a regular expression" })
+    }
+
+    /// Nacos's rule, which the SDK applies too: only stars at the ends count.
+    fn starred(text: &str) -> Self {
+        let bare = text.replace('*', "");
+        match (text.starts_with('*'), text.ends_with('*')) {
+            (true, true) => Self::Contains(bare),
+            (true, false) => Self::EndsWith(bare),
+            (false, true) => Self::StartsWith(bare),
+            // No name is empty.
+            (false, false) => Self::Is(if bare == text { bare } else { String::new() }),
+        }
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Is(text) => name == text,
+            Self::StartsWith(text) => name.starts_with(text),
+            Self::EndsWith(text) => name.ends_with(text),
+            Self::Contains(text) => name.contains(text),
+            Self::ContainsLike(expression) => expression.is_match(name),
+        }
+    }
+}
+
+/// What a fuzzy watch is for: `namespace>>group>>service`. Cheap to clone.
+#[derive(Clone)]
+pub struct FuzzyPattern {
+    text: Arc<str>,
+    search: Arc<Search>,
+}
+
+impl FromStr for FuzzyPattern {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        const PARAM: &str = "groupKeyPattern";
+        if text.len() > PATTERN_BYTES_MAX {
+            return Err(Invalid::TooLong { param: PARAM, max: PATTERN_BYTES_MAX });
+        }
+        let [namespace, group, name] = Vec::from_iter(text.splitn(3, ">>"))[..] else {
+            return Err(Invalid::Value { param: PARAM, expected: "namespace>>group>>service" });
+        };
+        let search = Search {
+            namespace: Some(Namespace::check_id(namespace)?.into()),
+            group: Some(NameMatch::starred(group)),
+            name: Some(NameMatch::starred(name)),
+            is_populated: true,
+            address: None,
+        };
+        Ok(Self { text: text.into(), search: search.into() })
+    }
+}
+
+impl FuzzyPattern {
+    /// As the client wrote it.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub fn matches(&self, service: &ServiceKey) -> bool {
+        self.search.namespace.as_deref() == Some(service.namespace())
+            && self.search.matches_name(service)
+    }
+
+    /// All that it could match.
+    pub fn resource(&self) -> Resource<'_> {
+        let [group, service] = [&self.search.group, &self.search.name].map(|part| match part {
+            Some(NameMatch::Is(name)) => Some(name.as_str()),
+            _ => None,
+        });
+        Resource { namespace: self.search.namespace.as_deref(), group, service }
+    }
+
+    pub(crate) fn search(&self) -> Arc<Search> {
+        self.search.clone()
+    }
+}
+
+impl PartialEq for FuzzyPattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Debug for FuzzyPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_stars_at_the_ends_count() {
+        let service = "dev##shop@@payroll".parse().unwrap();
+        let matches = |text: &str| text.parse::<FuzzyPattern>().unwrap().matches(&service);
+        for name in ["payroll", "*", "pay*", "*roll", "*yr*", "p*ay*"] {
+            assert!(matches(&format!("dev>>sh*>>{name}")), "{name}");
+        }
+        for pattern in ["dev>>shop>>pay", "dev>>shop>>p*l", "dev>>sh>>*", ">>*>>*"] {
+            assert!(!matches(pattern), "{pattern}");
+        }
+    }
+}

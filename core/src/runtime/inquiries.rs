@@ -1,0 +1,123 @@
+//! The reads that operators make.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
+
+use super::registry::reply;
+use super::{Registry, Unavailable};
+use crate::durable::Write;
+use crate::model::{Filter, Instance, Search, ServiceKey, SessionId};
+use crate::shard::{
+    Answer, Census, Command, Description, Holder, Holdings, Inquiry, Outline, Reply, ServicePage,
+};
+
+/// Services that a walk over many asks about at once.
+const WALK_AHEAD: usize = 32;
+
+/// Asks one shard, and takes the answer of the same name.
+macro_rules! inquire {
+    ($registry:expr, $shard:expr, $inquiry:expr, $answer:pat => $value:expr) => {
+        reply!($registry.call($shard, Command::Inquire($inquiry))?, Reply::Answer($answer) => $value)
+    };
+}
+
+impl Registry {
+    /// `None` if there is no such service.
+    pub async fn outline(&self, service: &ServiceKey) -> Result<Option<Outline>, Unavailable> {
+        inquire!(self, self.shard_of(service), Inquiry::Outline(service.clone()), Answer::Outline(it) => it)
+    }
+
+    /// `None` if there is no such service.
+    pub async fn describe(&self, service: &ServiceKey) -> Result<Option<Description>, Unavailable> {
+        let inquiry = Inquiry::Description(service.clone());
+        inquire!(self, self.shard_of(service), inquiry, Answer::Description(it) => it)
+    }
+
+    /// Those of `services` that still exist, in their order.
+    pub fn describe_each(
+        &self,
+        services: Vec<ServiceKey>,
+    ) -> impl Stream<Item = Result<Description, Unavailable>> {
+        let descriptions =
+            stream::iter(services).map(async |service| self.describe(&service).await);
+        descriptions.buffered(WALK_AHEAD).try_filter_map(|found| std::future::ready(Ok(found)))
+    }
+
+    /// In order of name, `take` of the services that `search` selects, after the first `skip`.
+    pub async fn search(
+        &self,
+        search: Arc<Search>,
+        skip: usize,
+        take: usize,
+    ) -> Result<ServicePage, Unavailable> {
+        let parts = self.on_each_shard(async |shard| {
+            let (mut all, mut after) = (ServicePage::default(), None);
+            loop {
+                let keep = skip.saturating_add(take) - all.services.len();
+                let step = Inquiry::Search { search: search.clone(), after, keep };
+                let (found, last) =
+                    inquire!(self, shard, step, Answer::Search(found, last) => (found, last))?;
+                all.total += found.total;
+                all.services.extend(found.services);
+                if last.is_none() {
+                    return Ok(all);
+                }
+                after = last;
+            }
+        });
+        Ok(ServicePage::merge(parts.await?, skip, take))
+    }
+
+    /// Sessions on other nodes are not among them.
+    pub async fn publishers(
+        &self,
+        service: &ServiceKey,
+    ) -> Result<Vec<(Holder, Instance)>, Unavailable> {
+        let inquiry = Inquiry::Publishers(service.clone());
+        inquire!(self, self.shard_of(service), inquiry, Answer::Publishers(it) => it)
+    }
+
+    /// This node's.
+    pub async fn subscribers(
+        &self,
+        service: &ServiceKey,
+    ) -> Result<Vec<(SessionId, Filter)>, Unavailable> {
+        let inquiry = Inquiry::Subscribers(service.clone());
+        inquire!(self, self.shard_of(service), inquiry, Answer::Subscribers(it) => it)
+    }
+
+    pub async fn holdings(&self, session: SessionId) -> Result<Holdings, Unavailable> {
+        let parts = self.on_each_shard(async |shard| {
+            inquire!(self, shard, Inquiry::Holdings(session), Answer::Holdings(it) => it)
+        });
+        Ok(parts.await?.into_iter().fold(Holdings::default(), |mut all, part| {
+            all.published.extend(part.published);
+            all.subscribed.extend(part.subscribed);
+            all
+        }))
+    }
+
+    pub async fn census(&self) -> Result<Census, Unavailable> {
+        let parts = self.on_each_shard(
+            async |shard| inquire!(self, shard, Inquiry::Census, Answer::Census(it) => it),
+        );
+        Ok(parts.await?.into_iter().sum())
+    }
+
+    /// The writes that remove some of the overlays whose address has had no instance for a minute.
+    pub async fn expired_overlays(&self) -> Result<Vec<Write>, Unavailable> {
+        let parts = self.on_each_shard(async |shard| {
+            inquire!(self, shard, Inquiry::ExpiredOverlays, Answer::ExpiredOverlays(it) => it)
+        });
+        Ok(parts.await?.concat())
+    }
+
+    pub(super) async fn on_each_shard<T>(
+        &self,
+        ask: impl AsyncFn(usize) -> Result<T, Unavailable>,
+    ) -> Result<Vec<T>, Unavailable> {
+        try_join_all((0..self.0.layout.shards()).map(|shard| ask(shard))).await
+    }
+}

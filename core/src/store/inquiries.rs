@@ -1,0 +1,73 @@
+//! The store as operators see it.
+
+use super::{Hold, Kind, Store};
+use crate::model::{Instance, Search, ServiceKey};
+use crate::shard::{Description, Holder, Outline, ServicePage};
+
+impl Store {
+    pub(crate) fn outline(&self, service: &ServiceKey) -> Option<Outline> {
+        let service = self.services.get(self.find(service)?);
+        service.in_catalog.then(|| Outline {
+            record: service.record().cloned(),
+            ephemeral: service.ephemeral().unwrap_or(service.was_ephemeral),
+            instances: service.listed as usize,
+        })
+    }
+
+    pub(crate) fn describe(&self, service: &ServiceKey) -> Option<Description> {
+        let (outline, instances) =
+            (self.outline(service)?, self.listed(self.find(service)?, |_| true));
+        Some(Description { service: service.clone(), outline, instances })
+    }
+
+    /// Looks at `step` services, and keeps `keep` of those found. Also returns where to go on.
+    pub(crate) fn search(
+        &self,
+        search: &Search,
+        after: Option<&ServiceKey>,
+        step: usize,
+        keep: usize,
+    ) -> (ServicePage, Option<ServiceKey>) {
+        let prefix =
+            search.namespace.as_ref().map(|id| ServiceKey::prefix(id, None)).unwrap_or_default();
+        let mut page = ServicePage::default();
+        for (count, (key, &id)) in (1..).zip(self.services.catalog.starting_with(&prefix, after)) {
+            if search.matches_name(key)
+                && (!search.is_populated || self.services.get(id).listed > 0)
+                && search
+                    .address
+                    .as_ref()
+                    .is_none_or(|address| self.listed_at(id, address).is_some())
+            {
+                page.total += 1;
+                page.services.extend((page.total <= keep).then(|| key.clone()));
+            }
+            if count == step {
+                return (page, Some(key.clone()));
+            }
+        }
+        (page, None)
+    }
+
+    pub(crate) fn publishers(&self, service: &ServiceKey) -> Vec<(Holder, Instance)> {
+        let Some(id) = self.find(service) else { return Vec::new() };
+        let service = self.services.get(id);
+        let claimed = service.claims.iter().map(|&id| self.claim(id)).filter_map(|claim| {
+            let holder = match (claim.hold, claim.record.kind) {
+                (Hold::Session(session), _) => Holder::Session(session),
+                (_, Kind::Lease) if claim.listed => Holder::Beats,
+                _ => return None,
+            };
+            Some((holder, claim.record.instance.clone()))
+        });
+        let places = service.durable.iter().flat_map(|durable| durable.places.values());
+        claimed
+            .chain(places.filter_map(|place| Some((Holder::Disk, place.persistent.clone()?))))
+            .collect()
+    }
+
+    /// How many services and instances are listed.
+    pub(crate) fn counts(&self) -> (usize, usize) {
+        (self.services.catalog.len(), self.listed)
+    }
+}

@@ -1,0 +1,43 @@
+//! The node's TLS files, which are read again when they change.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rollcall_transport::Site;
+use rollcall_transport::front::Door;
+use rollcall_transport::tls::{self, Certified, TlsError};
+
+const REREAD_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(crate) struct Certificates {
+    pub(crate) own: Certified,
+    /// The authority that must have signed a client's certificate.
+    pub(crate) clients: Option<PathBuf>,
+}
+
+impl Certificates {
+    pub(crate) fn install(&self, door: &Door) -> Result<(), TlsError> {
+        tls::server_config(&self.own, self.clients.as_deref()).map(|config| door.set_tls(config))
+    }
+
+    /// Files that are wrong, or only half replaced, leave the certificate as it is.
+    pub(crate) async fn follow(self, site: Arc<Site>) {
+        let mut known = self.contents();
+        loop {
+            tokio::time::sleep(REREAD_INTERVAL).await;
+            if std::mem::replace(&mut known, self.contents()) != known {
+                match self.install(&site.door) {
+                    Ok(()) => tracing::info!("the TLS certificate has been renewed"),
+                    Err(error) => tracing::warn!(%error, "keeping the TLS certificate"),
+                }
+            }
+        }
+    }
+
+    fn contents(&self) -> Vec<Option<Vec<u8>>> {
+        let paths = [&self.own.certificate, &self.own.key].into_iter().chain(&self.clients);
+        paths.map(|path| std::fs::read(path).ok()).collect()
+    }
+}

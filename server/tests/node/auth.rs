@@ -1,0 +1,310 @@
+//! Who may do what, on every route and every transport.
+
+use std::process::Command;
+
+use http::Method;
+use rollcall_core::model::{Filter, ServiceKey};
+use rollcall_transport::client::{Client, Connection, HttpClient, Servers};
+use serde_json::{Value, json};
+
+use crate::support::{
+    ADMIN_PASSWORD, BINARY, Server, eventually, instance, pushed, refusal, service, unused_ip,
+};
+
+/// All that answers without a login. A route that is not here must refuse a stranger.
+const OPEN: [&str; 21] = [
+    "/v1/auth/login",
+    "/v1/auth/users/admin",
+    "/v1/auth/users/login",
+    "/v1/console/health/liveness",
+    "/v1/console/health/readiness",
+    "/v1/console/server/state",
+    "/v1/core/cluster/health",
+    "/v1/ns/operator/metrics",
+    "/v1/ns/ops/metrics",
+    "/v2/console/health/liveness",
+    "/v2/console/health/readiness",
+    "/v2/core/cluster/node/self/health",
+    "/v2/ns/operator/metrics",
+    "/v2/ns/ops/metrics",
+    "/v3/admin/core/cluster/node/self/health",
+    "/v3/admin/core/state",
+    "/v3/admin/core/state/liveness",
+    "/v3/admin/core/state/readiness",
+    "/v3/admin/ns/ops/metrics",
+    "/v3/auth/user/admin",
+    "/v3/auth/user/login",
+];
+
+/// The ends of the routes that any user may read. They say nothing of another's namespace.
+const FOR_ANY_USER: [&str; 7] = [
+    "/selector/types",
+    "/checkers",
+    "/switches",
+    "/namespaces",
+    "/namespace",
+    "/namespace/list",
+    "/namespace/check",
+];
+
+fn in_dev(name: &str) -> ServiceKey {
+    ServiceKey::new("dev", "", name).unwrap()
+}
+
+/// A server with something in `dev`, and the token of a user who may do anything in `test`.
+async fn with_outsider() -> (Server, String) {
+    let server = Server::start_guarded();
+    server
+        .ok("POST /v1/ns/instance", "namespaceId=dev&serviceName=hidden&ip=127.0.0.2&port=80")
+        .await;
+    server.ok("POST /v2/console/namespace", "namespaceId=dev&namespaceName=hidden").await;
+    server.add_user("outsider", &[("test:*:*", "rw")]).await;
+    let token = server.token_of("outsider").await;
+    (server, token)
+}
+
+#[tokio::test]
+async fn every_route_refuses_a_stranger_a_forger_and_an_outsider() {
+    let (server, outsider) = with_outsider().await;
+    let before = server.http("GET /rollcall/backup", "").await;
+    let about = "namespaceId=dev&serviceName=hidden&ip=127.0.0.2&port=80&key=dev%23%23DEFAULT_GROUP@@hidden\
+                 &username=nacos&newPassword=x&onlyStatus=true";
+    let forged = format!("{}A", &server.token_of("nacos").await[..60]);
+    for route in rollcall_transport::http::routes() {
+        let path = route.path.replace("{key}", "dev%23%23DEFAULT_GROUP@@hidden");
+        let path = path.replace("{namespaceId}", "dev").replace("{service}", "hidden");
+        for token in ["", &forged, &outsider] {
+            let target = format!("//nacos/{path}/?{about}&accessToken={token}");
+            let client = HttpClient::new(&server.endpoint());
+            let (status, body) = client.request(route.method.clone(), &target, "").await.unwrap();
+            let is_allowed = OPEN.contains(&route.path)
+                || token == outsider
+                    && route.method == Method::GET
+                    && FOR_ANY_USER.iter().any(|end| path.ends_with(end));
+            assert!(is_allowed || status == 403, "{} {target}: {status}", route.method);
+            assert!(
+                status == 403 || !String::from_utf8_lossy(&body).contains("hidden"),
+                "{target}"
+            );
+        }
+    }
+    assert_eq!(
+        server.http_as(&outsider, "GET /v1/ns/operator/metrics?onlyStatus=false").await.0,
+        403
+    );
+    assert_eq!(server.http("GET /rollcall/backup", "").await, before);
+    assert_eq!(server.list(&in_dev("hidden")).await, [instance(80, 1.0)]);
+}
+
+#[tokio::test]
+async fn every_grpc_request_refuses_a_stranger_a_forger_and_an_outsider() {
+    let (server, outsider) = with_outsider().await;
+    let admin = server.token_of("nacos").await;
+    let requests = [
+        ("InstanceRequest", "registerInstance"),
+        ("InstanceRequest", "deregisterInstance"),
+        ("BatchInstanceRequest", "batchRegisterInstance"),
+        ("SubscribeServiceRequest", "batchRegisterInstance"),
+        ("PersistentInstanceRequest", "registerInstance"),
+        ("PersistentInstanceRequest", "deregisterInstance"),
+        ("SubscribeServiceRequest", "WATCH"),
+        ("SubscribeServiceRequest", "CANCEL_WATCH"),
+        ("ServiceQueryRequest", ""),
+        ("ServiceListRequest", ""),
+        ("NamingFuzzyWatchRequest", "WATCH"),
+        ("NamingFuzzyWatchRequest", "CANCEL_WATCH"),
+    ];
+    for (token, refusal) in [
+        ("", Some("user not found!")),
+        ("a.b.c", Some("token invalid!")),
+        (&outsider, Some("authorization failed!")),
+        (&admin, None),
+    ] {
+        let servers = Servers::from(&server.endpoint()).with_token(token);
+        let (connection, _stream) = Connection::open(servers).await.unwrap();
+        for (kind, action) in requests {
+            let request = json!({
+                "namespace": "dev", "serviceName": "other", "type": action, "watchType": action,
+                "subscribe": action == "WATCH", "groupKeyPattern": "dev>>*>>*",
+                "instance": { "ip": "127.0.0.2", "port": 1 }, "instances": [],
+            });
+            let response = connection.call(kind, &request.to_string()).await.unwrap();
+            let json: Value = serde_json::from_slice(&response.json).unwrap();
+            assert_ne!(response.kind, "ErrorResponse", "{kind}: {json}");
+            assert_eq!(
+                (&json["errorCode"], json["message"].as_str()),
+                (&json!(refusal.map_or(0, |_| 403)), refusal),
+                "{kind}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_check_is_on_the_service_as_it_was_resolved() {
+    let server = Server::start_guarded();
+    server.add_user("ann", &[(":mine:*", "rw"), ("dev:*:naming/pay*", "w")]).await;
+    let token = server.token_of("ann").await;
+    for (request, status) in [
+        ("GET /v1/ns/instance/list?groupName=mine&serviceName=pay", 200),
+        ("GET /v1/ns/instance/list?groupName=other&serviceName=mine@@pay&namespaceId=public", 200),
+        ("GET /v1/ns/instance/list?groupName=mine&serviceName=other@@pay", 403),
+        ("GET /v1/ns/instance/statuses?groupName=mine&serviceName=pay&key=other@@pay", 403),
+        ("GET /v1/ns/service/list?pageNo=1&pageSize=1&groupName=mine", 200),
+        ("GET /v1/ns/catalog/services?pageNo=1&pageSize=1&groupName=mine", 403),
+        ("POST /v1/ns/instance?namespaceId=dev&serviceName=payroll&ip=127.0.0.2&port=1", 200),
+        ("GET /v1/ns/instance/list?namespaceId=dev&serviceName=payroll", 403),
+        (
+            "POST /v1/ns/instance?namespaceId=test&NAMESPACEID=dev&serviceName=pay&ip=127.0.0.2&port=1",
+            403,
+        ),
+    ] {
+        assert_eq!(server.http_as(&token, request).await.0, status, "{request}");
+    }
+}
+
+#[tokio::test]
+async fn a_subscription_follows_its_permission() {
+    let (server, [pay, cart]) = (Server::start_guarded(), ["pay", "cart"].map(in_dev));
+    server.add_user("ann", &[("dev:*:naming/pay", "r"), ("dev:*:naming/cart", "r")]).await;
+    let ann = Client::connect(Servers::from(&server.endpoint()).with_login("ann", "ann's"))
+        .await
+        .unwrap();
+    let (mut pays, mut carts) = (
+        ann.subscribe(&pay, &Filter::default()).await.unwrap(),
+        ann.subscribe(&cart, &Filter::default()).await.unwrap(),
+    );
+    let (provider, permission) =
+        (server.client().await, "role=ann&resource=dev:*:naming/pay&action=r");
+    server.ok("DELETE /v1/auth/permissions", permission).await;
+    for service in [&pay, &cart] {
+        provider.register(service, instance(1, 1.0)).await.unwrap();
+    }
+    // Pushes keep their order, so the first would be here by now.
+    pushed(&mut carts, &[instance(1, 1.0)]).await;
+    assert_eq!(pays.next().await.unwrap().instances().unwrap(), []);
+    assert_eq!(
+        server.json("GET /v1/ns/service/subscribers?namespaceId=dev&serviceName=pay", "").await["count"],
+        0
+    );
+
+    server.ok("POST /v1/auth/permissions", permission).await;
+    pushed(&mut pays, &[instance(1, 1.0)]).await;
+}
+
+#[tokio::test]
+async fn a_token_ends_with_its_life_or_its_user_but_not_with_a_password() {
+    let (mut server, list) = (Server::start_guarded(), "GET /v1/ns/instance/list?serviceName=pay");
+    server.add_user("ann", &[(":*:*", "r")]).await;
+    let token = server.token_of("ann").await;
+    server.ok("PUT /v1/auth/users", "username=ann&newPassword=new").await;
+    server.restart(Server::guarded_command().args(["--token-ttl", "1"]));
+    assert_eq!(server.http_as(&token, list).await.0, 200);
+
+    let brief = server.token_of("nacos").await;
+    eventually(async || server.http_as(&brief, list).await.1.contains("token expired!")).await;
+    server.restart(&mut Server::guarded_command());
+    server.ok("DELETE /v1/auth/users", "username=ann").await;
+    server.add_user("ann", &[(":*:*", "r")]).await;
+    assert!(server.http_as(&token, list).await.1.contains("token invalid!"));
+}
+
+#[tokio::test]
+async fn guesses_are_limited_but_one_outdated_password_locks_nobody_out() {
+    let server = Server::start_guarded();
+    let client = HttpClient::new(&server.endpoint());
+    let log_in = async |password: &str| {
+        let form = format!("username=nacos&password={password}");
+        client.request(Method::POST, "/nacos/v1/auth/login", &form).await.unwrap().0.as_u16()
+    };
+    for _ in 0..100 {
+        assert_eq!([log_in("outdated").await, log_in(ADMIN_PASSWORD).await], [403, 200]);
+    }
+    let mut guesses = 0;
+    while log_in(&format!("guess{guesses}")).await == 403 {
+        guesses += 1;
+        assert!(guesses < 30);
+    }
+    assert!(guesses >= 9, "{guesses}");
+}
+
+#[tokio::test]
+async fn the_administrators_password_is_random_private_and_can_be_reset() {
+    let mut server = Server::start_with(&["--auth", "on", "--log-level", "debug"]);
+    let file = server.data_dir().join("admin-password");
+    let password = std::fs::read_to_string(&file).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&file.metadata().unwrap()) & 0o077, 0);
+    let log_in = async |server: &Server, password: &str| {
+        let password = password.trim();
+        server.http_as("", &format!("POST /v1/auth/login?username=nacos&password={password}")).await
+    };
+    assert_eq!(server.json("POST /v1/auth/users/admin", "password=nacos").await["code"], 409);
+    assert_eq!(log_in(&server, "nacos").await.0, 403);
+    let (status, login) = log_in(&server, &password).await;
+    let token =
+        serde_json::from_str::<Value>(&login).unwrap()["accessToken"].as_str().unwrap().to_owned();
+    assert_eq!((status, server.http_as(&token, "GET /v1/ns/health/server").await.0), (200, 200));
+    let (_, backup) = server.http_as(&token, "GET /rollcall/backup").await;
+    assert!(backup.contains("$argon2id$") && !backup.contains("token_key"), "{backup}");
+    server.signal("TERM");
+    server.wait();
+    assert!(!server.log.iter().any(|line| line.contains(password.trim()) || line.contains(&token)));
+
+    server.restart(&mut Server::guarded_command());
+    assert_eq!(log_in(&server, ADMIN_PASSWORD).await.0, 403);
+    server.restart(Server::guarded_command().arg("--reset-admin-password"));
+    assert_eq!(
+        [log_in(&server, ADMIN_PASSWORD).await.0, log_in(&server, &password).await.0],
+        [200, 403]
+    );
+    assert!(
+        refusal(
+            Server::guarded_command()
+                .env("ROLLCALL_ADMIN_PASSWORD", " ")
+                .args(["--bind", &unused_ip().to_string()])
+        )
+        .contains("password")
+    );
+}
+
+#[tokio::test]
+async fn with_auth_off_only_the_administrator_prepares_accounts() {
+    let mut server = Server::start();
+    assert_eq!(
+        server.json("POST /v1/auth/login", "username=a&password=b").await["accessToken"],
+        "AUTH_DISABLED"
+    );
+    let user = r#"rows={"user":{"name":"nacos","password_hash":"x"}}"#;
+    for (request, form) in
+        [("POST /v1/auth/users", "username=nacos&password=x"), ("POST /rollcall/backup", user)]
+    {
+        assert_eq!(server.http(request, form).await.0, 403);
+    }
+    server.restart(Command::new(BINARY).env("ROLLCALL_ADMIN_PASSWORD", ADMIN_PASSWORD));
+    assert_eq!(server.http_as("", "GET /rollcall/backup").await.0, 403);
+    server.add_user("ann", &[(":*:*", "rw")]).await;
+    let ann = Client::connect(Servers::from(&server.endpoint()).with_login("ann", "ann's"))
+        .await
+        .unwrap();
+    ann.register(&service("pay"), instance(1, 1.0)).await.unwrap();
+
+    server.restart(&mut Server::guarded_command());
+    ann.register(&service("pay"), instance(1, 2.0)).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_page_of_another_site_is_refused() {
+    let server = Server::start();
+    for (headers, status) in [
+        ("Sec-Fetch-Site: cross-site", "403"),
+        ("Sec-Fetch-Site: same-site", "403"),
+        ("Origin: http://elsewhere.example", "403"),
+        ("Origin: null", "403"),
+        ("Origin: http://registry.example", "200"),
+        ("Sec-Fetch-Site: same-origin\r\nOrigin: https://proxy.example", "200"),
+    ] {
+        let target = "/nacos/v1/ns/instance?serviceName=pay&ip=127.0.0.2&port=1";
+        let head = format!("POST {target} HTTP/1.0\r\nHost: registry.example\r\n{headers}\r\n\r\n");
+        assert_eq!(&server.raw(head.as_bytes()).await[9..12], status, "{headers}");
+    }
+}

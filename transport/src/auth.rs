@@ -1,0 +1,128 @@
+//! Who a request comes from, and whether they may make it. Every transport asks the one [`Guard`].
+
+mod passwords;
+mod throttle;
+mod token;
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rollcall_core::Registry;
+use rollcall_core::model::{Action, Resource, User};
+
+pub use passwords::{PasswordError, hash_password, new_token_key};
+
+use passwords::Passwords;
+
+/// Why a request is turned away, in Nacos's words where it has some.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denied {
+    /// Also for a wrong password, so that names cannot be tried out.
+    #[error("user not found!")]
+    UnknownUser,
+    #[error("token invalid!")]
+    InvalidToken,
+    #[error("token expired!")]
+    ExpiredToken,
+    #[error("authorization failed!")]
+    Forbidden,
+    #[error("too many logins; try again in a few seconds")]
+    TooManyLogins,
+}
+
+/// What a request shows for itself.
+pub(crate) enum Credentials<'a> {
+    None,
+    Token(&'a [u8]),
+    Password { user: Cow<'a, str>, password: Cow<'a, str> },
+}
+
+/// What a request takes, beyond a known user.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Need<'a> {
+    Admin,
+    To(Action, Resource<'a>),
+}
+
+/// Who made a request. With auth off nobody is asked, and `None` may do anything.
+pub(crate) type Identity = Option<Arc<User>>;
+
+/// One connection. It shows the same token over and over, which is verified only once.
+#[derive(Debug, Default)]
+pub(crate) struct Visitor(RefCell<Option<(Box<[u8]>, token::Claims)>>);
+
+#[derive(Debug)]
+pub struct Guard {
+    is_on: bool,
+    token_life: Duration,
+    passwords: Passwords,
+}
+
+impl Guard {
+    pub fn new(is_on: bool, token_life: Duration) -> Self {
+        Self { is_on, token_life, passwords: Passwords::new() }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    pub(crate) fn token_life(&self) -> Duration {
+        self.token_life
+    }
+
+    /// The user that `credentials` prove, whether or not auth is on. `from` is the client.
+    pub(crate) async fn identify(
+        &self,
+        registry: &Registry,
+        visitor: &Visitor,
+        from: impl FnOnce() -> IpAddr,
+        credentials: Credentials<'_>,
+    ) -> Result<Arc<User>, Denied> {
+        match credentials {
+            Credentials::None => Err(Denied::UnknownUser),
+            Credentials::Token(token) => visitor.verify(registry, token),
+            Credentials::Password { user, password } => {
+                let known = registry.durable().accounts().user(user.trim()).cloned();
+                Box::pin(self.passwords.verify(from(), user.trim(), known, password.trim())).await
+            }
+        }
+    }
+
+    /// A token for `user`, which every node takes until its life is over.
+    pub(crate) fn issue(&self, registry: &Registry, user: &User) -> Result<String, Denied> {
+        token::sign(user, (registry.clock().now() + self.token_life).epoch_ms())
+            .ok_or(Denied::UnknownUser)
+    }
+}
+
+/// The one check of what a user may do. It looks at the accounts as they are now.
+pub(crate) fn permit(registry: &Registry, identity: &Identity, need: Need) -> Result<(), Denied> {
+    let Some(user) = identity else { return Ok(()) };
+    let accounts = registry.durable().accounts();
+    let is_allowed = match need {
+        Need::Admin => accounts.is_admin(user),
+        Need::To(action, resource) => accounts.allows(user, action, resource),
+    };
+    is_allowed.then_some(()).ok_or(Denied::Forbidden)
+}
+
+impl Visitor {
+    fn verify(&self, registry: &Registry, token: &[u8]) -> Result<Arc<User>, Denied> {
+        let (mut last, accounts) = (self.0.borrow_mut(), registry.durable().accounts());
+        let claims = match &mut *last {
+            Some((known, claims)) if is_same(known, token) && accounts.has(&claims.user) => claims,
+            last => &mut last.insert((token.into(), token::verify(token, &accounts)?)).1,
+        };
+        let is_live = registry.clock().now().epoch_ms() < claims.expires_ms;
+        is_live.then(|| claims.user.clone()).ok_or(Denied::ExpiredToken)
+    }
+}
+
+/// Takes as long wherever they differ, since a proxy's connection carries many clients' tokens.
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).fold(0, |differences, (a, b)| differences | (a ^ b)) == 0
+}

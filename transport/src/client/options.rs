@@ -1,0 +1,58 @@
+//! The flags by which a command logs in to a server, and trusts it.
+
+use std::path::PathBuf;
+
+use super::Servers;
+use crate::Endpoint;
+use crate::tls::{self, Certified, TlsError};
+
+/// A password has no flag of its own, which every user of the host could read.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ConnectOptions {
+    /// Log in as this user, with the password in `ROLLCALL_PASSWORD` [default: nacos, if that is set]
+    #[arg(long, env = "ROLLCALL_USER", value_name = "NAME")]
+    user: Option<String>,
+
+    /// Connect with TLS, and trust the certificates in this PEM file
+    #[arg(long, env = "ROLLCALL_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
+
+    /// A client certificate, for a server that asks for one
+    #[arg(long, env = "ROLLCALL_CERT", value_name = "FILE", requires_all = ["ca", "key"])]
+    cert: Option<PathBuf>,
+
+    /// That certificate's key
+    #[arg(long, env = "ROLLCALL_KEY", value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OptionsError {
+    #[error("--user needs a password in ROLLCALL_PASSWORD")]
+    NoPassword,
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+}
+
+impl ConnectOptions {
+    pub fn servers(&self, endpoints: Vec<Endpoint>) -> Result<Servers, OptionsError> {
+        let mut servers = Servers::from(endpoints);
+        match (&self.user, std::env::var("ROLLCALL_PASSWORD").ok().filter(|it| !it.is_empty())) {
+            (None, None) => {}
+            (Some(_), None) => return Err(OptionsError::NoPassword),
+            (user, Some(password)) => {
+                servers = servers
+                    .with_login(user.as_deref().unwrap_or(rollcall_core::model::ADMIN), &password);
+            }
+        }
+        if let Some(authority) = &self.ca {
+            let own = self
+                .cert
+                .clone()
+                .zip(self.key.clone())
+                .map(|(certificate, key)| Certified { certificate, key });
+            servers = servers.with_tls(tls::client_config(authority, own.as_ref())?);
+        }
+        Ok(servers)
+    }
+}

@@ -1,0 +1,128 @@
+//! Where a client finds its servers, and how it makes itself known to them.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustls::ClientConfig;
+use serde::Deserialize;
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
+
+use super::{Error, http};
+use crate::tls::Socket;
+use crate::{Endpoint, json, lock};
+
+/// Cheap to clone. Clones share one login.
+#[derive(Clone, Default)]
+pub struct Servers {
+    pub(super) endpoints: Arc<[Endpoint]>,
+    tls: Option<Arc<ClientConfig>>,
+    login: Option<Arc<Login>>,
+    token: Option<Bytes>,
+}
+
+struct Login {
+    form: String,
+    /// With the time at which to get the next.
+    token: Mutex<Option<(Bytes, Instant)>>,
+    logging_in: tokio::sync::Mutex<()>,
+}
+
+/// Passwords and tokens stay out of logs.
+impl fmt::Debug for Servers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.endpoints.fmt(f)
+    }
+}
+
+impl From<Vec<Endpoint>> for Servers {
+    fn from(endpoints: Vec<Endpoint>) -> Self {
+        Self { endpoints: endpoints.into(), ..Self::default() }
+    }
+}
+
+impl From<&Endpoint> for Servers {
+    fn from(endpoint: &Endpoint) -> Self {
+        vec![endpoint.clone()].into()
+    }
+}
+
+impl Servers {
+    pub fn with_tls(self, config: ClientConfig) -> Self {
+        Self { tls: Some(config.into()), ..self }
+    }
+
+    pub fn with_login(self, user: &str, password: &str) -> Self {
+        let pairs = [("username", user), ("password", password)];
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let (token, logging_in) = Default::default();
+        Self { login: Some(Arc::new(Login { form, token, logging_in })), ..self }
+    }
+
+    /// Shows `token` instead of logging in.
+    pub fn with_token(self, token: &str) -> Self {
+        Self { login: None, token: Some(token.to_owned().into()), ..self }
+    }
+
+    /// The same way in, at one server.
+    pub fn at(&self, server: &Endpoint) -> Self {
+        Self { endpoints: [server.clone()].into(), ..self.clone() }
+    }
+
+    pub(super) fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    pub(super) async fn dial(
+        &self,
+        (host, port): (&str, u16),
+        alpn: &[u8],
+    ) -> Result<Socket, Error> {
+        let socket = TcpStream::connect((host, port)).await.map_err(Error::connection)?;
+        socket.set_nodelay(true).map_err(Error::connection)?;
+        let Some(config) = &self.tls else { return Ok(Either::Left(socket)) };
+        let name = host.to_owned().try_into().map_err(Error::connection)?;
+        let connector = TlsConnector::from(config.clone());
+        let stream = Box::pin(connector.with_alpn(vec![alpn.into()]).connect(name, socket)).await;
+        Ok(Either::Right(Box::new(stream.map_err(Error::connection)?.into())))
+    }
+
+    /// Logs in when it has to.
+    pub(super) async fn token(&self) -> Result<Option<Bytes>, Error> {
+        let Some(login) = &self.login else { return Ok(self.token.clone()) };
+        match login.fresh_token() {
+            Some(token) => Ok(Some(token)),
+            None => Box::pin(self.log_in(login)).await.map(Some),
+        }
+    }
+
+    async fn log_in(&self, login: &Login) -> Result<Bytes, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Answer {
+            access_token: String,
+            token_ttl: u32,
+        }
+
+        let _one_at_a_time = login.logging_in.lock().await;
+        if let Some(token) = login.fresh_token() {
+            return Ok(token);
+        }
+        let answer: Answer = json::parse(&http::log_in(self, &login.form).await?)?;
+        let renew_at = Instant::now() + Duration::from_secs(answer.token_ttl.into()) / 2;
+        Ok(lock(&login.token).insert((answer.access_token.into(), renew_at)).0.clone())
+    }
+}
+
+impl Login {
+    fn fresh_token(&self) -> Option<Bytes> {
+        lock(&self.token)
+            .clone()
+            .filter(|(_, renew_at)| Instant::now() < *renew_at)
+            .map(|(token, _)| token)
+    }
+}

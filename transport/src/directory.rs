@@ -1,0 +1,59 @@
+//! Who is behind each of this node's sessions.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use rollcall_core::model::SessionId;
+use serde::{Deserialize, Serialize};
+
+use crate::lock;
+
+/// What a client says of itself is cut to this many characters.
+const LABEL_CHARS_MAX: usize = 128;
+
+/// A gRPC connection, or a subscriber that is pushed to over UDP.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ClientInfo {
+    /// As Nacos makes it.
+    pub(crate) id: String,
+    pub(crate) address: SocketAddr,
+    pub(crate) is_grpc: bool,
+    pub(crate) app: Box<str>,
+    pub(crate) agent: Box<str>,
+    pub(crate) since_ms: u64,
+}
+
+/// What to keep of a name that a client gives itself.
+pub(crate) fn label(text: &str) -> Box<str> {
+    if text.is_empty() { "unknown".into() } else { text.chars().take(LABEL_CHARS_MAX).collect() }
+}
+
+/// It is written when a client comes or goes, and never on the way of a request.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Directory(Arc<Mutex<BTreeMap<SessionId, Arc<ClientInfo>>>>);
+
+/// Keeps a client in the directory until it is dropped.
+#[derive(Debug)]
+pub(crate) struct Entry(Directory, SessionId);
+
+impl Directory {
+    pub(crate) fn enter(&self, session: SessionId, client: ClientInfo) -> Entry {
+        lock(&self.0).insert(session, client.into());
+        Entry(self.clone(), session)
+    }
+
+    pub(crate) fn get(&self, session: SessionId) -> Option<Arc<ClientInfo>> {
+        lock(&self.0).get(&session).cloned()
+    }
+
+    pub(crate) fn all(&self) -> Vec<(SessionId, Arc<ClientInfo>)> {
+        lock(&self.0).iter().map(|(session, client)| (*session, client.clone())).collect()
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        lock(&self.0.0).remove(&self.1);
+    }
+}

@@ -1,0 +1,163 @@
+//! What a route takes, and how a request shows that it has it.
+
+use std::net::IpAddr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use http::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
+use rollcall_core::model::{Action, Namespace, Resource};
+
+use super::{Call, Refusal};
+use crate::auth::{Credentials, Identity, Need, Visitor, permit};
+
+const ACCESS_TOKEN: HeaderName = HeaderName::from_static("accesstoken");
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+/// Every route names one.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Access {
+    Open,
+    /// Any user. The operation shows each only what is theirs.
+    User,
+    Admin,
+    /// A user even with auth off, or a stranger could make accounts for when it is on.
+    AnyAccount,
+    /// An administrator, likewise.
+    AdminAccount,
+    /// The same, except with auth off in a cluster that has no accounts.
+    AllData,
+    Read(Scope),
+    Write(Scope),
+}
+
+/// What a request is about, by the same parameters that its operation reads.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Scope {
+    Service,
+    /// The service in `key`.
+    Key,
+    Group,
+    Namespace,
+    /// A namespace, or all if none is named.
+    Namespaces,
+}
+
+impl Call<'_> {
+    /// Returns who has made the request, if they may.
+    pub(super) async fn check(
+        &self,
+        access: Access,
+        visitor: &Visitor,
+    ) -> Result<Identity, Refusal> {
+        let (registry, params) = (self.registry, &self.params);
+        let is_guarded = match access {
+            Access::Open => false,
+            Access::AnyAccount | Access::AdminAccount => true,
+            Access::AllData if !registry.durable().accounts().is_empty() => true,
+            _ => self.site.guard.is_on(),
+        };
+        if !is_guarded {
+            return Ok(None);
+        }
+        let identity = Some(
+            self.site
+                .guard
+                .identify(registry, visitor, || self.client_ip(), self.credentials())
+                .await?,
+        );
+        let (action, scope) = match access {
+            Access::Open | Access::User | Access::AnyAccount => return Ok(identity),
+            Access::Admin | Access::AdminAccount | Access::AllData => {
+                return Ok(permit(registry, &identity, Need::Admin).map(|()| identity)?);
+            }
+            Access::Read(scope) => (Action::Read, scope),
+            Access::Write(scope) => (Action::Write, scope),
+        };
+        let permit = |resource| permit(registry, &identity, Need::To(action, resource));
+        let within = |namespace| Resource { namespace, ..Resource::default() };
+        let (service, group);
+        match scope {
+            Scope::Service | Scope::Key => {
+                service = if let Scope::Key = scope { params.key() } else { params.service() }?;
+                permit((&service).into())
+            }
+            Scope::Group => {
+                group = params.group()?;
+                permit((&group).into())
+            }
+            Scope::Namespace => permit(within(Some(params.namespace()?))),
+            Scope::Namespaces => {
+                permit(within(params.get("namespaceId").map(Namespace::check_id).transpose()?))
+            }
+        }?;
+        Ok(identity)
+    }
+
+    /// In Nacos's order of precedence.
+    fn credentials(&self) -> Credentials<'_> {
+        let (scheme, value) =
+            self.header(&AUTHORIZATION).and_then(|it| it.split_once(' ')).unwrap_or_default();
+        let bearer = Some(value.trim()).filter(|_| scheme.eq_ignore_ascii_case("bearer"));
+        if let Some(token) =
+            bearer.or_else(|| self.params.get("accessToken")).or_else(|| self.header(&ACCESS_TOKEN))
+        {
+            return Credentials::Token(token.as_bytes());
+        }
+        let basic = scheme
+            .eq_ignore_ascii_case("basic")
+            .then(|| String::from_utf8(BASE64.decode(value.trim()).ok()?).ok());
+        match basic.flatten().as_ref().and_then(|both| both.split_once(':')) {
+            Some((user, password)) => Credentials::Password {
+                user: user.to_owned().into(),
+                password: password.to_owned().into(),
+            },
+            None => self.password(),
+        }
+    }
+
+    pub(super) fn password(&self) -> Credentials<'_> {
+        let field =
+            |name| self.params.get(name).or_else(|| self.header(&HeaderName::from_static(name)));
+        match (field("username"), field("password")) {
+            (Some(user), Some(password)) => {
+                Credentials::Password { user: user.into(), password: password.into() }
+            }
+            _ => Credentials::None,
+        }
+    }
+
+    /// The address that the request came from, or that a trusted proxy vouches for.
+    pub(super) fn client_ip(&self) -> IpAddr {
+        let lines = self
+            .head
+            .headers
+            .get_all(FORWARDED_FOR)
+            .into_iter()
+            .map(|line| line.to_str().unwrap_or(""));
+        self.site.door.client_of(self.peer, lines.flat_map(|line| line.split(',')))
+    }
+
+    /// Whether a browser sends it for a page of another site. With auth off, such a page could
+    /// otherwise change a registry that only its reader can reach.
+    pub(super) fn is_cross_site(&self) -> bool {
+        match (self.header(&FETCH_SITE), self.header(&ORIGIN)) {
+            (Some(site), _) => !matches!(site, "same-origin" | "none"),
+            (None, None) => false,
+            (None, Some(origin)) => {
+                let host = origin.split_once("://").map(|(_, host)| host);
+                host.is_none()
+                    || ![&HOST, &FORWARDED_HOST].iter().any(|name| self.header(name) == host)
+            }
+        }
+    }
+
+    /// `None` if it is blank.
+    pub(super) fn header(&self, name: &HeaderName) -> Option<&str> {
+        str::from_utf8(self.head.headers.get(name)?.as_bytes())
+            .ok()
+            .map(str::trim)
+            .filter(|value| !value.is_empty())
+    }
+}

@@ -1,0 +1,161 @@
+//! Logging in, and managing users, roles and permissions.
+
+use http::header::AUTHORIZATION;
+use rollcall_core::durable::{AccountEdit, PasswordHash, Write};
+use rollcall_core::model::{AccountName, Actions, Invalid, Permission, User};
+use serde::Serialize;
+use serde_json::json;
+
+use super::paging::Paging;
+use super::reply::Outcome;
+use super::{Call, Dialect, Params};
+use crate::auth::{Denied, Need, Visitor, hash_password, new_token_key, permit};
+
+/// With auth off any login passes, so that SDKs can be given theirs before it is turned on.
+pub(super) async fn log_in(call @ Call { registry, site, .. }: &Call<'_>) -> Outcome {
+    let has_accounts = !registry.durable().accounts().is_empty();
+    let user = match has_accounts {
+        true => {
+            site.guard
+                .identify(registry, &Visitor::default(), || call.client_ip(), call.password())
+                .await
+        }
+        false => Err(Denied::UnknownUser),
+    };
+    let (token, name, is_admin) = match user {
+        Ok(user) => {
+            let is_admin = registry.durable().accounts().is_admin(&user);
+            (site.guard.issue(registry, &user)?, user.name.as_str().to_owned(), is_admin)
+        }
+        Err(denied) if site.guard.is_on() => return Err(denied.into()),
+        Err(_) => ("AUTH_DISABLED".into(), call.params.text(&["username"]).into(), false),
+    };
+    let mut response = Dialect::V1.data(&json!({
+        "accessToken": token,
+        "tokenTtl": site.guard.token_life().as_secs(),
+        "globalAdmin": is_admin,
+        "username": name,
+    }));
+    response
+        .headers_mut()
+        .extend(format!("Bearer {token}").try_into().ok().map(|value| (AUTHORIZATION, value)));
+    Ok(response)
+}
+
+/// In Nacos, whoever calls it first becomes the administrator. Here the operator names that one.
+pub(super) async fn create_admin(_: &Call<'_>) -> Outcome {
+    let message = "the administrator is made when a node starts; see ROLLCALL_ADMIN_PASSWORD";
+    Ok(Dialect::V1.data(&json!({ "code": 409, "message": message, "data": null })))
+}
+
+pub(super) async fn create_user(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let (name, password_hash) =
+        (name(params, "username")?, hash_password(params.required("password")?).await?);
+    let user = User { name, password_hash, token_key: Some(new_token_key()?) };
+    edit(call, AccountEdit::CreateUser(user), "create user ok!").await
+}
+
+/// Users may set their own.
+pub(super) async fn set_password(call @ Call { params, identity, .. }: &Call<'_>) -> Outcome {
+    let user = name(params, "username")?;
+    if identity.as_ref().is_none_or(|caller| caller.name != user) {
+        permit(call.registry, identity, Need::Admin)?;
+    }
+    let password_hash = PasswordHash(hash_password(params.required("newPassword")?).await?);
+    edit(call, AccountEdit::SetPassword { user, password_hash }, "update user ok!").await
+}
+
+pub(super) async fn delete_user(call: &Call<'_>) -> Outcome {
+    edit(call, AccountEdit::DeleteUser(name(&call.params, "username")?), "delete user ok!").await
+}
+
+pub(super) async fn list_users(call: &Call<'_>) -> Outcome {
+    let accounts = call.registry.durable().accounts();
+    let users = accounts.user_names().filter(|name| is_wanted(&call.params, "username", name));
+    page(call, users.map(|name| json!({ "username": name })))
+}
+
+pub(super) async fn search_users(call: &Call<'_>) -> Outcome {
+    let (accounts, part) = (call.registry.durable().accounts(), call.params.text(&["username"]));
+    Ok(call.dialect.data(&Vec::from_iter(accounts.user_names().filter(|name| name.contains(part)))))
+}
+
+pub(super) async fn add_role(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let (role, user) = (name(params, "role")?, name(params, "username")?);
+    edit(call, AccountEdit::AddRole { role, user }, "add role ok!").await
+}
+
+pub(super) async fn delete_role(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let user = params.get("username").map(|_| name(params, "username")).transpose()?;
+    let done = format!("delete role of user {} ok!", params.text(&["username"]));
+    edit(call, AccountEdit::DeleteRole { role: name(params, "role")?, user }, &done).await
+}
+
+pub(super) async fn list_roles(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let accounts = call.registry.durable().accounts();
+    let roles = accounts.roles().filter(|(role, user)| {
+        is_wanted(params, "role", role) && is_wanted(params, "username", user)
+    });
+    page(call, roles.map(|(role, user)| json!({ "role": role, "username": user })))
+}
+
+pub(super) async fn search_roles(call: &Call<'_>) -> Outcome {
+    let (accounts, part) = (call.registry.durable().accounts(), call.params.text(&["role"]));
+    let roles = accounts.roles().map(|(role, _)| role).filter(|role| role.contains(part));
+    Ok(call.dialect.data(&std::collections::BTreeSet::from_iter(roles)))
+}
+
+pub(super) async fn add_permission(call: &Call<'_>) -> Outcome {
+    edit(call, AccountEdit::AddPermission(permission(&call.params)?), "add permission ok!").await
+}
+
+pub(super) async fn delete_permission(call: &Call<'_>) -> Outcome {
+    edit(call, AccountEdit::DeletePermission(permission(&call.params)?), "delete permission ok!")
+        .await
+}
+
+/// v1 asks on the same route whether one permission exists.
+pub(super) async fn list_permissions(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let accounts = call.registry.durable().accounts();
+    if params.get("resource").is_some() {
+        let wanted = permission(params)?;
+        return Ok(Dialect::V3.data(&accounts.permissions().any(|one| *one == wanted)));
+    }
+    page(call, accounts.permissions().filter(|one| is_wanted(params, "role", one.role.as_str())))
+}
+
+async fn edit(call: &Call<'_>, edit: AccountEdit, done: &str) -> Outcome {
+    call.registry.durable().commit(Write::Account(edit)).await?;
+    Ok(call.dialect.result(&done))
+}
+
+fn page(call: &Call, all: impl Iterator<Item: Serialize>) -> Outcome {
+    let (paging, all) = (Paging::read(&call.params, Some(100))?, Vec::from_iter(all));
+    Ok(call.dialect.data(&paging.page(all.len(), &paging.of(&all))))
+}
+
+/// With `search=blur`, `param` is a part of the name, in which `*` is passed over.
+fn is_wanted(params: &Params, param: &str, name: &str) -> bool {
+    params.get(param).is_none_or(|wanted| match params.get("search") {
+        Some("blur") => wanted.split('*').all(|part| name.contains(part)),
+        _ => name == wanted,
+    })
+}
+
+fn name(params: &Params, param: &'static str) -> Result<AccountName, Invalid> {
+    params.required(param)?.to_owned().try_into()
+}
+
+fn permission(params: &Params) -> Result<Permission, Invalid> {
+    let action = match &*params.required("action")?.to_ascii_lowercase() {
+        "r" => Actions::R,
+        "w" => Actions::W,
+        "rw" => Actions::Rw,
+        _ => return Err(Invalid::Value { param: "action", expected: "r, w or rw" }),
+    };
+    Ok(Permission {
+        role: name(params, "role")?,
+        resource: params.required("resource")?.to_owned().try_into()?,
+        action,
+    })
+}

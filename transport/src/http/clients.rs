@@ -1,0 +1,220 @@
+//! Who publishes and who subscribes, across the cluster.
+//!
+//! As in Nacos, an instance that beats or is persistent counts as a client named `ip:port#ephemeral`.
+
+use std::collections::BTreeSet;
+
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use rollcall_core::model::{Address, Search, ServiceKey};
+use rollcall_core::shard::Holder;
+use rollcall_core::{Registry, Unavailable};
+use serde_json::{Value, json};
+
+use super::paging::Paging;
+use super::refusal::Code;
+use super::reply::Outcome;
+use super::{Call, Dialect, Refusal};
+use crate::survey::{self, ClientReport, Published, Question};
+
+/// Services that a walk over many asks about at once.
+const WALK_AHEAD: usize = 32;
+
+pub(super) async fn list(call: &Call<'_>) -> Outcome {
+    Ok(call.dialect.data(&all_ids(call).await?))
+}
+
+pub(super) async fn all_ids(call: &Call<'_>) -> Result<BTreeSet<String>, Unavailable> {
+    let connected = survey::ask_all(call.front, &Question::Clients).await?;
+    let unconnected = by_address(call.registry, Search::default()).await?;
+    let connected = connected.into_iter().map(|report| report.client.id.clone());
+    Ok(connected.chain(unconnected.into_iter().map(|(id, _)| id)).collect())
+}
+
+pub(super) async fn get(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
+    let (id, report, published) = find(call).await?;
+    let client = report.as_ref().map(|report| &report.client);
+    let (ip, port) = match (client, published.first()) {
+        (Some(client), _) => (client.address.ip().to_string(), client.address.port()),
+        (None, one) => {
+            one.map(|one| (one.address.ip().into(), one.address.port())).unwrap_or_default()
+        }
+    };
+    let connection = client.filter(|client| client.is_grpc);
+    let mut json = json!({
+        "clientId": id,
+        "ephemeral": !id.ends_with("#false"),
+        "lastUpdatedTime": client.map_or(0, |client| client.since_ms),
+        "clientType": if connection.is_some() { "connection" } else { "ipPort" },
+        "clientIp": ip,
+        "clientPort": if *dialect == Dialect::V2 { json!(port.to_string()) } else { json!(port) },
+    });
+    if connection.is_some() || *dialect == Dialect::V3 {
+        json["connectType"] = connection.map(|_| "GRPC").into();
+        json["appName"] = connection.map(|client| &*client.app).into();
+        json["version"] = connection.map(|client| &*client.agent).into();
+    }
+    Ok(dialect.data(&json))
+}
+
+pub(super) async fn published(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
+    let (id, _, published) = find(call).await?;
+    let show = |one: &Published| match dialect {
+        Dialect::V2 => {
+            let instance = json!({ "ip": one.address.ip(), "port": one.address.port(), "cluster": one.cluster });
+            holding(&one.service, *dialect, "registeredInstance", instance)
+        }
+        _ => holding(&one.service, *dialect, "publisherInfo", publisher(id, one, *dialect)),
+    };
+    Ok(dialect.data(&Vec::from_iter(published.iter().map(show))))
+}
+
+pub(super) async fn subscribed(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
+    let Some(report) = find(call).await?.1 else { return Ok(dialect.data(&json!([]))) };
+    let info = match dialect {
+        Dialect::V2 => {
+            json!({ "app": report.client.app, "agent": report.client.agent, "addr": report.client.address })
+        }
+        _ => subscriber(&report),
+    };
+    let show =
+        |(service, _): &(ServiceKey, _)| holding(service, *dialect, "subscriberInfo", info.clone());
+    Ok(dialect.data(&Vec::from_iter(report.subscribed.iter().map(show))))
+}
+
+pub(super) async fn publishers(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+    let (service, is_wanted) = (params.service()?, address_filter(call)?);
+    let mut all = of_service(call.registry, &service).await?;
+    for ClientReport { client, published, .. } in
+        survey::ask_all(call.front, &Question::Publishers(service)).await?
+    {
+        all.extend(published.into_iter().map(|one| (client.id.clone(), one)));
+    }
+    all.retain(|(_, one)| is_wanted(one.address.ip(), one.address.port()));
+    all.sort_by(|a, b| a.1.address.cmp(&b.1.address));
+    Ok(dialect.data(&Vec::from_iter(all.iter().map(|(id, one)| publisher(id, one, *dialect)))))
+}
+
+pub(super) async fn subscribers(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+    let is_wanted = address_filter(call)?;
+    let mut all = survey::ask_all(call.front, &Question::Subscribers(params.service()?)).await?;
+    all.retain(|one| is_wanted(&one.client.address.ip().to_string(), one.client.address.port()));
+    let show = |report @ ClientReport { client, .. }: &ClientReport| match dialect {
+        Dialect::V2 => {
+            json!({ "clientId": client.id, "ip": client.address.ip(), "port": client.address.port() })
+        }
+        _ => subscriber(report),
+    };
+    Ok(dialect.data(&Vec::from_iter(all.iter().map(show))))
+}
+
+/// The same as a page, under `/service`.
+pub(super) async fn subscriber_page(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+    let (service, paging) =
+        (params.service()?, Paging::read(params, Some(dialect.pick(1000, 100)))?);
+    let question = Question::Subscribers(service.clone());
+    let all = match params.flag("aggregation")? {
+        Some(false) => survey::ask_here(call.front, &question).await?,
+        _ => survey::ask_all(call.front, &question).await?,
+    };
+    let show = |ClientReport { client, subscribed, .. }: &ClientReport| {
+        let mut json = json!({
+            "namespaceId": service.namespace(),
+            "serviceName": dialect.pick(service.grouped_name(), service.name()),
+            "ip": client.address.ip(),
+            "port": client.address.port(),
+            "agent": client.agent,
+            dialect.pick("app", "appName"): client.app,
+            dialect.pick("addrStr", "address"): client.address,
+        });
+        let clusters = subscribed.first().map_or("", |(_, clusters)| clusters);
+        json[dialect.pick("cluster", "groupName")] = dialect.pick(clusters, service.group()).into();
+        json
+    };
+    let page = Vec::from_iter(paging.of(&all).iter().map(show));
+    Ok(dialect.data(
+        &dialect.pick(
+            json!({ "subscribers": page, "count": all.len() }),
+            paging.page(all.len(), &page),
+        ),
+    ))
+}
+
+/// The client that the request names: its id, its session if it has one, and what it publishes.
+async fn find<'a>(
+    call: &'a Call<'_>,
+) -> Result<(&'a str, Option<ClientReport>, Vec<Published>), Refusal> {
+    let id = call.params.required("clientId")?;
+    let mut report = survey::ask_all(call.front, &Question::Client(id.into())).await?.pop();
+    let mut published =
+        report.as_mut().map(|it| std::mem::take(&mut it.published)).unwrap_or_default();
+    if let Some(address) =
+        id.rsplit_once('#').and_then(|(address, _)| address.parse::<Address>().ok())
+    {
+        let there =
+            by_address(call.registry, Search { address: Some(address), ..Search::default() })
+                .await?;
+        published.extend(there.into_iter().filter(|(other, _)| other == id).map(|(_, one)| one));
+    }
+    if report.is_none() && published.is_empty() {
+        return Err(Code::NOT_FOUND.saying(format!("clientId [ {id} ] not exist")));
+    }
+    published.sort_by(|a, b| (&a.service, &a.address).cmp(&(&b.service, &b.address)));
+    report.iter_mut().for_each(|report| report.subscribed.sort());
+    Ok((id, report, published))
+}
+
+/// What the clients that are named by an address publish in the services that `search` selects.
+async fn by_address(
+    registry: &Registry,
+    search: Search,
+) -> Result<Vec<(String, Published)>, Unavailable> {
+    let services = registry.search(search.into(), 0, usize::MAX).await?.services;
+    let parts = stream::iter(services).map(async |service| of_service(registry, &service).await);
+    parts.buffered(WALK_AHEAD).try_concat().await
+}
+
+async fn of_service(
+    registry: &Registry,
+    service: &ServiceKey,
+) -> Result<Vec<(String, Published)>, Unavailable> {
+    let unconnected =
+        registry.publishers(service).await?.into_iter().filter_map(|(holder, instance)| {
+            let id = format!("{}#{}", instance.address(), holder == Holder::Beats);
+            (!matches!(holder, Holder::Session(_)))
+                .then(|| (id, Published::new(service, &instance)))
+        });
+    Ok(unconnected.collect())
+}
+
+fn address_filter(
+    Call { params, .. }: &Call,
+) -> Result<impl Fn(&str, u16) -> bool + use<>, Refusal> {
+    let (only_ip, only_port) = (params.get("ip").map(String::from), params.number::<u16>("port")?);
+    Ok(move |ip: &str, port| {
+        only_ip.as_ref().is_none_or(|only| only == ip) && only_port.is_none_or(|only| only == port)
+    })
+}
+
+fn holding(service: &ServiceKey, dialect: Dialect, key: &str, info: Value) -> Value {
+    let mut json = match dialect {
+        Dialect::V2 => json!({ "namespace": service.namespace(), "group": service.group() }),
+        _ => json!({
+            "namespaceId": service.namespace(),
+            "groupName": service.group(),
+            "publisherInfo": null,
+            "subscriberInfo": null,
+        }),
+    };
+    json["serviceName"] = service.name().into();
+    json[key] = info;
+    json
+}
+
+fn publisher(id: &str, Published { address, cluster, .. }: &Published, dialect: Dialect) -> Value {
+    let cluster_key = if dialect == Dialect::V2 { "cluster" } else { "clusterName" };
+    json!({ "clientId": id, "ip": address.ip(), "port": address.port(), cluster_key: cluster })
+}
+
+fn subscriber(ClientReport { client, .. }: &ClientReport) -> Value {
+    json!({ "clientId": client.id, "appName": client.app, "agent": client.agent, "address": client.address })
+}

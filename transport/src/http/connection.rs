@@ -1,0 +1,149 @@
+//! Reads requests off a connection, and takes each to its operation.
+
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::future::LocalBoxFuture;
+use http::request::Parts;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rollcall_core::Unavailable;
+
+use super::reply::{self, Outcome, Response};
+use super::routes::{self, Audience, Route};
+use super::{BODY_BYTES_MAX, Call, Dialect, Params, Refusal};
+use crate::Phase;
+use crate::auth::Visitor;
+use crate::budget::Share;
+use crate::front::{Front, Transport};
+use crate::tls::Socket;
+
+/// How long a connection may take over its next request's head, over that request's body, and
+/// over reading any of the response.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// Room for the longest URL, of 64 KiB, and its headers.
+const HEAD_BYTES_MAX: usize = 96 * 1024;
+
+/// Nacos's HTTP API.
+pub static TRANSPORT: Transport = Transport {
+    serve,
+    refuse,
+    alpn: Some(b"http/1.1"),
+    carries_beats: true,
+    stall_timeout: Some(IDLE_TIMEOUT),
+};
+
+fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'static, ()> {
+    Box::pin(async move {
+        let visitor = Visitor::default();
+        let service = service_fn(|request| answer(&front, &visitor, peer.ip(), request));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(HEAD_BYTES_MAX)
+            .half_close(true)
+            .serve_connection(TokioIo::new(socket), service);
+        if let Err(error) = connection.await {
+            tracing::debug!(%error, "connection ended");
+        }
+    })
+}
+
+fn refuse(socket: Socket, _: Front) -> LocalBoxFuture<'static, ()> {
+    let busy = service_fn(async |_| {
+        Ok::<_, Infallible>(Dialect::V1.refuse(&Unavailable::Overloaded.into()))
+    });
+    let connection =
+        http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), busy);
+    Box::pin(async { connection.await.unwrap_or_default() })
+}
+
+async fn answer(
+    front: &Front,
+    visitor: &Visitor,
+    peer: IpAddr,
+    request: http::Request<Incoming>,
+) -> Result<Response, Infallible> {
+    let (head, body) = request.into_parts();
+    let now_ms = || front.registry.clock().now().epoch_ms();
+    let Some((route, audience)) = routes::find(&head.method, head.uri.path()) else {
+        return Ok(reply::no_such_route(
+            &head.method,
+            &routes::normalize(head.uri.path()),
+            now_ms(),
+        ));
+    };
+    let outcome = async {
+        let (body, share) = read(body).await?;
+        match audience {
+            Audience::Probes => run(front, visitor, peer, route, &head, &body).await,
+            _ if front.site.state.phase() == Phase::Starting => Err(Unavailable::Starting.into()),
+            Audience::Clients => run(front, visitor, peer, route, &head, &body).await,
+            Audience::Operators => {
+                let head = head.clone();
+                let job = async move |front: Front| {
+                    let _share = share;
+                    run(&front, &Visitor::default(), peer, route, &head, &body).await
+                };
+                Box::pin(front.site.office.run(job)).await?
+            }
+        }
+    };
+    Ok(outcome.await.unwrap_or_else(|refusal| match refusal {
+        Refusal::Denied(_) => {
+            reply::filtered(refusal.code().0, &refusal.to_string(), head.uri.path(), now_ms())
+        }
+        _ => route.dialect.refuse(&refusal),
+    }))
+}
+
+async fn run(
+    front: &Front,
+    visitor: &Visitor,
+    peer: IpAddr,
+    route: &Route,
+    head: &Parts,
+    body: &[u8],
+) -> Outcome {
+    let params = Params::new(route.params(head.uri.path()), head.uri.query().unwrap_or(""), body)?;
+    let Front { registry, site } = front;
+    let mut call =
+        Call { front, registry, site, dialect: route.dialect, head, params, peer, identity: None };
+    if call.is_cross_site() {
+        return Err(Refusal::CrossSite);
+    }
+    call.identity = call.check(route.access, visitor).await?;
+    (route.run)(&call).await
+}
+
+async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
+    let mut share = Share::default();
+    if body.is_end_stream() {
+        return Ok((Bytes::new(), share));
+    }
+    let reading = async {
+        let mut all = BytesMut::new();
+        while all.len() + body.size_hint().lower().min(BODY_BYTES_MAX as u64 + 1) as usize
+            <= BODY_BYTES_MAX
+        {
+            let Some(frame) = body.frame().await else { return Ok(all.freeze()) };
+            let data = frame.map_err(|_| Refusal::Truncated)?.into_data().unwrap_or_default();
+            if !share.grow_to(all.len() + data.len()) {
+                return Err(Unavailable::Overloaded.into());
+            }
+            if all.is_empty() && body.is_end_stream() {
+                return Ok(data);
+            }
+            all.extend_from_slice(&data);
+        }
+        Err(Refusal::TooLarge)
+    };
+    let body =
+        tokio::time::timeout(IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))?;
+    Ok((body, share))
+}

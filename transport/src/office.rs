@@ -1,0 +1,75 @@
+//! The thread for operators' requests. A listing may take a while, and no push waits behind it.
+
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use rollcall_core::Unavailable;
+use rollcall_core::runtime::Plug;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::spawn_local;
+
+use crate::front::{self, Front};
+use crate::{Site, Worker, survey};
+
+/// Jobs under way. Each may hold a listing of the whole registry, so further ones wait.
+const JOBS_MAX: usize = 32;
+const SHEDDING_POLL: Duration = Duration::from_secs(1);
+
+type Job = Box<dyn FnOnce(Front) -> LocalBoxFuture<'static, ()> + Send>;
+
+/// The way to that thread. Its queue holds one job for each connection at most.
+#[derive(Debug)]
+pub(crate) struct Office(flume::Sender<Job>, flume::Receiver<Job>);
+
+impl Office {
+    pub(crate) fn new() -> Self {
+        let (sender, receiver) = flume::unbounded();
+        Self(sender, receiver)
+    }
+
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        job: impl AsyncFnOnce(Front) -> T + Send + 'static,
+    ) -> Result<T, Unavailable> {
+        let (done, outcome) = oneshot::channel();
+        let job: Job = Box::new(|front| Box::pin(async move { drop(done.send(job(front).await)) }));
+        self.0.send(job).map_err(|_| Unavailable::Stopping)?;
+        outcome.await.map_err(|_| Unavailable::Stopping)
+    }
+}
+
+pub fn start(
+    plug: Plug,
+    site: Arc<Site>,
+    on_death: impl FnOnce() + Send + 'static,
+) -> io::Result<Worker> {
+    front::spawn("office", plug, site, on_death, async |front| {
+        tokio::join!(work(&front), survey::serve(&front), excuse_shedding(&front));
+        Ok(())
+    })
+}
+
+async fn work(front: &Front) {
+    let room = Rc::new(Semaphore::new(JOBS_MAX));
+    while let Ok(job) = front.site.office.1.recv_async().await {
+        let (room, front) = (room.clone(), front.clone());
+        spawn_local(async move {
+            let _place = room.acquire().await;
+            job(front).await;
+        });
+    }
+}
+
+/// A beat that any node turns away may be for a lease that this one times.
+async fn excuse_shedding(Front { registry, site }: &Front) {
+    loop {
+        tokio::time::sleep(SHEDDING_POLL).await;
+        if site.state.members().iter().any(|member| member.report.is_some_and(|it| it.is_shedding))
+        {
+            registry.excuse_silence();
+        }
+    }
+}

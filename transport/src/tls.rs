@@ -1,0 +1,98 @@
+//! TLS from PEM files, for the server and for the client.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsStream;
+use tokio_util::either::Either;
+
+/// A connection, with TLS or without.
+pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+/// A certificate with its chain, and its key.
+#[derive(Clone, Debug)]
+pub struct Certified {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read {what} in PEM from {path:?}: {source}")]
+    File { what: &'static str, path: PathBuf, source: pem::Error },
+    #[error("cannot use the certificate and key: {0}")]
+    Unusable(#[from] rustls::Error),
+    #[error("cannot use the certificate authority: {0}")]
+    Authority(#[from] VerifierBuilderError),
+}
+
+/// With `clients`, only those whose certificate that authority has signed are let in.
+pub fn server_config(own: &Certified, clients: Option<&Path>) -> Result<ServerConfig, TlsError> {
+    let builder =
+        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = match clients {
+        None => builder.with_no_client_auth(),
+        Some(authority) => {
+            let verifier =
+                WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider());
+            builder.with_client_cert_verifier(verifier.build()?)
+        }
+    };
+    Ok(builder.with_single_cert(certificates(&own.certificate)?, key(&own.key)?)?)
+}
+
+/// Trusts the servers that `authority` has signed.
+pub fn client_config(authority: &Path, own: Option<&Certified>) -> Result<ClientConfig, TlsError> {
+    let builder =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let builder = builder.with_root_certificates(roots(authority)?);
+    Ok(match own {
+        None => builder.with_no_client_auth(),
+        Some(own) => {
+            builder.with_client_auth_cert(certificates(&own.certificate)?, key(&own.key)?)?
+        }
+    })
+}
+
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "it lacks post-quantum keys, but builds with only a C compiler")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn roots(path: &Path) -> Result<RootCertStore, TlsError> {
+    let mut roots = RootCertStore::empty();
+    certificates(path)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+    Ok(roots)
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let all = text(path)
+        .and_then(|text| CertificateDer::pem_slice_iter(&text).collect::<Result<Vec<_>, _>>());
+    all.and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })
+        .map_err(|source| TlsError::File { what: "a certificate", path: path.into(), source })
+}
+
+fn key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
+    let key = text(path).and_then(|text| PrivateKeyDer::from_pem_slice(&text));
+    // The cause may quote a line of the file.
+    let hide =
+        |source| if let pem::Error::Io(_) = source { source } else { pem::Error::NoItemsFound };
+    key.map_err(|source| TlsError::File {
+        what: "an unencrypted key",
+        path: path.into(),
+        source: hide(source),
+    })
+}
+
+/// Without what editors and pasting add around each line.
+fn text(path: &Path) -> Result<Vec<u8>, pem::Error> {
+    let text = std::fs::read_to_string(path).map_err(pem::Error::Io)?;
+    let lines = text.lines().flat_map(|line| [line.trim_start_matches('\u{feff}').trim(), "\n"]);
+    Ok(String::from_iter(lines).into_bytes())
+}

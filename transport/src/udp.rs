@@ -1,0 +1,101 @@
+//! Pushes over UDP, which 1.x SDKs ask for by naming a port when they list a service over HTTP.
+//!
+//! A push goes only to the address that the request came from. One that is lost is sent once more;
+//! after that, the client's next poll makes up for it.
+
+mod packet;
+mod subscriber;
+
+use std::cell::RefCell;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use rollcall_core::model::{Filter, ServiceKey};
+use rollcall_core::runtime::Plug;
+use tokio::net::UdpSocket;
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
+
+use crate::auth::Identity;
+use crate::{Site, Worker, front};
+use subscriber::Event;
+
+/// Further clients are not pushed to. They still poll.
+const SUBSCRIBERS_MAX: usize = 100_000;
+/// Polls that wait for the thread, and events that wait for one subscriber. More are dropped.
+const POLLS_MAX: usize = 16 * 1024;
+const EVENTS_MAX: usize = 4 * 1024;
+/// Room for the acknowledgements of one push to thousands, where the system allows so much.
+const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;
+const ACK_BYTES_MAX: usize = 1024;
+
+/// A list call that starts or renews a subscription.
+#[derive(Debug)]
+pub(crate) struct Poll {
+    pub(crate) from: SocketAddr,
+    pub(crate) service: ServiceKey,
+    pub(crate) filter: Filter,
+    pub(crate) identity: Identity,
+    pub(crate) app: Box<str>,
+    pub(crate) agent: Box<str>,
+}
+
+/// The way to the thread that pushes.
+#[derive(Debug)]
+pub(crate) struct Polls(flume::Sender<Poll>, flume::Receiver<Poll>);
+
+impl Polls {
+    pub(crate) fn new() -> Self {
+        let (sender, receiver) = flume::bounded(POLLS_MAX);
+        Self(sender, receiver)
+    }
+
+    pub(crate) fn send(&self, poll: Poll) {
+        // The client polls again in a few seconds.
+        let _ = self.0.try_send(poll);
+    }
+}
+
+/// Pushes from a port of the system's choice on `ip`, on a thread of its own.
+pub fn start(
+    ip: IpAddr,
+    plug: Plug,
+    site: Arc<Site>,
+    on_death: impl FnOnce() + Send + 'static,
+) -> io::Result<Worker> {
+    let socket = std::net::UdpSocket::bind((ip, 0))?;
+    socket.set_nonblocking(true)?;
+    socket2::SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    front::spawn("udp", plug, site, on_death, async move |front| {
+        let (socket, mut buffer) = (Rc::new(UdpSocket::from_std(socket)?), [0; ACK_BYTES_MAX]);
+        let subscribers = Rc::new(RefCell::new(HashMap::<SocketAddr, mpsc::Sender<Event>>::new()));
+        loop {
+            let (from, event) = tokio::select! {
+                Ok(poll) = front.site.polls.1.recv_async() => (poll.from, Event::Poll(poll.into())),
+                received = socket.recv_from(&mut buffer) => {
+                    let Ok((bytes, from)) = received else { continue };
+                    let Some(id) = packet::acknowledged(&buffer[..bytes]) else { continue };
+                    ((from.ip().to_canonical(), from.port()).into(), Event::Ack(id))
+                }
+            };
+            let mut known = subscribers.borrow_mut();
+            match (known.get(&from), event) {
+                (Some(events), event) => drop(events.try_send(event)),
+                (None, Event::Poll(first)) if known.len() < SUBSCRIBERS_MAX => {
+                    let (sender, events) = mpsc::channel(EVENTS_MAX);
+                    known.insert(from, sender);
+                    let (front, socket, subscribers) =
+                        (front.clone(), socket.clone(), subscribers.clone());
+                    spawn_local(async move {
+                        subscriber::serve(&front, &socket, *first, events).await;
+                        subscribers.borrow_mut().remove(&from);
+                    });
+                }
+                (None, _) => {}
+            }
+        }
+    })
+}
