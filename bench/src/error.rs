@@ -16,6 +16,8 @@ pub(crate) enum Error {
     #[error(transparent)]
     Client(#[from] client::Error),
     #[error(transparent)]
+    Options(#[from] client::OptionsError),
+    #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]
     Io(#[from] std::io::Error),

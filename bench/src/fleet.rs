@@ -100,7 +100,7 @@ impl Fleet {
         target: &Target,
         version: impl Fn(usize, usize) -> u32,
     ) -> Result<(), Error> {
-        let client = Client::connect(vec![target.reads.clone()]).await?;
+        let client = Client::connect(target.reads()).await?;
         for (service, key) in self.services.iter().enumerate() {
             let expected: Vec<_> =
                 (0..self.instances).map(|index| version(service, index)).collect();

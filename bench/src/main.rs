@@ -22,7 +22,7 @@ use options::{Options, Target, Workload};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match start(&Options::parse()) {
+    match start(Options::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -31,7 +31,8 @@ fn main() -> ExitCode {
     }
 }
 
-fn start(options: &Options) -> Result<(), Error> {
+fn start(options: Options) -> Result<(), Error> {
+    let options = &options.prepare()?;
     rlimit::increase_nofile_limit(u64::MAX)?;
     let mut runtime = match options.threads.get() {
         1 => tokio::runtime::Builder::new_current_thread(),

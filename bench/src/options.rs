@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use rollcall_transport::Endpoint;
+use rollcall_transport::client::{ConnectOptions, OptionsError, Servers};
 
 /// Runs workloads against Nacos-compatible servers, and checks what they answer.
 #[derive(Debug, Parser)]
@@ -65,9 +66,20 @@ pub(crate) struct Options {
     /// Decides the timing of changes and the order of queries
     #[arg(long, default_value = "1")]
     pub(crate) seed: u64,
+
+    #[command(flatten)]
+    connect: ConnectOptions,
 }
 
 impl Options {
+    /// Gives each server a login of its own.
+    pub(crate) fn prepare(mut self) -> Result<Self, OptionsError> {
+        for target in &mut self.servers {
+            target.way_in = self.connect.servers(Vec::new())?;
+        }
+        Ok(self)
+    }
+
     pub(crate) fn warm_up(&self) -> Duration {
         self.seconds / 5
     }
@@ -104,9 +116,20 @@ impl fmt::Display for Workload {
 #[derive(Clone, Debug)]
 pub(crate) struct Target {
     pub(crate) name: String,
-    pub(crate) writes: Endpoint,
-    pub(crate) reads: Endpoint,
     pub(crate) pid: Option<u32>,
+    writes: Endpoint,
+    reads: Endpoint,
+    way_in: Servers,
+}
+
+impl Target {
+    pub(crate) fn writes(&self) -> Servers {
+        self.way_in.at(&self.writes)
+    }
+
+    pub(crate) fn reads(&self) -> Servers {
+        self.way_in.at(&self.reads)
+    }
 }
 
 impl FromStr for Target {
@@ -118,6 +141,7 @@ impl FromStr for Target {
         let (name, nodes) = text.split_once('=').unwrap_or((text, text));
         let (writes, reads) = nodes.split_once(',').unwrap_or((nodes, nodes));
         let pid = pid.map(|pid| pid.trim().parse()).transpose()?;
-        Ok(Self { name: name.trim().into(), writes: writes.parse()?, reads: reads.parse()?, pid })
+        let (writes, reads) = (writes.parse()?, reads.parse()?);
+        Ok(Self { name: name.trim().into(), pid, writes, reads, way_in: Servers::default() })
     }
 }

@@ -30,8 +30,8 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measuremen
 
     let fleet = Fleet::new(1, options)?;
     let service = &fleet.services[0];
-    let publisher = Client::connect(vec![target.writes.clone()]).await?;
-    let bystander = Client::connect(vec![target.writes.clone()]).await?;
+    let publisher = Client::connect(target.writes()).await?;
+    let bystander = Client::connect(target.writes()).await?;
     publisher.register(service, fleet.instance(0, 0, 1)?).await?;
     fleet.register(&bystander, 0, 1..fleet.instances).await?;
     fleet.settle(target, |_, _| 1).await?;
@@ -86,7 +86,7 @@ async fn subscribe(
 ) -> Result<(JoinSet<()>, mpsc::UnboundedReceiver<(usize, List)>), Error> {
     let (sender, receipts) = mpsc::unbounded_channel();
     let connect = async |subscriber| {
-        let client = Client::connect(vec![target.reads.clone()]).await?;
+        let client = Client::connect(target.reads()).await?;
         let mut subscription = client.subscribe(&fleet.services[0], &Filter::default()).await?;
         let sender = sender.clone();
         Ok::<_, Error>(async move {

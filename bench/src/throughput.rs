@@ -6,8 +6,7 @@ use std::time::Instant;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_core::model::{Filter, Instance, ServiceKey};
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::{self, Client, HttpClient, List};
+use rollcall_transport::client::{self, Client, HttpClient, List, Servers};
 use tokio::time::sleep_until;
 
 use crate::fleet::{Fleet, VERSION_MAX};
@@ -19,7 +18,7 @@ const CHECK_EVERY: u32 = 64;
 
 /// What the two clients have in common.
 pub(crate) trait Protocol: Sized + Send + Sync + 'static {
-    fn open(server: &Endpoint) -> impl Future<Output = Result<Self, client::Error>>;
+    fn open(server: Servers) -> impl Future<Output = Result<Self, client::Error>>;
     fn put(
         &self,
         service: &ServiceKey,
@@ -33,8 +32,8 @@ pub(crate) trait Protocol: Sized + Send + Sync + 'static {
 }
 
 impl Protocol for Client {
-    async fn open(server: &Endpoint) -> Result<Self, client::Error> {
-        Self::connect(vec![server.clone()]).await
+    async fn open(server: Servers) -> Result<Self, client::Error> {
+        Self::connect(server).await
     }
 
     async fn put(&self, service: &ServiceKey, instance: Instance) -> Result<(), client::Error> {
@@ -47,8 +46,8 @@ impl Protocol for Client {
 }
 
 impl Protocol for HttpClient {
-    async fn open(server: &Endpoint) -> Result<Self, client::Error> {
-        Ok(Self::new(vec![server.clone()]))
+    async fn open(server: Servers) -> Result<Self, client::Error> {
+        Ok(Self::new(server))
     }
 
     async fn put(&self, service: &ServiceKey, instance: Instance) -> Result<(), client::Error> {
@@ -98,7 +97,7 @@ pub(crate) async fn register_persistent(
 ) -> Result<Measurement, Error> {
     let mut fleet = Fleet::new(options.services.get(), options)?;
     fleet.is_persistent = true;
-    let (fleet, client) = (Arc::new(fleet), Client::open(&target.writes).await?);
+    let (fleet, client) = (Arc::new(fleet), Client::open(target.writes()).await?);
     let measured = register_fleet::<Client>(fleet.clone(), target, options).await;
     let remove = async |n: usize| {
         let (service, index) = (n / fleet.instances, n % fleet.instances);
@@ -121,8 +120,12 @@ async fn register_fleet<P: Protocol>(
     let writers = (0..connections).map(async |connection| {
         let share = (connection..total).step_by(connections);
         let share = share.map(|n| (n / fleet.instances, n % fleet.instances, 0)).collect();
-        let mut writer =
-            Writer { client: P::open(&target.writes).await?, fleet: fleet.clone(), share, next: 0 };
+        let mut writer = Writer {
+            client: P::open(target.writes()).await?,
+            fleet: fleet.clone(),
+            share,
+            next: 0,
+        };
         for _ in 0..writer.share.len() {
             writer.step().await?;
         }
@@ -161,7 +164,7 @@ pub(crate) async fn query<P: Protocol>(
     options: &Options,
 ) -> Result<Measurement, Error> {
     let fleet = Arc::new(Fleet::new(options.services.get(), options)?);
-    let publisher = Client::connect(vec![target.writes.clone()]).await?;
+    let publisher = Client::connect(target.writes()).await?;
     for service in 0..fleet.services.len() {
         fleet.register(&publisher, service, 0..fleet.instances).await?;
     }
@@ -170,7 +173,7 @@ pub(crate) async fn query<P: Protocol>(
     let readers = (0..options.connections.get() as u64).map(async |connection| {
         let random = fastrand::Rng::with_seed(options.seed ^ connection << 32);
         Ok::<_, Error>(Reader {
-            client: P::open(&target.reads).await?,
+            client: P::open(target.reads()).await?,
             fleet: fleet.clone(),
             random,
         })

@@ -36,6 +36,7 @@ pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
 pub use error::{Error, Unavailable};
 pub use executor::Executor;
+pub use inquiries::WALK_AHEAD;
 pub use meters::{Counter, Meter};
 pub use ports::{JournalEvent, JournalPort, LinkPort};
 pub use registry::Registry;

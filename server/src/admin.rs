@@ -4,7 +4,7 @@ use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rollcall_core::durable::{AccountEdit, PasswordHash, Write};
+use rollcall_core::durable::{AccountEdit, Write};
 use rollcall_core::model::{ADMIN, User};
 use rollcall_core::runtime::Durable;
 use rollcall_transport::auth::{hash_password, new_token_key};
@@ -19,7 +19,7 @@ const RETRY_WAIT: Duration = Duration::from_millis(250);
 pub(crate) struct Admin {
     /// Without one, a random password is written to the data directory.
     pub(crate) password: Option<String>,
-    /// Whether the password replaces that of an account that exists.
+    /// Whether the password replaces that of an account that exists, whose tokens then end.
     pub(crate) is_reset: bool,
 }
 
@@ -45,10 +45,7 @@ impl Admin {
                 Some(hash) if hash == password_hash => break,
                 // Another node was first.
                 Some(_) if !self.is_reset => return Ok(file.map_or(Ok(()), std::fs::remove_file)?),
-                Some(_) => AccountEdit::SetPassword {
-                    user: admin.name.clone(),
-                    password_hash: PasswordHash(password_hash.clone()),
-                },
+                Some(_) => AccountEdit::ResetUser(admin.clone()),
                 None => AccountEdit::CreateUser(admin.clone()),
             };
             if durable.commit(Write::Account(edit)).await.is_err() {

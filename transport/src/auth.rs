@@ -31,6 +31,9 @@ pub enum Denied {
     Forbidden,
     #[error("too many logins; try again in a few seconds")]
     TooManyLogins,
+    /// The same to the client, whose password is right: others at its address have been guessing.
+    #[error("{}", Self::TooManyLogins)]
+    LockedOut,
 }
 
 /// What a request shows for itself.
@@ -90,6 +93,11 @@ impl Guard {
                 Box::pin(self.passwords.verify(from(), user.trim(), known, password.trim())).await
             }
         }
+    }
+
+    /// Limits how often `user` sets its own password, as each takes the one turn at hashing.
+    pub(crate) fn count_new_password(&self, user: &User) -> Result<(), Denied> {
+        self.passwords.count_change(user.name.as_str())
     }
 
     /// A token for `user`, which every node takes until its life is over.

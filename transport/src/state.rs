@@ -43,7 +43,7 @@ pub struct Report {
     pub phase: Phase,
     /// Its gRPC clients.
     pub connections: usize,
-    /// Whether it has just turned connections away.
+    /// Whether it has just turned clients away.
     pub is_shedding: bool,
     pub standing: Standing,
 }
@@ -120,11 +120,11 @@ impl NodeState {
         members
     }
 
-    /// Notes that a connection was turned away, which may have been a beat.
+    /// Notes that a request was turned away, which may have been a beat.
     pub(crate) fn note_shedding(&self) {
         let before = lock(&self.shed_at).replace(Instant::now());
         if before.is_none_or(|at| at.elapsed() >= SHEDDING_SHOWS_FOR) {
-            tracing::warn!("turning connections away; see --max-connections");
+            tracing::warn!("turning clients away, for --max-connections, load or wrong passwords");
         }
     }
 

@@ -54,10 +54,19 @@ impl FuzzyWatches {
         self.watches.iter().filter(|watch| watch.pattern != *pattern).count()
     }
 
+    pub fn has(&self, pattern: &FuzzyPattern) -> bool {
+        self.watches.iter().any(|watch| watch.pattern == *pattern)
+    }
+
+    /// How many searches are under way.
+    pub fn searches(&self) -> usize {
+        self.searching
+    }
+
     /// Call it before searching for what matches, and [`finish`](Self::finish) after.
     pub fn start(&mut self, pattern: &FuzzyPattern) {
         self.searching += 1;
-        if self.others(pattern) == self.watches.len() {
+        if !self.has(pattern) {
             self.watches.push(Watch { pattern: pattern.clone(), found: Vec::new() });
         }
     }

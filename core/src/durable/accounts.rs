@@ -21,6 +21,8 @@ pub enum AccountEdit {
         user: AccountName,
         password_hash: PasswordHash,
     },
+    /// Replaces the password and the key of a user that exists, which ends its tokens.
+    ResetUser(User),
     DeleteUser(AccountName),
     AddRole {
         role: AccountName,
@@ -117,6 +119,9 @@ impl Accounts {
             AccountEdit::CreateUser(user) => self.put_user(user)?,
             AccountEdit::SetPassword { user, password_hash } => {
                 Arc::make_mut(&mut self.account_mut(&user)?.user).password_hash = password_hash.0;
+            }
+            AccountEdit::ResetUser(user) => {
+                self.account_mut(&user.name)?.user = user.clone().into()
             }
             AccountEdit::DeleteUser(user) if user.as_str() == ADMIN => {
                 return Err(Rejection::Admin);

@@ -208,7 +208,7 @@ impl Part {
 }
 
 /// `None` if it is no regular expression, or too large a one.
-pub(super) fn regex_within_limit(expression: &str) -> Option<Regex> {
+fn regex_within_limit(expression: &str) -> Option<Regex> {
     RegexBuilder::new(expression).size_limit(REGEX_BYTES_MAX).build().ok()
 }
 

@@ -4,12 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use regex::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
-use super::account::regex_within_limit;
 use super::{Address, Invalid, Namespace, Resource, ServiceKey};
 
 const PATTERN_BYTES_MAX: usize = 1024;
+/// Room for the longest name, in any letter case. The time to match grows with it.
+const COMPILED_BYTES_MAX: usize = 48 * 1024;
 
 /// Selects services. The default selects all.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,11 @@ pub struct Search {
 }
 
 impl Search {
+    /// Whether its names are matched by a regular expression. That may be slow, so no shard does it.
+    pub(crate) fn has_expression(&self) -> bool {
+        [&self.group, &self.name].iter().any(|it| matches!(it, Some(NameMatch::ContainsLike(_))))
+    }
+
     pub(crate) fn matches_name(&self, service: &ServiceKey) -> bool {
         self.group.as_ref().is_none_or(|group| group.matches(service.group()))
             && self.name.as_ref().is_none_or(|name| name.matches(service.name()))
@@ -42,11 +48,14 @@ pub enum NameMatch {
 impl NameMatch {
     /// Names in which the regular expression `text` is found.
     pub fn like(param: &'static str, text: &str) -> Result<Self, Invalid> {
+        let compile = |text| {
+            RegexBuilder::new(text).unicode(false).size_limit(COMPILED_BYTES_MAX).build().ok()
+        };
         let expression =
-            Some(text).filter(|text| text.len() <= PATTERN_BYTES_MAX).and_then(regex_within_limit);
+            Some(text).filter(|text| text.len() <= PATTERN_BYTES_MAX).and_then(compile);
         expression
             .map(Self::ContainsLike)
-            .ok_or(Invalid::Value { param, expected: "a regular expression" })
+            .ok_or(Invalid::Value { param, expected: "a short regular expression" })
     }
 
     /// Nacos's rule, which the SDK applies too: only stars at the ends count.
@@ -67,7 +76,7 @@ impl NameMatch {
             Self::StartsWith(text) => name.starts_with(text),
             Self::EndsWith(text) => name.ends_with(text),
             Self::Contains(text) => name.contains(text),
-            Self::ContainsLike(expression) => expression.is_match(name),
+            Self::ContainsLike(expression) => expression.is_match(name.as_bytes()),
         }
     }
 }

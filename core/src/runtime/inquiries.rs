@@ -14,7 +14,7 @@ use crate::shard::{
 };
 
 /// Services that a walk over many asks about at once.
-const WALK_AHEAD: usize = 32;
+pub const WALK_AHEAD: usize = 32;
 
 /// Asks one shard, and takes the answer of the same name.
 macro_rules! inquire {
@@ -52,15 +52,23 @@ impl Registry {
         skip: usize,
         take: usize,
     ) -> Result<ServicePage, Unavailable> {
+        let unnamed = || Search { group: None, name: None, ..Search::clone(&search) }.into();
+        let (has_expression, wanted) = (search.has_expression(), skip.saturating_add(take));
+        let on_shard = if has_expression { unnamed() } else { search.clone() };
         let parts = self.on_each_shard(async |shard| {
             let (mut all, mut after) = (ServicePage::default(), None);
             loop {
-                let keep = skip.saturating_add(take) - all.services.len();
-                let step = Inquiry::Search { search: search.clone(), after, keep };
-                let (found, last) =
+                let room = wanted - all.services.len();
+                let keep = if has_expression { usize::MAX } else { room };
+                let step = Inquiry::Search { search: on_shard.clone(), after, keep };
+                let (mut found, last) =
                     inquire!(self, shard, step, Answer::Search(found, last) => (found, last))?;
+                if has_expression {
+                    found.services.retain(|service| search.matches_name(service));
+                    found.total = found.services.len();
+                }
                 all.total += found.total;
-                all.services.extend(found.services);
+                all.services.extend(found.services.into_iter().take(room));
                 if last.is_none() {
                     return Ok(all);
                 }

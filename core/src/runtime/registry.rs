@@ -190,10 +190,11 @@ impl Registry {
         shard: usize,
         command: Command,
     ) -> Result<oneshot::Receiver<Reply>, Unavailable> {
-        if self.0.calls.borrow().len() >= CALLS_MAX {
-            return Err(Unavailable::Overloaded);
-        }
-        Ok(self.send(shard, command))
+        self.check_load().map(|()| self.send(shard, command))
+    }
+
+    pub(super) fn check_load(&self) -> Result<(), Unavailable> {
+        (self.0.calls.borrow().len() < CALLS_MAX).then_some(()).ok_or(Unavailable::Overloaded)
     }
 
     /// For commands that must not be lost. Their number is bounded by what sessions hold.

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures_channel::oneshot::Receiver;
 use smallvec::SmallVec;
 
 use super::registry::{admitted, reply};
@@ -111,23 +112,33 @@ impl Session {
         Ok(())
     }
 
-    /// Subscribes, replacing any earlier filter, and returns the current list.
-    pub async fn subscribe(
+    /// Subscribes at once, replacing any earlier filter. The future gives the current list.
+    pub fn subscribe(
         &self,
-        service: ServiceKey,
-        filter: Filter,
-    ) -> Result<StampedList, Error> {
-        if self.inbox.borrow().window.others(&service) >= SUBSCRIPTIONS_MAX {
+        service: &ServiceKey,
+        filter: &Filter,
+    ) -> Result<impl Future<Output = Result<StampedList, Unavailable>> + use<>, Error> {
+        if self.inbox.borrow().window.others(service) >= SUBSCRIPTIONS_MAX {
             return Err(too_many("subscriptions", SUBSCRIPTIONS_MAX));
         }
+        self.registry.check_load()?;
+        let call = self.start_subscription(service, filter);
+        Ok(async { reply!(call, Reply::List(list) => list) })
+    }
+
+    /// Takes up a subscription that the server had ended. The client is pushed the list.
+    pub fn resubscribe(&self, service: &ServiceKey, filter: &Filter) {
+        drop(self.start_subscription(service, filter));
+    }
+
+    fn start_subscription(&self, service: &ServiceKey, filter: &Filter) -> Receiver<Reply> {
+        self.inbox.borrow_mut().window.subscribe(service, filter);
         let command = Command::Subscribe {
             session: self.id,
             service: service.clone(),
             filter: filter.clone(),
         };
-        let call = self.registry.call(self.enter_shard_of(&service), command)?;
-        self.inbox.borrow_mut().window.subscribe(&service, &filter);
-        Ok(reply!(call, Reply::List(list) => list)?)
+        self.registry.send(self.enter_shard_of(service), command)
     }
 
     /// Ends the subscription to `service`, if there is one.
@@ -147,14 +158,25 @@ impl Session {
         if self.inbox.borrow().fuzzy.others(&pattern) >= FUZZY_PATTERNS_MAX {
             return Err(too_many("fuzzy patterns", FUZZY_PATTERNS_MAX));
         }
+        if self.inbox.borrow().fuzzy.searches() >= FUZZY_PATTERNS_MAX {
+            return Err(Unavailable::Overloaded.into());
+        }
+        let is_new = !self.is_watching(&pattern);
         self.inbox.borrow_mut().fuzzy.start(&pattern);
         self.set_watcher(true);
         let found = self.registry.search(pattern.search(), 0, usize::MAX).await;
-        let (outcome, mut inbox) =
-            (found.as_ref().map(drop).map_err(|&cause| cause.into()), self.inbox.borrow_mut());
-        inbox.fuzzy.finish(&pattern, is_initial, received, found.ok().map(|page| page.services));
-        inbox.wake();
+        let outcome = found.as_ref().map(drop).map_err(|&cause| cause.into());
+        let found = found.ok().map(|page| page.services);
+        self.inbox.borrow_mut().fuzzy.finish(&pattern, is_initial, received, found);
+        self.inbox.borrow().wake();
+        if is_new && outcome.is_err() {
+            self.unwatch(&pattern);
+        }
         outcome
+    }
+
+    pub fn is_watching(&self, pattern: &FuzzyPattern) -> bool {
+        self.inbox.borrow().fuzzy.has(pattern)
     }
 
     pub fn unwatch(&self, pattern: &FuzzyPattern) {

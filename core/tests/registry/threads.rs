@@ -38,7 +38,7 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
     for executor in [Executor::best(), Executor::Thread] {
         with_registry(executor, encode, async |near, far, _| {
             let (publisher, subscriber) = (near.open_session(), far.open_session());
-            subscriber.subscribe(service("pay"), Filter::default()).await.unwrap();
+            subscriber.subscribe(&service("pay"), &Filter::default()).unwrap().await.unwrap();
             let pushed = async |expected: &[_]| loop {
                 poll_fn(|cx| subscriber.poll_can_push(cx)).await;
                 let Some(Outbound::List(parcel)) = subscriber.take_push() else { panic!() };

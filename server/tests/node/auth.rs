@@ -257,6 +257,7 @@ async fn the_administrators_password_is_random_private_and_can_be_reset() {
         [log_in(&server, ADMIN_PASSWORD).await.0, log_in(&server, &password).await.0],
         [200, 403]
     );
+    assert_eq!(server.http_as(&token, "GET /v1/ns/health/server").await.0, 403);
     assert!(
         refusal(
             Server::guarded_command()
@@ -307,4 +308,44 @@ async fn a_page_of_another_site_is_refused() {
         let head = format!("POST {target} HTTP/1.0\r\nHost: registry.example\r\n{headers}\r\n\r\n");
         assert_eq!(&server.raw(head.as_bytes()).await[9..12], status, "{headers}");
     }
+}
+
+#[tokio::test]
+async fn more_subscriptions_resume_than_calls_may_wait() {
+    const COUNT: usize = 34_000;
+    let server = Server::start_guarded();
+    server.add_user("ann", &[(":*:*", "r")]).await;
+    let servers = Servers::from(&server.endpoint()).with_login("ann", "ann's");
+    // Without pushes, so that the test need not read them.
+    server.ok("PUT /v1/ns/operator/switches", "entry=pushEnabled&value=false").await;
+    let (connection, _stream) = Connection::open(servers).await.unwrap();
+    let subscribe = async |n: usize, subscribe: bool| {
+        let request = json!({ "serviceName": format!("s{n}"), "subscribe": subscribe });
+        connection.call("SubscribeServiceRequest", &request.to_string()).await.unwrap();
+    };
+    for first in (0..COUNT).step_by(500) {
+        futures_util::future::join_all((first..first + 500).map(|n| subscribe(n, true))).await;
+    }
+    let becomes = async |count: usize| {
+        let metrics = "GET /v1/ns/operator/metrics?onlyStatus=false";
+        eventually(async || server.json(metrics, "").await["subscribeCount"] == count).await;
+    };
+    let permission = "role=ann&resource=:*:*&action=r";
+    server.ok("DELETE /v1/auth/permissions", permission).await;
+    becomes(0).await;
+    subscribe(0, false).await;
+    server.ok("POST /v1/auth/permissions", permission).await;
+    becomes(COUNT - 1).await;
+}
+
+#[tokio::test]
+async fn a_user_cannot_keep_the_server_hashing() {
+    let server = Server::start_guarded();
+    server.add_user("ann", &[]).await;
+    let (token, mut changes) = (server.token_of("ann").await, 0);
+    while server.http_as(&token, "PUT /v1/auth/users?username=ann&newPassword=a").await.0 == 200 {
+        changes += 1;
+        assert!(changes < 30);
+    }
+    assert!(changes >= 10, "{changes}");
 }

@@ -69,6 +69,20 @@ async fn patterns_and_depth_are_bounded_and_config_requests_are_refused() {
             "{depth}"
         );
     }
+    let long = "界".repeat(1_000_000);
+    for request in [json!({ "requestId": long }), json!({ "type": long })] {
+        let response = connection.call("InstanceRequest", &request.to_string()).await.unwrap();
+        assert!(response.json.len() < 2048);
+    }
+    let costly =
+        "serviceNameParam=(?:[ab]?){1000}a[ab]{40}".replace('{', "%7B").replace('}', "%7D");
+    assert_eq!(
+        server
+            .http(&format!("GET /v1/ns/catalog/services?pageNo=1&pageSize=1&{costly}"), "")
+            .await
+            .0,
+        400
+    );
     let response =
         connection.call("ConfigQueryRequest", r#"{"dataId":"a","type":{}}"#).await.unwrap();
     assert_eq!(response.kind, "ConfigQueryResponse");

@@ -77,6 +77,7 @@ struct Memory {
     verdicts: HashMap<Box<[u8]>, bool>,
     by_user: Throttle<Guesser>,
     by_address: Throttle<IpAddr>,
+    changes: Throttle<String>,
 }
 
 impl Passwords {
@@ -85,6 +86,7 @@ impl Passwords {
             verdicts: HashMap::new(),
             by_user: Throttle::new(USER_GUESSES.0, USER_GUESSES.1),
             by_address: Throttle::new(ADDRESS_GUESSES.0, ADDRESS_GUESSES.1),
+            changes: Throttle::new(USER_GUESSES.0, USER_GUESSES.1),
         })))
     }
 
@@ -140,7 +142,19 @@ impl Passwords {
         let (memory, now) = (lock(&self.0), Instant::now());
         let is_allowed =
             memory.by_user.allows(&guesser, now) && memory.by_address.allows(&guesser.0, now);
-        is_allowed.then(|| memory.verdicts.get(attempt).copied()).ok_or(Denied::TooManyLogins)
+        match memory.verdicts.get(attempt).copied() {
+            verdict if is_allowed => Ok(verdict),
+            Some(true) => Err(Denied::LockedOut),
+            _ => Err(Denied::TooManyLogins),
+        }
+    }
+
+    pub(super) fn count_change(&self, name: &str) -> Result<(), Denied> {
+        let (changes, name, now) = (&mut lock(&self.0).changes, name.to_owned(), Instant::now());
+        changes
+            .allows(&name, now)
+            .then(|| changes.note_failure(name, now))
+            .ok_or(Denied::TooManyLogins)
     }
 }
 

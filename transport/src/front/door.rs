@@ -75,6 +75,10 @@ impl Door {
         self.tls.store(Some(config.into()));
     }
 
+    pub(crate) fn has_tls(&self) -> bool {
+        self.tls.load().is_some()
+    }
+
     /// The client behind `peer`. `forwarded` are the addresses that proxies have added, in order.
     pub(crate) fn client_of<'a>(
         &self,

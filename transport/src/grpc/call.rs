@@ -95,7 +95,7 @@ impl Caller {
         &self,
         body: RecvStream,
     ) -> Result<(CompactString, Kind, Result<(Operation, Identity), Refusal>), StreamError> {
-        let mut reader = Reader::of_client(body);
+        let mut reader = Reader::of_call(body);
         // It has usually come with its headers, and then needs no timer.
         let message = match std::future::poll_fn(|cx| Poll::Ready(reader.poll_next(cx))).await {
             Poll::Ready(message) => message,
@@ -135,10 +135,16 @@ impl Caller {
             Box::pin(self.wait_for_setup()).await?;
         }
         let (session, registry) = (&self.session, self.session.registry());
+        // Ending a subscription takes no permission, or it would resume with the permission.
+        match &operation {
+            Operation::Unsubscribe(service, _) => self.unsubscribe(service.clone()),
+            Operation::Unwatch(pattern) => self.unwatch(pattern),
+            _ => {}
+        }
         operation.need().map(|need| permit(registry, &identity, need)).transpose()?;
         match operation {
             Operation::ServerCheck => return Ok(Answer::Connection(self.connection_id())),
-            Operation::HealthCheck => {}
+            Operation::HealthCheck | Operation::Unwatch(_) => {}
             Operation::Publish(service, instances) => session.publish(service, instances).await?,
             Operation::Withdraw(service, address) => session.withdraw(service, address).await?,
             Operation::RegisterPersistent(service, instance) => {
@@ -148,15 +154,11 @@ impl Caller {
                 Box::pin(registry.deregister_persistent(service, address)).await?;
             }
             Operation::Subscribe(service, filter) => {
+                let list = session.subscribe(&service, &filter)?;
                 self.grants.borrow_mut().note_service(&service, &filter, identity);
-                let list = session.subscribe(service.clone(), filter).await;
-                return Ok(Answer::List(list.inspect_err(|_| self.unsubscribe(service))?));
+                return Ok(Answer::List(list.await?));
             }
-            Operation::Unsubscribe(service, filter) => {
-                self.unsubscribe(service.clone());
-                return Ok(Answer::List(registry.query(service, filter).await?));
-            }
-            Operation::Query(service, filter) => {
+            Operation::Query(service, filter) | Operation::Unsubscribe(service, filter) => {
                 return Ok(Answer::List(registry.query(service, filter).await?));
             }
             Operation::ListServices { group, number, size } => {
@@ -167,9 +169,12 @@ impl Caller {
             Operation::Watch { pattern, is_initial, received } => {
                 self.grants.borrow_mut().note_pattern(&pattern, identity);
                 let watching = Box::pin(session.watch(pattern.clone(), is_initial, received));
-                watching.await.inspect_err(|_| self.unwatch(&pattern))?;
+                let outcome = watching.await;
+                if !session.is_watching(&pattern) {
+                    self.grants.borrow_mut().forget_pattern(&pattern);
+                }
+                outcome?;
             }
-            Operation::Unwatch(pattern) => self.unwatch(&pattern),
         }
         Ok(Answer::Done)
     }

@@ -195,7 +195,7 @@ pub(crate) struct Reader {
     frame: Bytes,
     /// The start of a message that spans frames.
     partial: BytesMut,
-    /// What that takes of the server's memory. A client has no such bound.
+    /// What that takes of the server's memory, if it is a call's request.
     share: Option<Share>,
 }
 
@@ -204,8 +204,7 @@ impl Reader {
         Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new(), share: None }
     }
 
-    /// For the server.
-    pub(super) fn of_client(stream: RecvStream) -> Self {
+    pub(super) fn of_call(stream: RecvStream) -> Self {
         Self { share: Some(Share::default()), ..Self::new(stream, MESSAGE_BYTES_MAX) }
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use hashbrown::HashMap;
 use rollcall_core::Session;
 use rollcall_core::durable::Accounts;
@@ -72,13 +71,7 @@ impl Grants {
                 permit(registry, identity, Need::To(Action::Read, service.into())).is_ok();
             match (std::mem::replace(is_revoked, !may_read), may_read) {
                 (false, false) => session.unsubscribe(service.clone()),
-                // It needs no reply: a new subscriber is pushed the list.
-                (true, true) => {
-                    *is_revoked = matches!(
-                        session.subscribe(service.clone(), filter.clone()).now_or_never(),
-                        Some(Err(_))
-                    )
-                }
+                (true, true) => session.resubscribe(service, filter),
                 _ => {}
             }
         }

@@ -12,6 +12,9 @@ use super::framing::{Message, Outgoing, Reader, StreamError, response_head};
 use super::response;
 use crate::json::{self, Text};
 
+/// A setup or an acknowledgement is small, and so needs no deadline and no share of the budget.
+const INCOMING_BYTES_MAX: usize = 64 * 1024;
+
 /// The fields that matter in a setup or an acknowledgement.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
@@ -48,7 +51,7 @@ pub(super) struct PushStream {
 impl PushStream {
     pub(super) fn open(body: RecvStream, mut respond: SendResponse<Outgoing>) -> Option<Self> {
         let writer = respond.send_response(response_head(), false).ok()?;
-        Some(Self { reader: Some(Reader::of_client(body)), writer })
+        Some(Self { reader: Some(Reader::new(body, INCOMING_BYTES_MAX)), writer })
     }
 
     /// Handles what the client has sent.

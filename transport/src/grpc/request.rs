@@ -14,6 +14,9 @@ use super::framing::Message;
 use crate::auth::{Denied, Need};
 use crate::json::{self, BatchJson, InstanceJson, Malformed, Text};
 
+/// A response repeats the id, and waits in memory for as long as its client does not read.
+const ID_BYTES_MAX: usize = 128;
+
 /// A request's type, which decides its response's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -131,8 +134,12 @@ pub(super) fn decode(message: &Message) -> (CompactString, Kind, Result<Operatio
     let fields = json::parse_request::<Fields>(&message.json);
     let (id, action) =
         fields.as_ref().map_or(("", ""), |fields| (&fields.request_id, &fields.action));
-    let (id, kind) = (id.into(), kind(&message.kind, action));
+    let (is_id_short, kind) = (id.len() <= ID_BYTES_MAX, kind(&message.kind, action));
+    let id = if is_id_short { id } else { "" }.into();
     match (fields, kind) {
+        (_, Ok(kind)) if !is_id_short => {
+            (id, kind, Err(Invalid::TooLong { param: "requestId", max: ID_BYTES_MAX }.into()))
+        }
         (Err(_), Ok(kind @ Kind::Config(_))) => (id, kind, Err(Refusal::Config)),
         (Err(malformed), _) => (id, Kind::Unknown, Err(malformed.into())),
         (_, Err(refusal)) => (id, Kind::Unknown, Err(refusal)),

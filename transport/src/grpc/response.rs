@@ -17,6 +17,9 @@ use super::framing::{Outgoing, encode, encode_head, whole};
 use super::request::{Kind, Refusal};
 use crate::json::{Naming, Writer, write_list_head};
 
+/// A refusal may quote its request, which may be megabytes long.
+const REFUSAL_BYTES_MAX: usize = 1024;
+
 /// Closes `serviceInfo` and the message around it.
 const LIST_TAIL: &[u8] = b"}}";
 /// Room for all that a message usually has besides its instances.
@@ -69,7 +72,8 @@ pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoi
     };
     let mut json = start(r#"{"success":false"#, request_id);
     json.raw(r#","resultCode":"#).value(&result_code).raw(r#","errorCode":"#).value(&error_code);
-    json.raw(r#","message":"#).value(&refusal.to_string());
+    let message = refusal.to_string();
+    json.raw(r#","message":"#).value(&&message[..message.floor_char_boundary(REFUSAL_BYTES_MAX)]);
     // The Rust and Python SDKs parse these fields before they look at the code.
     json.raw(match name {
         "SubscribeServiceResponse" | "QueryServiceResponse" => concat!(

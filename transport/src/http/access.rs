@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
-use rollcall_core::model::{Action, Namespace, Resource};
+use rollcall_core::model::{Action, Resource};
 
 use super::{Call, Refusal};
 use crate::auth::{Credentials, Identity, Need, Visitor, permit};
@@ -88,17 +88,16 @@ impl Call<'_> {
                 permit((&group).into())
             }
             Scope::Namespace => permit(within(Some(params.namespace()?))),
-            Scope::Namespaces => {
-                permit(within(params.get("namespaceId").map(Namespace::check_id).transpose()?))
-            }
+            Scope::Namespaces => permit(within(params.namespace_if_any()?)),
         }?;
         Ok(identity)
     }
 
     /// In Nacos's order of precedence.
     fn credentials(&self) -> Credentials<'_> {
-        let (scheme, value) =
-            self.header(&AUTHORIZATION).and_then(|it| it.split_once(' ')).unwrap_or_default();
+        let authorization =
+            self.header(&AUTHORIZATION).or_else(|| self.params.get("Authorization"));
+        let (scheme, value) = authorization.and_then(|it| it.split_once(' ')).unwrap_or_default();
         let bearer = Some(value.trim()).filter(|_| scheme.eq_ignore_ascii_case("bearer"));
         if let Some(token) =
             bearer.or_else(|| self.params.get("accessToken")).or_else(|| self.header(&ACCESS_TOKEN))

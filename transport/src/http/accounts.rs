@@ -27,7 +27,7 @@ pub(super) async fn log_in(call @ Call { registry, site, .. }: &Call<'_>) -> Out
             let is_admin = registry.durable().accounts().is_admin(&user);
             (site.guard.issue(registry, &user)?, user.name.as_str().to_owned(), is_admin)
         }
-        Err(denied) if site.guard.is_on() => return Err(denied.into()),
+        Err(denied) if site.guard.is_on() => return Ok(Dialect::V1.refuse(&denied.into())),
         Err(_) => ("AUTH_DISABLED".into(), call.params.text(&["username"]).into(), false),
     };
     let mut response = Dialect::V1.data(&json!({
@@ -58,8 +58,11 @@ pub(super) async fn create_user(call @ Call { params, .. }: &Call<'_>) -> Outcom
 /// Users may set their own.
 pub(super) async fn set_password(call @ Call { params, identity, .. }: &Call<'_>) -> Outcome {
     let user = name(params, "username")?;
-    if identity.as_ref().is_none_or(|caller| caller.name != user) {
-        permit(call.registry, identity, Need::Admin)?;
+    match (permit(call.registry, identity, Need::Admin), identity) {
+        (Err(_), Some(caller)) if caller.name == user => {
+            call.site.guard.count_new_password(caller)?
+        }
+        (verdict, _) => verdict?,
     }
     let password_hash = PasswordHash(hash_password(params.required("newPassword")?).await?);
     edit(call, AccountEdit::SetPassword { user, password_hash }, "update user ok!").await

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures_util::TryStreamExt;
 use http::StatusCode;
-use rollcall_core::model::{Instance, Invalid, NameMatch, Namespace, Search};
+use rollcall_core::model::{Instance, NameMatch, Search};
 use rollcall_core::shard::Description;
 use serde_json::{Map, Value, json};
 
@@ -101,7 +101,8 @@ pub(super) async fn statuses(Call { registry, params, .. }: &Call<'_>) -> Outcom
 }
 
 pub(super) async fn names(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    let search = Search { namespace: namespace_if_any(params)?, ..Search::default() };
+    let search =
+        Search { namespace: params.namespace_if_any()?.map(String::from), ..Search::default() };
     let wanted = params.get("expr").map(|text| NameMatch::like("expr", text)).transpose()?;
     let services = registry.search(search.into(), 0, usize::MAX).await?.services;
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
@@ -112,10 +113,6 @@ pub(super) async fn names(Call { registry, dialect, params, .. }: &Call<'_>) -> 
     }
     let count: usize = by_namespace.values().map(Vec::len).sum();
     Ok(dialect.data(&json!({ "META-INF/services": by_namespace, "count": count })))
-}
-
-pub(super) fn namespace_if_any(params: &super::Params) -> Result<Option<String>, Invalid> {
-    params.get("namespaceId").map(|id| Namespace::check_id(id).map(String::from)).transpose()
 }
 
 async fn require(Call { registry, params, .. }: &Call<'_>) -> Result<Description, Refusal> {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_core::model::{Address, Search, ServiceKey};
+use rollcall_core::runtime::WALK_AHEAD;
 use rollcall_core::shard::Holder;
 use rollcall_core::{Registry, Unavailable};
 use serde_json::{Value, json};
@@ -15,9 +16,6 @@ use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Refusal};
 use crate::survey::{self, ClientReport, Published, Question};
-
-/// Services that a walk over many asks about at once.
-const WALK_AHEAD: usize = 32;
 
 pub(super) async fn list(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.data(&all_ids(call).await?))

@@ -18,7 +18,7 @@ use super::reply::{self, Outcome, Response};
 use super::routes::{self, Audience, Route};
 use super::{BODY_BYTES_MAX, Call, Dialect, Params, Refusal};
 use crate::Phase;
-use crate::auth::Visitor;
+use crate::auth::{Denied, Visitor};
 use crate::budget::Share;
 use crate::front::{Front, Transport};
 use crate::tls::Socket;
@@ -28,6 +28,10 @@ use crate::tls::Socket;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Room for the longest URL, of 64 KiB, and its headers.
 const HEAD_BYTES_MAX: usize = 96 * 1024;
+/// A body that is too large is read and dropped within these bounds. Most clients read the refusal
+/// only once they have sent it all.
+const DISCARD_BYTES_MAX: u64 = 16 * BODY_BYTES_MAX as u64;
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Nacos's HTTP API.
 pub static TRANSPORT: Transport = Transport {
@@ -94,7 +98,14 @@ async fn answer(
             }
         }
     };
-    Ok(outcome.await.unwrap_or_else(|refusal| match refusal {
+    let outcome = outcome.await;
+    if let Err(Refusal::Unavailable(Unavailable::Overloaded) | Refusal::Denied(Denied::LockedOut)) =
+        outcome
+        && route.may_be_beat()
+    {
+        front.site.state.note_shedding();
+    }
+    Ok(outcome.unwrap_or_else(|refusal| match refusal {
         Refusal::Denied(_) => {
             reply::filtered(refusal.code().0, &refusal.to_string(), head.uri.path(), now_ms())
         }
@@ -140,6 +151,10 @@ async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
                 return Ok(data);
             }
             all.extend_from_slice(&data);
+        }
+        if body.size_hint().lower() <= DISCARD_BYTES_MAX {
+            let discarding = async { while let Some(Ok(_)) = body.frame().await {} };
+            let _ = Box::pin(tokio::time::timeout(DISCARD_TIMEOUT, discarding)).await;
         }
         Err(Refusal::TooLarge)
     };

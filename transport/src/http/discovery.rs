@@ -6,14 +6,17 @@ use std::pin::pin;
 use futures_util::TryStreamExt;
 use rollcall_core::model::{Instance, NameMatch, Search, ServiceKey};
 
+use super::Call;
 use super::reply::{self, Outcome};
-use super::{Call, catalog};
 use crate::json::Writer;
 
 pub(super) async fn targets(Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let name = params.get("service").map(|name| NameMatch::Is(name.into()));
-    let search =
-        Search { namespace: catalog::namespace_if_any(params)?, name, ..Search::default() };
+    let search = Search {
+        namespace: params.namespace_if_any()?.map(String::from),
+        name,
+        ..Search::default()
+    };
     let mut services =
         pin!(registry.describe_each(registry.search(search.into(), 0, usize::MAX).await?.services));
     let (mut out, mut separator) = (Writer::default(), "");

@@ -84,7 +84,8 @@ pub(super) async fn list(call @ Call { registry, dialect, params, .. }: &Call<'_
     };
     let filter = Filter::new(clusters, params.flag("healthyOnly")?.unwrap_or(false))?;
     let service = params.service()?;
-    if let Some(port) = udp_port(params, *dialect) {
+    // A datagram would give away what TLS is there to hide.
+    if let Some(port) = udp_port(params, *dialect).filter(|_| !call.site.door.has_tls()) {
         subscribe(call, port, &service, Filter::new(clusters, false)?);
     }
     Ok(dialect.list(&registry.query(service, filter).await?))

@@ -83,6 +83,11 @@ impl<'a> Params<'a> {
         Namespace::check_id(self.text(&["namespaceId"]))
     }
 
+    /// `None` stands for all namespaces.
+    pub(super) fn namespace_if_any(&self) -> Result<Option<&str>, Invalid> {
+        self.get("namespaceId").map(Namespace::check_id).transpose()
+    }
+
     pub(super) fn address(&self) -> Result<Address, Invalid> {
         let ip = self.required("ip")?;
         let port = self.number("port").map_err(|_| Invalid::PORT)?;

@@ -101,7 +101,9 @@ impl Refusal {
                 | Rejection::EphemeralService(_)
                 | Rejection::StillChecked(..) => Code::OTHER,
             },
-            Self::Denied(Denied::TooManyLogins) => Code::other(StatusCode::TOO_MANY_REQUESTS),
+            Self::Denied(Denied::TooManyLogins | Denied::LockedOut) => {
+                Code::other(StatusCode::TOO_MANY_REQUESTS)
+            }
             Self::Denied(_) | Self::CrossSite => {
                 Code(StatusCode::FORBIDDEN, 10001, "access denied")
             }

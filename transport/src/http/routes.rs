@@ -76,6 +76,12 @@ pub(super) fn find(method: &Method, path: &str) -> Option<(&'static Route, Audie
 }
 
 impl Route {
+    /// Whether a client may call it to keep an instance alive. A registration does that too.
+    pub(super) fn may_be_beat(&self) -> bool {
+        self.path.ends_with("/beat")
+            || self.method == Method::POST && self.path.ends_with("/instance")
+    }
+
     /// The parameters in a `path` that leads here, not yet decoded.
     pub(super) fn params<'a>(&self, path: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         let pairs =

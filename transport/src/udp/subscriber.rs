@@ -21,8 +21,10 @@ use crate::directory::ClientInfo;
 use crate::front::Front;
 
 const RESEND_AFTER: Duration = Duration::from_secs(1);
-/// A subscription ends when its client has missed this many polls.
+/// A client's subscriptions end when it has missed this many polls.
 const POLLS_MISSED_MAX: u32 = 3;
+/// One ends by itself after this many. SDKs poll an empty service only once a minute.
+const POLLS_MISSED_MAX_OF_ONE: u32 = 30;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
@@ -63,14 +65,14 @@ pub(super) async fn serve(
     };
     let mut subscriber =
         Subscriber { session, socket, to, polls: HashMap::new(), unacknowledged: VecDeque::new() };
-    subscriber.renew(first).await;
+    subscriber.renew(first);
 
     let mut sweep_at = Instant::now() + SWEEP_INTERVAL;
     while !subscriber.polls.is_empty() {
         let resend_at = subscriber.unacknowledged.front().map(|(due, _)| *due);
         tokio::select! {
             Some(event) = events.recv() => match event {
-                Event::Poll(poll) => subscriber.renew(*poll).await,
+                Event::Poll(poll) => subscriber.renew(*poll),
                 Event::Ack(id) => subscriber.unacknowledged.retain(|(_, parcel)| parcel.id != id),
             },
             () = poll_fn(|cx| subscriber.session.poll_can_push(cx)) => subscriber.push().await,
@@ -86,13 +88,11 @@ pub(super) async fn serve(
 }
 
 impl Subscriber<'_> {
-    async fn renew(&mut self, poll: Poll) {
+    fn renew(&mut self, poll: Poll) {
         let is_known =
             self.polls.get(&poll.service).is_some_and(|(last, _)| last.filter == poll.filter);
         // The push that follows a subscription covers whatever changed after the HTTP reply.
-        if is_known
-            || self.session.subscribe(poll.service.clone(), poll.filter.clone()).await.is_ok()
-        {
+        if is_known || self.session.subscribe(&poll.service, &poll.filter).is_ok() {
             self.polls.insert(poll.service.clone(), (poll, Instant::now()));
         }
     }
@@ -127,10 +127,12 @@ impl Subscriber<'_> {
 
     fn sweep(&mut self) {
         let cache_ms = self.session.registry().durable().switches().cache_ms;
-        let life = Duration::from_millis(cache_ms.into()) * POLLS_MISSED_MAX;
-        let ended = self
-            .polls
-            .extract_if(|_, (poll, at)| at.elapsed() >= life || !may_read(&self.session, poll));
+        let missed =
+            |at: &Instant, polls| at.elapsed() >= Duration::from_millis(cache_ms.into()) * polls;
+        let is_gone = self.polls.values().all(|(_, at)| missed(at, POLLS_MISSED_MAX));
+        let ended = self.polls.extract_if(|_, (poll, at)| {
+            is_gone || missed(at, POLLS_MISSED_MAX_OF_ONE) || !may_read(&self.session, poll)
+        });
         ended.for_each(|(service, _)| self.session.unsubscribe(service));
     }
 }
