@@ -1,28 +1,40 @@
 <?xml version="1.0" encoding="UTF-8"?>
+<!--
+  Maven lints and compiles each module, and writes its class path to target/classpath.
+  `run` starts JUnit on that, once for each way that the server is set up. A module
+  runs its own tests and those of the modules it depends on, under its own SDK version.
+-->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>rollcall</groupId>
   <artifactId>java-sdk-tests</artifactId>
   <version>0</version>
+  <packaging>pom</packaging>
+
+  <modules>
+    <module>support</module>
+    <module>common</module>
+    <module>sdk1</module>
+    <module>sdk2</module>
+    <module>sdk3</module>
+    <module>spring</module>
+    <module>dubbo</module>
+  </modules>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
-    <nacos.version>3.2.1</nacos.version>
+    <nacos1.version>1.4.8</nacos1.version>
+    <nacos2.version>2.5.1</nacos2.version>
+    <nacos3.version>3.2.1</nacos3.version>
+    <slf4j.version>1.7.36</slf4j.version>
   </properties>
 
   <dependencies>
     <dependency>
-      <groupId>com.alibaba.nacos</groupId>
-      <artifactId>nacos-client</artifactId>
-      <version>${nacos.version}</version>
-      <scope>test</scope>
-    </dependency>
-    <dependency>
-      <groupId>org.junit.jupiter</groupId>
-      <artifactId>junit-jupiter</artifactId>
-      <version>5.11.4</version>
-      <scope>test</scope>
+      <groupId>org.junit.platform</groupId>
+      <artifactId>junit-platform-console-standalone</artifactId>
+      <version>1.11.4</version>
     </dependency>
   </dependencies>
 
@@ -39,14 +51,10 @@
         </configuration>
       </plugin>
       <plugin>
-        <artifactId>maven-surefire-plugin</artifactId>
-        <version>3.5.2</version>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
         <configuration>
-          <!-- The SDK keeps its logs and caches under the home directory. -->
-          <argLine>-Duser.home=${project.build.directory}/home</argLine>
-          <systemPropertyVariables>
-            <junit.jupiter.execution.timeout.default>180 s</junit.jupiter.execution.timeout.default>
-          </systemPropertyVariables>
+          <outputFile>${project.build.directory}/classpath</outputFile>
         </configuration>
       </plugin>
       <plugin>
@@ -54,7 +62,6 @@
         <version>3.6.0</version>
         <configuration>
           <configLocation>google_checks.xml</configLocation>
-          <includeTestSourceDirectory>true</includeTestSourceDirectory>
           <violationSeverity>warning</violationSeverity>
         </configuration>
       </plugin>

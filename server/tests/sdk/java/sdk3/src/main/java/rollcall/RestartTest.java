@@ -15,10 +15,17 @@ import java.util.Map;
 import java.util.UUID;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.api.parallel.Execution;
+import org.junit.jupiter.api.parallel.ExecutionMode;
 
 /** Subscribers never see a live provider removed while servers restart under them. */
+@Tag("restart")
+@Timeout(180)
+@Execution(ExecutionMode.CONCURRENT)
 class RestartTest {
   private static final int CLIENTS = 6;
 

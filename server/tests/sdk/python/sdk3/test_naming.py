@@ -1,4 +1,4 @@
-"""The official Python SDK, unmodified, against a real server."""
+"""The official Python SDK 3, unmodified, against a real server."""
 
 import asyncio
 import subprocess
@@ -15,6 +15,7 @@ from v2.nacos import (
 )
 
 import provider as provider_program
+import server
 from provider import instance
 
 
@@ -33,7 +34,7 @@ async def watch(client, service):
 
 
 async def test_register_and_query(provider, consumer):
-    metadata = {"zone": "东区", "quote": 'a"b\n'}
+    metadata = {"zone": "东区 🚀", "quote": 'a"b\n'}
     sent = instance(
         "query", 80, group_name="shop", weight=2.5, cluster_name="east", metadata=metadata
     )
@@ -72,10 +73,10 @@ async def test_a_burst_ends_on_its_last_state(provider, consumer):
         await sees({80: last})
 
 
-async def test_an_instance_goes_when_its_provider_is_killed(server, consumer, tmp_path):
+async def test_an_instance_goes_when_its_provider_is_killed(consumer, tmp_path):
     await consumer.register_instance(instance("killed", 1))
     sees = await watch(consumer, "killed")
-    command = [sys.executable, provider_program.__file__, server, tmp_path, "killed", "2"]
+    command = [sys.executable, provider_program.__file__, tmp_path, "killed", "2"]
     with subprocess.Popen(command) as process:
         try:
             await sees({1: 1, 2: 1})
@@ -87,3 +88,9 @@ async def test_an_instance_goes_when_its_provider_is_killed(server, consumer, tm
 async def test_a_refusal_names_the_parameter(provider):
     with pytest.raises(NacosException, match="Param 'serviceName' is illegal"):
         await provider.register_instance(instance("two words", 80))
+
+
+@pytest.mark.skipif(not server.USERNAME, reason="auth is off")
+async def test_a_stranger_is_refused(stranger):
+    with pytest.raises(NacosException, match="403"):
+        await stranger.register_instance(instance("stranger", 80))
