@@ -81,7 +81,7 @@ impl Bench {
 
     fn run(&mut self, command: Command) {
         self.now = self.now + Duration::from_secs(1);
-        self.shard.handle_command(Ticket::default(), command, self.now);
+        self.shard.handle_command(Ticket::default(), command, None, self.now);
         black_box(self.shard.poll_reply().unwrap());
         while let Some(push) = self.shard.poll_push(self.now) {
             black_box(push);

@@ -6,6 +6,7 @@
 //! | [`shard`] | One partition of the registry: commands and time in, replies and pushes out. |
 //! | [`replication`] | How a shard's data reaches other nodes, and the node's own next run. |
 //! | [`durable`] | What must survive any crash, as a state machine that a log drives. |
+//! | [`history`] | Who changed what, and why. |
 //! | [`client`] | What is tracked for one connected client: its pushes and its silence. |
 //! | [`runtime`] | The threads that run shards, and the [`Registry`] handle that calls them. |
 //!
@@ -14,6 +15,7 @@
 
 pub mod client;
 pub mod durable;
+pub mod history;
 pub mod layout;
 pub mod model;
 pub mod replication;

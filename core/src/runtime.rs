@@ -13,6 +13,7 @@ mod clock;
 mod durable;
 mod error;
 mod executor;
+mod histogram;
 mod inquiries;
 mod lane;
 mod list_cache;
@@ -36,13 +37,15 @@ pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
 pub use error::{Error, Unavailable};
 pub use executor::Executor;
+pub use histogram::{Histogram, Tally};
 pub use inquiries::WALK_AHEAD;
-pub use meters::{Counter, Meter};
+pub use meters::{Counter, Meter, Protocol, Purpose, Requests};
 pub use ports::{JournalEvent, JournalPort, LinkPort};
 pub use registry::Registry;
 pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, Outbound, SUBSCRIPTIONS_MAX, Session};
 pub use sessions::{Notice, Relocation};
 
+use crate::history::Author;
 use crate::layout::Layout;
 use crate::model::{ServiceKey, SessionId};
 use crate::replication::{FrameError, slots_of_frame};
@@ -56,6 +59,7 @@ use worker::Worker;
 struct Call {
     id: usize,
     command: Command,
+    author: Option<Author>,
 }
 
 /// From a shard to a front thread.
@@ -83,7 +87,7 @@ pub struct Plug {
     layout: Layout,
     clock: Arc<Clock>,
     durable: Arc<Durable>,
-    /// By front.
+    /// By front, and then by shard.
     meters: Arc<[Meter]>,
     hub: Hub<Call, Event>,
 }
@@ -144,7 +148,9 @@ impl Builder {
     ) -> io::Result<(Shards, Ports)> {
         let Self { layout, clock, shards } = self;
         let (durable, requests) = Durable::new();
-        let meters: Arc<[Meter]> = (0..fronts.get()).map(|_| Meter::default()).collect();
+        let first_of_shards = usize::from(fronts.get());
+        let meters: Arc<[Meter]> =
+            (0..first_of_shards + shards.len()).map(|_| Meter::default()).collect();
         let plug = |front| Plug {
             front,
             layout,
@@ -171,6 +177,7 @@ impl Builder {
                 link: LinkLane::connect(&mut ports.link, &bell),
                 journal: JournalLane::connect(&mut ports.journal, &bell),
                 clock: clock.clone(),
+                meter: (meters.clone(), first_of_shards + index),
                 bell: bell.clone(),
                 stop: running.stop.clone(),
                 on_ready: Some(Box::new(move || on_ready(Signal::Ready))),

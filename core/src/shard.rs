@@ -33,6 +33,7 @@ pub use listing::{Encoder, Listing, StampedList};
 pub use crate::store::OVERLAY_LIFE;
 
 use crate::durable::Fact;
+use crate::history::{Author, Detail, Event, Kind, Log, Reason};
 use crate::layout::Layout;
 use crate::model::{Filter, Origin, ServiceKey, SessionId};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
@@ -68,6 +69,9 @@ pub struct Shard {
     publishers: Publishers,
     feeds: Feeds,
     replica: Replica,
+    history: Log,
+    /// The age of the oldest digest that has come since it was last asked for.
+    lag: Option<Duration>,
     replies: VecDeque<(Ticket, Reply)>,
     /// Bounded by the calls that the handles allow in flight.
     waiting_reads: Vec<(Ticket, ServiceKey, Filter)>,
@@ -94,6 +98,8 @@ impl Shard {
             publishers: Publishers::default(),
             feeds: Feeds::new(encoder, now),
             replica: Replica::new(origin, layout, layout.slots_of(index), members, now.moment),
+            history: Log::default(),
+            lag: None,
             replies: VecDeque::new(),
             waiting_reads: Vec::new(),
             timeout_at: now.moment + TICK,
@@ -107,7 +113,7 @@ impl Shard {
     /// any origin that has gone.
     pub fn restore(&mut self, frame: &[u8], now: Now) -> Result<(), FrameError> {
         let restored = self.replica.restore(&mut self.store, frame, now.moment);
-        self.settle(now);
+        self.settle(None, now);
         restored
     }
 
@@ -122,8 +128,24 @@ impl Shard {
         std::mem::take(&mut self.replica.peer_epoch_us)
     }
 
+    /// How far behind its peers the shard has been since the last call, if it has heard from any.
+    pub fn take_lag(&mut self) -> Option<Duration> {
+        self.lag.take()
+    }
+
     /// Applies `command`. Its reply comes out of [`poll_reply`](Self::poll_reply) with `ticket`.
-    pub fn handle_command(&mut self, ticket: Ticket, command: Command, now: Now) {
+    pub fn handle_command(
+        &mut self,
+        ticket: Ticket,
+        command: Command,
+        author: Option<&Author>,
+        now: Now,
+    ) {
+        let mut record = |kind, service: &ServiceKey, reason| {
+            let event = Event::new(kind, service, reason, Detail::default());
+            self.history.record(event.by(author), now.epoch_us);
+        };
+        self.store.reason = command.reason();
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
         let mut reply = Reply::Done;
         match command {
@@ -151,7 +173,9 @@ impl Shard {
             }
             Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
             Command::Disconnect { session, parting } => {
-                self.feeds.disconnect(session);
+                for service in self.feeds.disconnect(session) {
+                    record(Kind::UnsubscribeService, &service, Reason::Disconnect);
+                }
                 self.publishers.disconnect(scene, session, parting);
             }
             Command::Register { service, instance } => leases::register(scene, &service, instance),
@@ -168,10 +192,16 @@ impl Shard {
                 }));
             }
             Command::Subscribe { session, service, filter } => {
-                self.feeds.subscribe(session, &service, &filter, now.moment);
+                if self.feeds.subscribe(session, &service, &filter, now.moment) {
+                    record(Kind::SubscribeService, &service, Reason::Request);
+                }
                 return self.read(ticket, service, filter, now);
             }
-            Command::Unsubscribe { session, service } => self.feeds.unsubscribe(session, &service),
+            Command::Unsubscribe { session, service } => {
+                if self.feeds.unsubscribe(session, &service) {
+                    record(Kind::UnsubscribeService, &service, Reason::Request);
+                }
+            }
             Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
             Command::Query { service, filter } => return self.read(ticket, service, filter, now),
             Command::Lookup { service, address } => {
@@ -189,6 +219,9 @@ impl Shard {
                     scene.store.apply_fact(&service, fact, now.moment);
                 }
             }
+            Command::Record(events) => events
+                .into_iter()
+                .for_each(|event| self.history.record(event.by(author), now.epoch_us)),
             Command::Switches(switches) => {
                 self.checking_since =
                     switches.health_checks.then(|| self.checking_since.unwrap_or(now.moment));
@@ -203,7 +236,7 @@ impl Shard {
             }
         }
         // Lists are retired before the write is acknowledged, so its author never reads an old one.
-        self.settle(now);
+        self.settle(author, now);
         self.replies.push_back((ticket, reply));
     }
 
@@ -217,6 +250,7 @@ impl Shard {
     ) -> bool {
         let mut received = false;
         while let Some(event) = link.receive() {
+            self.store.reason = None;
             match event {
                 LinkEvent::Members(members) => self.replica.set_members(members),
                 LinkEvent::Connected(peer) => {
@@ -225,15 +259,21 @@ impl Shard {
                 LinkEvent::Frame { from, frame } => {
                     let beaten =
                         self.replica.handle_frame(&mut self.store, from, &frame, now.moment);
+                    let sent_us = self.replica.digest_sent_us.take();
+                    let lag_us = sent_us.map(|sent_us| now.epoch_us.saturating_sub(sent_us));
+                    self.lag = self.lag.max(lag_us.map(Duration::from_micros));
                     let scene =
                         &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
                     match beaten {
-                        Ok(beaten) => beaten.into_iter().for_each(|id| leases::renew(scene, id)),
+                        Ok(beaten) => beaten.into_iter().for_each(|id| {
+                            scene.store.reason = Some(Reason::Beat);
+                            leases::renew(scene, id);
+                        }),
                         Err(error) => on_error(from, error),
                     }
                 }
             }
-            self.settle(now);
+            self.settle(None, now);
             received = true;
         }
         received
@@ -257,6 +297,7 @@ impl Shard {
         self.feeds.handle_date(now);
         let overdue = self.replica.beats.take_overdue(now.moment);
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        scene.store.reason = Some(Reason::Beat);
         for beat in overdue {
             leases::beat(scene, &beat.service, &beat.address, None);
         }
@@ -270,7 +311,7 @@ impl Shard {
                 | retractions::expire_next(scene.store, now.moment)
                 | self.feeds.sweep_next(now.moment)
         });
-        self.settle(now);
+        self.settle(None, now);
         let more_empty = (0..TIMERS_PER_STEP).all(|_| self.store.clean_up_next(now.moment));
 
         let is_done = !more_due && !more_empty && grave.is_none();
@@ -301,7 +342,16 @@ impl Shard {
 
     /// Makes the next push that is due. Changes coalesce for as long as this is not called.
     pub fn poll_push(&mut self, now: Now) -> Option<Push> {
-        self.feeds.poll_push(&self.store, now)
+        let push = self.feeds.poll_push(&self.store, now)?;
+        if push.changed_at.is_some() {
+            let [subscribers, instances] =
+                [push.sessions.len(), push.list.listing.instances().len()].map(|n| Some(n as u32));
+            let detail = Detail { subscribers, instances, ..Detail::default() };
+            let event =
+                Event::new(Kind::PushService, push.list.listing.service(), Reason::Change, detail);
+            self.history.record(event, now.epoch_us);
+        }
+        Some(push)
     }
 
     /// Has [`poll_journal`](Self::poll_journal) give every slot anew.
@@ -328,10 +378,16 @@ impl Shard {
     }
 
     /// Follows up on whatever has just changed in the store.
-    fn settle(&mut self, now: Now) {
+    fn settle(&mut self, author: Option<&Author>, now: Now) {
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
         upkeep::review_contests(scene, &mut self.publishers);
         for (service, change) in self.store.drain_changes() {
+            if let Change::Listed { before, after, reason: Some(reason) } = &change
+                && let Some(event) =
+                    Event::of_change(service, (before.as_ref(), after.as_ref()), *reason)
+            {
+                self.history.record(event.by(author), now.epoch_us);
+            }
             if let Change::Populated(is_populated) = change {
                 let news = self
                     .watching_fronts

@@ -22,6 +22,7 @@ pub use durable::OVERLAY_LIFE;
 pub(crate) use ledgers::{Delta, Entry, Ledger, Ledgers};
 pub(crate) use services::ServiceId;
 
+use crate::history::Reason;
 use crate::layout::Layout;
 use crate::model::{Address, Instance, Origin, ServiceKey};
 use crate::time::{Moment, Timers};
@@ -34,7 +35,7 @@ pub(crate) struct ClaimId(u32);
 #[derive(Debug)]
 pub(crate) enum Change {
     /// In what is listed at one address.
-    Listed { before: Option<Instance>, after: Option<Instance> },
+    Listed { before: Option<Instance>, after: Option<Instance>, reason: Option<Reason> },
     /// In its protect threshold, which concerns every list.
     Threshold,
     /// It has got its first instance, or lost its last. A change in what is listed goes with it.
@@ -46,6 +47,8 @@ pub(crate) struct Store {
     /// This run of this node. It changes no other origin's claims.
     pub(crate) origin: Origin,
     pub(crate) ledgers: Ledgers,
+    /// Why changes are being made, or `None` if that is for others to record.
+    pub(crate) reason: Option<Reason>,
     /// Addresses where one of this origin's claims may have been overtaken.
     pub(crate) contested: Vec<(ServiceId, Address)>,
     /// When this origin's leases and parked claims are next looked at.
@@ -59,6 +62,8 @@ pub(crate) struct Store {
     claims: Slab<Claim>,
     /// How many instances are listed.
     listed: usize,
+    /// How many of this origin's claims are held by sessions, and how many by beats.
+    held: [usize; 2],
     changes: Vec<(ServiceId, Change)>,
     hasher: DefaultHashBuilder,
 }
@@ -68,6 +73,7 @@ impl Store {
         Self {
             origin,
             ledgers: Ledgers::new(layout),
+            reason: None,
             contested: Vec::new(),
             checks: Timers::default(),
             retractions: Timers::default(),
@@ -76,6 +82,7 @@ impl Store {
             services: Services::default(),
             claims: Slab::new(),
             listed: 0,
+            held: [0; 2],
             changes: Vec::new(),
             hasher: DefaultHashBuilder::default(),
         }
@@ -122,6 +129,11 @@ impl Store {
     /// Changes what ends a claim. Peers are not concerned.
     pub(crate) fn set_hold(&mut self, id: ClaimId, hold: Hold) {
         let claim = &mut self.claims[id.0 as usize];
+        let is_held = |hold| usize::from(!matches!(hold, Hold::Peer));
+        if let Kind::Session | Kind::Lease = claim.record.kind {
+            let held = &mut self.held[usize::from(claim.record.kind == Kind::Lease)];
+            *held = *held + is_held(hold) - is_held(claim.hold);
+        }
         let timers = if claim.record.kind.is_retraction() {
             &mut self.retractions
         } else {
@@ -254,6 +266,6 @@ impl Store {
         if was_populated != (service.listed > 0) {
             self.changes.push((id, Change::Populated(!was_populated)));
         }
-        self.changes.push((id, Change::Listed { before, after }));
+        self.changes.push((id, Change::Listed { before, after, reason: self.reason }));
     }
 }

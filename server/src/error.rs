@@ -4,9 +4,11 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use rollcall_transport::EndpointError;
+use rollcall_core::model::{Address, ServiceKey};
 use rollcall_transport::peers::WeakSecret;
+use rollcall_transport::{EndpointError, client};
 
+use crate::commands::printable;
 use crate::data_dir::DataDirError;
 use crate::members::MembersError;
 
@@ -16,8 +18,12 @@ pub enum Error {
         "--bind {0} lets other hosts change the registry: add --auth on, or --auth off if the network is trusted"
     )]
     AuthUndecided(IpAddr),
-    #[error("this version does not support {0}")]
-    Unsupported(&'static str),
+    #[error(
+        "DNS has no login, so with --auth on it needs --dns-namespaces to say what anyone may see"
+    )]
+    DnsUndecided,
+    #[error("cannot listen for DNS on {address}: {source}; see --bind and --dns-port")]
+    ListenForDns { address: SocketAddr, source: io::Error },
     #[error("cannot listen for {protocol} on {address}: {source}; see --bind and --port")]
     Listen { protocol: &'static str, address: SocketAddr, source: io::Error },
     #[error("cannot use the data directory {path:?}: {source}; see --data-dir")]
@@ -37,18 +43,33 @@ pub enum Error {
     WeakSecret(#[from] WeakSecret),
     #[error("cannot use {path:?}: {source}")]
     File { path: PathBuf, source: io::Error },
-    #[error("{0}; see --server")]
-    Client(#[from] rollcall_transport::client::Error),
+    #[error("{}", explain(.0, "--server", "--user and ROLLCALL_PASSWORD"))]
+    Client(#[from] client::Error),
+    #[error("cannot read from Nacos: {}", explain(.0, "--from", "--from-user and NACOS_PASSWORD"))]
+    Nacos(client::Error),
+    #[error("{0} namespaces or services cannot be copied")]
+    Skipped(usize),
+    #[error("{:?} has no instance at {:?}", .0.as_str(), .1)]
+    NoInstance(ServiceKey, Address),
     #[error(transparent)]
-    Options(#[from] rollcall_transport::client::OptionsError),
+    Options(#[from] client::OptionsError),
     #[error(transparent)]
     Tls(#[from] rollcall_transport::tls::TlsError),
     #[error("cannot make the administrator's account: {0}")]
     Admin(#[from] rollcall_transport::auth::PasswordError),
     #[error(transparent)]
     Invalid(#[from] rollcall_core::model::Invalid),
-    #[error("cannot start: {0}")]
-    Start(#[from] io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
     #[error("a thread has died, so the node stops rather than serve part of the registry")]
     ThreadDied,
+}
+
+/// With the flags that would help, if any would.
+fn explain(error: &client::Error, address: &str, login: &str) -> String {
+    printable(&match error {
+        client::Error::Refused { code: 403, .. } => format!("{error}; see {login}"),
+        client::Error::Refused { .. } | client::Error::Invalid(_) => error.to_string(),
+        _ => format!("{error}; see {address}"),
+    })
 }

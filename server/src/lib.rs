@@ -1,9 +1,10 @@
-//! A Rollcall node: its settings, and the wiring of the registry to its transports.
+//! A Rollcall node: its settings, the wiring of the registry to its transports, and the commands
+//! that operate it.
 
 mod admin;
-pub mod backup;
 mod balance;
 mod certificates;
+mod commands;
 mod data_dir;
 mod error;
 mod journal;
@@ -12,7 +13,10 @@ mod node;
 mod prober;
 mod raft;
 mod settings;
+mod stop;
 
+pub use commands::Command;
 pub use error::Error;
 pub use node::Node;
 pub use settings::Settings;
+pub use stop::stop_signal;

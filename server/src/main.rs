@@ -2,15 +2,14 @@
 
 mod logging;
 
-use std::path::PathBuf;
+use std::io::ErrorKind;
 use std::pin::pin;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use rollcall::{Error, Node, Settings, backup};
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::{ConnectOptions, HttpClient};
-use tokio::signal::unix::{SignalKind, signal};
+use rollcall::{Error, Node, Settings, stop_signal};
+use rollcall_transport::Phase;
+use sd_notify::NotifyState;
 
 use logging::Logging;
 
@@ -31,34 +30,8 @@ struct Arguments {
 enum Command {
     /// Run a node until SIGTERM or Ctrl-C
     Serve(Serve),
-    /// Write a running cluster's durable data to a file
-    Backup(Transfer),
-    /// Add a backup's data to a running cluster. It is safe to repeat
-    Restore(Transfer),
-    /// Make a stopped node's durable data the start of a new cluster, when its peers are lost
-    Recover {
-        /// The node's data directory
-        #[arg(long, env = "ROLLCALL_DATA_DIR", value_name = "DIRECTORY")]
-        data_dir: PathBuf,
-    },
-}
-
-#[derive(Debug, Parser)]
-struct Transfer {
-    /// The backup, as lines of JSON
-    file: PathBuf,
-    /// Any node's HTTP address, or several with commas
-    #[arg(long, env = "ROLLCALL_SERVER", value_name = "HOST[:PORT]", value_delimiter = ',')]
-    #[arg(default_value = "127.0.0.1:8848")]
-    server: Vec<Endpoint>,
     #[command(flatten)]
-    options: ConnectOptions,
-}
-
-impl Transfer {
-    fn client(&self) -> Result<HttpClient, Error> {
-        Ok(HttpClient::new(self.options.servers(self.server.clone())?))
-    }
+    Other(rollcall::Command),
 }
 
 #[derive(Debug, Parser)]
@@ -79,27 +52,19 @@ async fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    run(arguments.command.unwrap_or(Command::Serve(arguments.serve)))
-        .await
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-}
-
-async fn run(command: Command) -> Result<(), Error> {
-    match command {
-        Command::Serve(arguments) => serve(&arguments).await?,
-        Command::Backup(it) => {
-            println!("saved {} rows", backup::backup(&it.client()?, &it.file).await?)
-        }
-        Command::Restore(it) => {
-            println!("restored {} rows", backup::restore(&it.client()?, &it.file).await?)
-        }
-        Command::Recover { data_dir } => {
-            backup::recover(&data_dir)?;
-            println!("start this node, and the others on empty data directories");
+    let outcome = match arguments.command.unwrap_or(Command::Serve(arguments.serve)) {
+        Command::Serve(arguments) => serve(&arguments).await,
+        Command::Other(command) => command.run().await,
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whatever reads the output has had enough, as `head` does.
+        Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
         }
     }
-    Ok(())
 }
 
 async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
@@ -108,11 +73,7 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut stop = pin!(async {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-    });
+    let mut stop = pin!(stop_signal()?);
     let mut node = tokio::select! {
         node = Node::start(settings) => node?,
         () = &mut stop => return Ok(()),
@@ -123,13 +84,27 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
             levels.borrow().map(&set_log_level);
         }
     });
+    let mut phases = node.phases();
+    tokio::spawn(async move {
+        if phases.wait_for(|phase| *phase == Phase::Ready).await.is_ok() {
+            tell_systemd(NotifyState::Ready);
+        }
+    });
     tokio::select! {
         failure = node.run() => return Err(failure),
         () = stop => {}
     }
+    tell_systemd(NotifyState::Stopping);
     node.drain().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// It does nothing unless systemd has started the process.
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "cannot notify systemd");
+    }
 }
 
 /// clap's message on one line, without the usage that follows it.

@@ -12,7 +12,7 @@ use rollcall_core::shard::ShardConfig;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
 use rollcall_transport::{
-    Endpoint, NodeState, Phase, Site, Worker, encode_hosts, grpc, http, office, udp,
+    Endpoint, NodeState, Phase, Site, Worker, dns, encode_hosts, grpc, http, office, udp,
 };
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
@@ -53,12 +53,15 @@ impl Node {
     /// Returns once the node listens. If it stands alone, it is then also ready.
     pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
-        let listeners = vec![
+        let mut listeners = vec![
             settings.listen("HTTP", 0, |address| Listener::bind(address, &http::TRANSPORT))?,
             settings.listen("gRPC", Endpoint::GRPC_OFFSET, |address| {
                 Listener::bind(address, &grpc::TRANSPORT)
             })?,
         ];
+        listeners
+            .extend(settings.listen_for_dns(|address| Listener::bind(address, &dns::TRANSPORT))?);
+        let dns_socket = settings.listen_for_dns(std::net::UdpSocket::bind)?;
         let (door, admin, certificates) =
             (settings.door(), settings.admin()?, settings.certificates());
         certificates.iter().try_for_each(|certificates| certificates.install(&door))?;
@@ -90,30 +93,30 @@ impl Node {
             move || on_signal(Signal::Died)
         };
         let executor = Executor::best();
-        let plugs = settings.front_threads().saturating_add(3);
+        let plugs = settings.front_threads().saturating_add(4 + u16::from(dns_socket.is_some()));
         let (shards, mut ports) = builder.start(plugs, executor, on_signal.clone())?;
         let mut plug = || ports.plugs.pop().ok_or(Error::ThreadDied);
-        let (office_plug, udp_plug, plug) = (plug()?, plug()?, plug()?);
         let state = Arc::new(NodeState::new(origin, address));
         state.standing.send_modify(|it| (it.group, it.members) = (store.group(), members));
 
-        let site = Arc::new(Site::new(state.clone(), door, settings.guard()));
+        let site =
+            Arc::new(Site::new(state.clone(), door, settings.guard(), settings.dns_namespaces()?));
         certificates.map(|certificates| tasks.spawn(certificates.follow(site.clone()).map(Ok)));
 
         let ((prober, facts), (caught_up, catching_up)) = (flume::unbounded(), oneshot::channel());
         let requests = ports.requests;
-        let wiring = Wiring { plug, requests, state: state.clone(), is_listed, prober, caught_up };
+        let wiring =
+            Wiring { plug: plug()?, requests, state: state.clone(), is_listed, prober, caught_up };
         let mut workers = vec![
-            prober::start(
-                facts,
-                (state.clone(), ports.durable.clone(), ports.clock.clone()),
-                on_death.clone(),
-            )?,
-            office::start(office_plug, site.clone(), on_death.clone())?,
-            udp::start(settings.bind, udp_plug, site.clone(), on_death.clone())?,
+            prober::start(facts, plug()?, state.clone(), on_death.clone())?,
+            office::start(plug()?, site.clone(), on_death.clone())?,
+            udp::start(settings.bind, plug()?, site.clone(), on_death.clone())?,
             raft::start(store, wiring, on_death.clone())?,
             journal.start(ports.journal, on_death.clone())?,
         ];
+        if let Some(socket) = dns_socket {
+            workers.push(dns::start(socket, plug()?, site.clone(), on_death.clone())?);
+        }
         if let Some(peers) = peers {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
         }
@@ -161,6 +164,11 @@ impl Node {
     /// The levels of logging that operators ask for.
     pub fn log_levels(&self) -> watch::Receiver<Option<tracing::Level>> {
         self.site.log_level.subscribe()
+    }
+
+    /// Where the node is in its life.
+    pub fn phases(&self) -> watch::Receiver<Phase> {
+        self.site.state.phase.subscribe()
     }
 
     /// Looks after the node. Completes only if it can no longer serve.

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rollcall_core::durable::{Fact, Finding, Probes};
-use rollcall_core::model::ServiceKey;
-use rollcall_core::runtime::{Clock, Durable};
+use rollcall_core::model::{Checker, ServiceKey};
+use rollcall_core::runtime::Plug;
 use rollcall_transport::probe::probe;
-use rollcall_transport::{Member, NodeState, Phase, Worker};
+use rollcall_transport::{Member, NodeState, Phase, Worker, front};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, sleep_until};
 
@@ -21,10 +21,14 @@ pub(crate) type Facts = Vec<(ServiceKey, Fact)>;
 
 pub(crate) fn start(
     facts: flume::Receiver<Facts>,
-    (state, durable, clock): (Arc<NodeState>, Arc<Durable>, Arc<Clock>),
+    plug: Plug,
+    state: Arc<NodeState>,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     Worker::spawn("prober", on_death, async move |mut stopped| {
+        let (registry, pump) = plug.attach(front::wake_after_io);
+        tokio::task::spawn_local(pump);
+        let (durable, clock, meter) = (registry.durable(), registry.clock(), registry.meter());
         let (mut probes, mut peers) = (Probes::new(state.origin.node), state.peers.subscribe());
         let (mut findings, mut writes) = (JoinSet::new(), JoinSet::new());
         peers.mark_changed();
@@ -35,6 +39,11 @@ pub(crate) fn start(
                 && room > 0
                 && let Some(next) = probes.poll_probe(clock.now().moment)
             {
+                match next.settings.checker {
+                    Checker::Http { .. } => meter.http_probes.add(1),
+                    Checker::Mysql { .. } => meter.mysql_probes.add(1),
+                    Checker::Tcp | Checker::None => meter.tcp_probes.add(1),
+                }
                 findings.spawn_local(async { (probe(&next).await, next) });
                 room -= 1;
             }
@@ -55,11 +64,11 @@ pub(crate) fn start(
                 }
                 Ok(()) = peers.changed() => probes.set_peers(probing(&peers.borrow()), clock.now().moment),
                 Some(found) = findings.join_next() => {
-                    let ((finding, made), durable) = (found?, durable.clone());
+                    let ((finding, made), registry) = (found?, registry.clone());
                     // A node that is cut off from its peers may be cut off from the instance too.
                     let finding = if state.standing.borrow().can_write { finding } else { Finding::Unknown };
                     if let Some(write) = probes.handle_finding(made, finding, &durable.switches(), clock.now().moment) {
-                        writes.spawn_local(async move { durable.commit(write).await });
+                        writes.spawn_local(async move { registry.commit(write, None).await });
                     }
                 }
                 // One that has failed is made again after the next probe.

@@ -10,6 +10,7 @@ use clap::builder::TypedValueParser;
 use clap::{Parser, ValueEnum, value_parser};
 use ipnet::IpNet;
 use rollcall_core::layout::Layout;
+use rollcall_core::model::Namespace;
 use rollcall_transport::Endpoint;
 use rollcall_transport::auth::Guard;
 use rollcall_transport::front::Door;
@@ -104,9 +105,14 @@ pub struct Settings {
     #[arg(long, env = "ROLLCALL_MAX_CONNECTIONS", value_name = "COUNT")]
     max_connections: Option<NonZeroU32>,
 
-    /// The port for DNS queries. This version refuses it
+    /// The port for DNS queries, over UDP and TCP [default: no DNS]
     #[arg(long, env = "ROLLCALL_DNS_PORT", value_name = "PORT")]
-    dns_port: Option<u16>,
+    dns_port: Option<NonZeroU16>,
+
+    /// The namespaces that DNS answers for, with commas [default: all, if auth is off]
+    #[arg(long, env = "ROLLCALL_DNS_NAMESPACES", value_name = "ID", requires = "dns_port")]
+    #[arg(value_delimiter = ',')]
+    dns_namespaces: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -119,9 +125,29 @@ impl Settings {
     pub(crate) fn check(&self) -> Result<(), Error> {
         match self.auth {
             None if !self.bind.to_canonical().is_loopback() => Err(Error::AuthUndecided(self.bind)),
-            _ if self.dns_port.is_some() => Err(Error::Unsupported("--dns-port")),
+            Some(Switch::On) if self.dns_port.is_some() && self.dns_namespaces()?.is_none() => {
+                Err(Error::DnsUndecided)
+            }
             _ => Ok(()),
         }
+    }
+
+    /// `None` is all.
+    pub(crate) fn dns_namespaces(&self) -> Result<Option<Vec<String>>, Error> {
+        let ids = self.dns_namespaces.iter().map(|id| id.trim()).filter(|id| !id.is_empty());
+        let ids = ids.map(|id| Namespace::check_id(id).map(String::from));
+        Ok(Some(ids.collect::<Result<Vec<_>, _>>()?).filter(|ids| !ids.is_empty()))
+    }
+
+    /// Calls `bind` on the address for DNS, if there is one.
+    pub(crate) fn listen_for_dns<T>(
+        &self,
+        bind: impl FnOnce(SocketAddr) -> io::Result<T>,
+    ) -> Result<Option<T>, Error> {
+        let Some(address) = self.dns_port.map(|port| SocketAddr::new(self.bind, port.get())) else {
+            return Ok(None);
+        };
+        bind(address).map(Some).map_err(|source| Error::ListenForDns { address, source })
     }
 
     pub(crate) fn guard(&self) -> Guard {

@@ -19,21 +19,29 @@
 //! ```
 
 mod connection;
+mod events;
+mod export;
 mod grpc;
 mod http;
+mod link;
 mod list;
 mod options;
+mod params;
 mod requests;
 mod servers;
 mod supervisor;
 
 use std::time::Duration;
 
+pub use ::http::Method;
 pub use connection::{Connection, ServerRequests};
+pub use events::{SentEvent, SentEvents};
+pub use export::{Export, export};
 pub use grpc::{Client, Subscription};
 pub use http::HttpClient;
 pub use list::{List, ServiceNames};
 pub use options::{ConnectOptions, OptionsError};
+pub use params::Params;
 pub use servers::Servers;
 
 pub use crate::grpc::framing::{Message, StreamError};
@@ -72,7 +80,7 @@ impl Error {
     }
 
     /// Whether another connection, or a later try, may do better.
-    fn is_transient(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(
             self,
             Self::Connection(_) | Self::Timeout | Self::Refused { code: 300 | 301 | 503, .. }

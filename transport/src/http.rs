@@ -9,9 +9,12 @@ mod catalog;
 mod clients;
 mod cluster;
 mod connection;
+mod console;
 mod discovery;
 mod health;
+mod history;
 mod instances;
+mod metrics;
 mod namespaces;
 mod operator;
 mod overlays;
@@ -23,6 +26,7 @@ mod routes;
 mod services;
 mod switches;
 mod table;
+mod vitals;
 
 use std::net::IpAddr;
 

@@ -8,6 +8,7 @@
 //! | [`grpc`] | Nacos's gRPC protocol, which SDKs from 2.0 on speak. |
 //! | [`http`] | Nacos's HTTP API. v1, v2 and v3 are dialects of one set of operations. |
 //! | [`udp`] | Pushes to 1.x SDKs. |
+//! | [`dns`] | Services as names in DNS. |
 //! | [`peers`] | The QUIC link between the nodes of a cluster. |
 //! | [`probe`] | Health checks of persistent instances. |
 //! | [`client`] | A client for gRPC and HTTP, which works with any Nacos-compatible server. |
@@ -18,6 +19,7 @@ pub mod auth;
 mod budget;
 pub mod client;
 mod directory;
+pub mod dns;
 mod endpoint;
 pub mod front;
 pub mod grpc;
@@ -30,6 +32,7 @@ mod site;
 mod state;
 mod survey;
 pub mod tls;
+mod trend;
 pub mod udp;
 mod worker;
 

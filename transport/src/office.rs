@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_local;
 
 use crate::front::{self, Front};
-use crate::{Site, Worker, survey};
+use crate::{Site, Worker, survey, trend};
 
 /// Jobs under way. Each may hold a listing of the whole registry, so further ones wait.
 const JOBS_MAX: usize = 32;
@@ -47,7 +47,12 @@ pub fn start(
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     front::spawn("office", plug, site, on_death, async |front| {
-        tokio::join!(work(&front), survey::serve(&front), excuse_shedding(&front));
+        tokio::join!(
+            work(&front),
+            survey::serve(&front),
+            trend::keep(&front),
+            excuse_shedding(&front)
+        );
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! What a node's threads know about the node and its cluster.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use rollcall_core::model::Origin;
@@ -83,14 +83,15 @@ pub struct NodeState {
     pub standing: watch::Sender<Standing>,
     pub calls: Calls,
     connections: AtomicUsize,
+    log_index: AtomicU64,
     shed_at: Mutex<Option<Instant>>,
 }
 
 impl NodeState {
     pub fn new(origin: Origin, address: Endpoint) -> Self {
         let (phase, peers) = (watch::Sender::new(Phase::Starting), watch::Sender::default());
-        let (standing, calls, connections, shed_at) = Default::default();
-        Self { origin, address, phase, peers, standing, calls, connections, shed_at }
+        let (standing, calls, connections, log_index, shed_at) = Default::default();
+        Self { origin, address, phase, peers, standing, calls, connections, log_index, shed_at }
     }
 
     pub fn phase(&self) -> Phase {
@@ -105,6 +106,15 @@ impl NodeState {
             is_shedding: lock(&self.shed_at).is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
             standing: *self.standing.borrow(),
         }
+    }
+
+    /// The last entry of the Raft log that this node has applied.
+    pub fn log_index(&self) -> u64 {
+        self.log_index.load(Ordering::Relaxed)
+    }
+
+    pub fn set_log_index(&self, index: u64) {
+        self.log_index.store(index, Ordering::Relaxed);
     }
 
     pub fn as_member(&self) -> Member {

@@ -11,6 +11,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashMap;
 use rollcall_core::model::{Filter, ServiceKey};
@@ -45,17 +46,25 @@ pub(crate) struct Poll {
 
 /// The way to the thread that pushes.
 #[derive(Debug)]
-pub(crate) struct Polls(flume::Sender<Poll>, flume::Receiver<Poll>);
+pub(crate) struct Polls {
+    sender: flume::Sender<Poll>,
+    receiver: flume::Receiver<Poll>,
+    subscriptions: AtomicUsize,
+}
 
 impl Polls {
     pub(crate) fn new() -> Self {
         let (sender, receiver) = flume::bounded(POLLS_MAX);
-        Self(sender, receiver)
+        Self { sender, receiver, subscriptions: AtomicUsize::new(0) }
+    }
+
+    pub(crate) fn subscriptions(&self) -> usize {
+        self.subscriptions.load(Ordering::Relaxed)
     }
 
     pub(crate) fn send(&self, poll: Poll) {
         // The client polls again in a few seconds.
-        let _ = self.0.try_send(poll);
+        let _ = self.sender.try_send(poll);
     }
 }
 
@@ -74,7 +83,7 @@ pub fn start(
         let subscribers = Rc::new(RefCell::new(HashMap::<SocketAddr, mpsc::Sender<Event>>::new()));
         loop {
             let (from, event) = tokio::select! {
-                Ok(poll) = front.site.polls.1.recv_async() => (poll.from, Event::Poll(poll.into())),
+                Ok(poll) = front.site.polls.receiver.recv_async() => (poll.from, Event::Poll(poll.into())),
                 received = socket.recv_from(&mut buffer) => {
                     let Ok((bytes, from)) = received else { continue };
                     let Some(id) = packet::acknowledged(&buffer[..bytes]) else { continue };

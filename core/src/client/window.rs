@@ -27,13 +27,15 @@ pub struct Parcel {
     /// What acknowledgements name.
     pub id: u64,
     pub list: StampedList,
+    /// When the first change came that it tells of.
+    changed_at: Option<Moment>,
     /// The message on the wire, which the first connection to send it makes for the rest.
     pub message: OnceCell<Bytes>,
 }
 
 impl Parcel {
-    pub fn new(id: u64, list: StampedList) -> Rc<Self> {
-        Rc::new(Self { id, list, message: OnceCell::new() })
+    pub fn new(id: u64, list: StampedList, changed_at: Option<Moment>) -> Rc<Self> {
+        Rc::new(Self { id, list, changed_at, message: OnceCell::new() })
     }
 }
 
@@ -51,6 +53,8 @@ struct Subscription {
     filter: Filter,
     newest_stamp_ms: u64,
     waiting: Option<Rc<Parcel>>,
+    /// When the first change came that the client has not been sent.
+    owed_since: Option<Moment>,
     in_flight: Option<u64>,
 }
 
@@ -91,6 +95,7 @@ impl Window {
             return false;
         }
         subscription.newest_stamp_ms = *stamp_ms;
+        subscription.owed_since = subscription.owed_since.or(parcel.changed_at);
         let was_idle = subscription.waiting.replace(parcel.clone()).is_none()
             && subscription.in_flight.is_none();
         if was_idle {
@@ -104,8 +109,9 @@ impl Window {
         !self.ready.is_empty() && self.in_flight.len() < IN_FLIGHT_MAX
     }
 
-    /// The next push to write. Call it only when the connection can take one.
-    pub fn poll_send(&mut self, now: Moment) -> Option<Rc<Parcel>> {
+    /// The next push to write, and how long a change has waited for it. Call it only when the
+    /// connection can take one.
+    pub fn poll_send(&mut self, now: Moment) -> Option<(Rc<Parcel>, Option<Duration>)> {
         if !self.can_send() {
             return None;
         }
@@ -118,7 +124,7 @@ impl Window {
             service,
             timeout_at: now + ACK_TIMEOUT,
         });
-        Some(parcel)
+        Some((parcel, subscription.owed_since.take().map(|changed_at| now.since(changed_at))))
     }
 
     pub fn handle_ack(&mut self, id: u64) {

@@ -23,14 +23,14 @@ const REGEX_BYTES_MAX: usize = 256 * 1024;
 /// The valid name of a user or a role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct AccountName(String);
+pub struct AccountName(Arc<str>);
 
 impl TryFrom<String> for AccountName {
     type Error = Invalid;
 
     fn try_from(name: String) -> Result<Self, Invalid> {
         NAME.required(&name)?;
-        Ok(Self(name))
+        Ok(Self(name.into()))
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) struct Replica {
     pub(crate) graves: SlotSet,
     /// The latest date that a peer has reported.
     pub(crate) peer_epoch_us: u64,
+    /// The date of the last frame, if that was a digest.
+    pub(crate) digest_sent_us: Option<u64>,
     pub(crate) journal: Journal,
     layout: Layout,
     slots: SlotSet,
@@ -47,6 +49,7 @@ impl Replica {
             beats: Beats::default(),
             graves: SlotSet::default(),
             peer_epoch_us: 0,
+            digest_sent_us: None,
             journal: Journal::new(layout, slots),
             layout,
             slots,
@@ -139,6 +142,7 @@ impl Replica {
         now: Moment,
     ) {
         self.peer_epoch_us = self.peer_epoch_us.max(digest.epoch_us.into());
+        self.digest_sent_us = Some(digest.epoch_us.into());
         self.note_standing(&digest.standing, now);
         let ahead = digest
             .versions

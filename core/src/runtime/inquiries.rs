@@ -8,6 +8,7 @@ use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use super::registry::reply;
 use super::{Registry, Unavailable};
 use crate::durable::Write;
+use crate::history::{Excerpt, Query};
 use crate::model::{Filter, Instance, Search, ServiceKey, SessionId};
 use crate::shard::{
     Answer, Census, Command, Description, Holder, Holdings, Inquiry, Outline, Reply, ServicePage,
@@ -105,6 +106,27 @@ impl Registry {
             all.subscribed.extend(part.subscribed);
             all
         }))
+    }
+
+    /// The services whose key is that of `service` in any letter case.
+    pub async fn spellings(&self, service: &ServiceKey) -> Result<Vec<ServiceKey>, Unavailable> {
+        let parts = self.on_each_shard(async |shard| {
+            inquire!(self, shard, Inquiry::Spellings(service.clone()), Answer::Spellings(it) => it)
+        });
+        Ok(parts.await?.concat())
+    }
+
+    /// What this node has recorded.
+    pub async fn history(&self, query: &Query) -> Result<Excerpt, Unavailable> {
+        let mut all = Excerpt { unread_us: query.time_us.clone(), ..Excerpt::default() };
+        while !all.unread_us.is_empty() && all.events.len() < query.limit {
+            let rest = Box::new(Query { time_us: all.unread_us.clone(), ..query.clone() });
+            let parts = self.on_each_shard(async |shard| {
+                inquire!(self, shard, Inquiry::History(rest.clone()), Answer::History(it) => *it)
+            });
+            all.extend(Excerpt::merge(parts.await?, &rest), query);
+        }
+        Ok(all)
     }
 
     pub async fn census(&self) -> Result<Census, Unavailable> {

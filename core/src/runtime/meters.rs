@@ -1,6 +1,9 @@
 //! What a node counts. Each thread writes only its own meter, so counting takes no lock.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::Histogram;
 
 /// A count that one thread adds to, and any reads.
 #[derive(Debug, Default)]
@@ -16,6 +19,49 @@ impl Counter {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Grpc,
+    Http,
+    Dns,
+}
+
+/// What a request asks for, whatever its protocol and version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Register,
+    Deregister,
+    Beat,
+    Query,
+    Subscribe,
+    Other,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 3] = [Self::Grpc, Self::Http, Self::Dns];
+}
+
+impl Purpose {
+    pub const ALL: [Self; 6] =
+        [Self::Register, Self::Deregister, Self::Beat, Self::Query, Self::Subscribe, Self::Other];
+}
+
+/// The requests of one protocol and purpose.
+#[derive(Debug, Default)]
+pub struct Requests {
+    pub durations_us: Histogram,
+    pub refused: Counter,
+}
+
+impl Requests {
+    pub fn record(&self, took: Duration, is_refused: bool) {
+        self.durations_us.record_duration(took);
+        if is_refused {
+            self.refused.add(1);
+        }
+    }
+}
+
 /// One thread's counts, on cache lines of their own.
 #[derive(Debug, Default)]
 #[repr(align(128))]
@@ -23,4 +69,22 @@ pub struct Meter {
     pub pushes: Counter,
     /// Those that were not acknowledged in time.
     pub failed_pushes: Counter,
+    /// Those of a list without instances.
+    pub empty_pushes: Counter,
+    /// From a change on this node until each subscriber's connection writes it.
+    pub push_delays_us: Histogram,
+    /// The age of a peer's digest when a shard reads it, behind that peer's changes.
+    pub replication_lags_us: Histogram,
+    /// The calls that wait on shards, each time more are sent.
+    pub queue_depths: Histogram,
+    pub tcp_probes: Counter,
+    pub http_probes: Counter,
+    pub mysql_probes: Counter,
+    requests: [[Requests; Purpose::ALL.len()]; Protocol::ALL.len()],
+}
+
+impl Meter {
+    pub fn requests(&self, protocol: Protocol, purpose: Purpose) -> &Requests {
+        &self.requests[protocol as usize][purpose as usize]
+    }
 }

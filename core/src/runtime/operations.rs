@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 
 use super::{Error, Registry};
 use crate::durable::{Changes, Rejection, Write};
+use crate::history::{Author, Event};
 use crate::model::{
     Address, Checker, ClusterName, ClusterSettings, Instance, OverlayEdit, ServiceKey,
     ServiceRecord, ServiceSettings, Switch, Switches,
@@ -17,24 +18,37 @@ use crate::shard::{Command, Outline};
 const FACTS_PER_COMMAND: usize = 512;
 
 impl Registry {
+    /// Has the log commit `write`, and adds it to the history.
+    pub async fn commit(&self, write: Write, by: Option<Author>) -> Result<(), Error> {
+        let events = Event::of_write(&write);
+        self.durable().commit(write).await?;
+        for events in events.chunk_by(|a, b| a.service == b.service) {
+            let shard = self.shard_of(&events[0].service);
+            drop(self.send(by.clone(), shard, Command::Record(events.into())));
+        }
+        Ok(())
+    }
+
     /// Registers an instance that stays until it is deregistered, and is probed meanwhile.
     pub async fn register_persistent(
         &self,
         service: ServiceKey,
         instance: Instance,
+        by: Author,
     ) -> Result<(), Error> {
         if self.outline(&service).await?.is_some_and(|outline| !outline.takes_persistent()) {
             return Err(Rejection::EphemeralService(service).into());
         }
-        self.durable().commit(Write::Register { service, instance }).await
+        self.commit(Write::Register { service, instance }, Some(by)).await
     }
 
     pub async fn deregister_persistent(
         &self,
         service: ServiceKey,
         address: Address,
+        by: Author,
     ) -> Result<(), Error> {
-        self.durable().commit(Write::Deregister { service, address }).await
+        self.commit(Write::Deregister { service, address }, Some(by)).await
     }
 
     /// Sets the health of a persistent instance in a cluster that has no checker.
@@ -44,6 +58,7 @@ impl Registry {
         address: Address,
         cluster: &str,
         healthy: bool,
+        by: Author,
     ) -> Result<(), Error> {
         let record = self.outline(&service).await?.and_then(|outline| outline.record);
         // Beats and connections check an ephemeral instance, whatever its cluster's checker.
@@ -52,7 +67,7 @@ impl Registry {
         {
             return Err(Rejection::StillChecked(service, cluster.into()).into());
         }
-        self.durable().commit(Write::SetHealth { service, address, healthy, by_probe: false }).await
+        self.commit(Write::SetHealth { service, address, healthy, by_probe: false }, Some(by)).await
     }
 
     pub async fn create_service(
@@ -60,11 +75,12 @@ impl Registry {
         service: ServiceKey,
         ephemeral: bool,
         settings: ServiceSettings,
+        by: Author,
     ) -> Result<(), Error> {
         if self.outline(&service).await?.is_some_and(|outline| outline.instances > 0) {
             return Err(Rejection::ServiceExists(service).into());
         }
-        self.durable().commit(Write::CreateService { service, ephemeral, settings }).await
+        self.commit(Write::CreateService { service, ephemeral, settings }, Some(by)).await
     }
 
     /// Replaces the service's settings. Its kind and its clusters stay.
@@ -72,9 +88,10 @@ impl Registry {
         &self,
         service: ServiceKey,
         settings: ServiceSettings,
+        by: Author,
     ) -> Result<(), Error> {
         let ephemeral = self.require(&service).await?.ephemeral;
-        self.durable().commit(Write::UpdateService { service, ephemeral, settings }).await
+        self.commit(Write::UpdateService { service, ephemeral, settings }, Some(by)).await
     }
 
     pub async fn update_cluster(
@@ -82,16 +99,17 @@ impl Registry {
         service: ServiceKey,
         name: ClusterName,
         settings: ClusterSettings,
+        by: Author,
     ) -> Result<(), Error> {
         let ephemeral = self.require(&service).await?.ephemeral;
-        self.durable().commit(Write::UpdateCluster { service, ephemeral, name, settings }).await
+        self.commit(Write::UpdateCluster { service, ephemeral, name, settings }, Some(by)).await
     }
 
-    pub async fn delete_service(&self, service: ServiceKey) -> Result<(), Error> {
+    pub async fn delete_service(&self, service: ServiceKey, by: Author) -> Result<(), Error> {
         if self.require(&service).await?.instances > 0 {
             return Err(Rejection::ServiceNotEmpty(service).into());
         }
-        self.durable().commit(Write::DeleteService(service)).await
+        self.commit(Write::DeleteService(service), Some(by)).await
     }
 
     /// Only the service must exist. An overlay waits a minute for its instance.
@@ -100,9 +118,10 @@ impl Registry {
         service: ServiceKey,
         addresses: Vec<Address>,
         edit: OverlayEdit,
+        by: Author,
     ) -> Result<(), Error> {
         self.require(&service).await?;
-        self.durable().commit(Write::EditOverlays { service, addresses, edit }).await
+        self.commit(Write::EditOverlays { service, addresses, edit }, Some(by)).await
     }
 
     /// Changes a switch on this node alone, until it restarts or the cluster's switches change.
@@ -125,13 +144,14 @@ impl Registry {
                 shares[self.shard_of(&service)].push((service, fact));
             }
             let shares = shares.into_iter().enumerate().filter(|(_, share)| !share.is_empty());
-            join_all(shares.map(|(shard, share)| self.send(shard, Command::Facts(share)))).await;
+            join_all(shares.map(|(shard, share)| self.send(None, shard, Command::Facts(share))))
+                .await;
         }
     }
 
     async fn set_switches(&self, switches: Switches) {
         self.durable().switches.store(switches.into());
-        let tell = |shard| self.send(shard, Command::Switches(switches.into()));
+        let tell = |shard| self.send(None, shard, Command::Switches(switches.into()));
         join_all((0..self.0.layout.shards()).map(tell)).await;
     }
 

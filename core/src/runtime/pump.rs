@@ -55,6 +55,9 @@ impl Pump {
         self.gathered =
             if (self.gathered + 1..GATHERED_CALLS_MAX).contains(&unsent) { unsent } else { 0 };
         if self.gathered == 0 {
+            if unsent > 0 {
+                shared.meter().queue_depths.record(shared.calls.borrow().len() as u64);
+            }
             hub.flush();
         }
 
@@ -81,9 +84,9 @@ impl Pump {
             Event::Populated(service, is_populated) => {
                 shared.sessions.borrow().tell_watchers(&service, is_populated);
             }
-            Event::Push(Push { list, sessions }) => {
+            Event::Push(Push { list, sessions, changed_at }) => {
                 self.parcels_made += 1;
-                let parcel = Parcel::new(self.parcels_made, list);
+                let parcel = Parcel::new(self.parcels_made, list, changed_at);
                 self.deliveries.push_back((parcel, sessions.into_iter()));
             }
         }

@@ -1,6 +1,7 @@
 //! A front thread's handle to the shards.
 
 use std::cell::RefCell;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
 use super::{Call, Clock, Durable, Error, Event, Meter, Plug, Session, Unavailable};
 use crate::durable::Rejection;
+use crate::history::Author;
 use crate::layout::Layout;
 use crate::model::{Address, Filter, Group, Instance, ServiceKey};
 use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
@@ -35,6 +37,12 @@ pub(super) struct Shared {
     pub(super) calls: RefCell<Slab<oneshot::Sender<Reply>>>,
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
+}
+
+impl Shared {
+    pub(super) fn meter(&self) -> &Meter {
+        &self.meters[usize::from(self.front)]
+    }
 }
 
 /// Awaits a reply of the kind that the command documents.
@@ -81,7 +89,7 @@ impl Registry {
 
     /// This thread's.
     pub fn meter(&self) -> &Meter {
-        &self.0.meters[usize::from(self.0.front)]
+        self.0.meter()
     }
 
     /// Every thread's.
@@ -94,9 +102,9 @@ impl Registry {
         self.0.sessions.borrow().wake_all();
     }
 
-    /// Starts a session for a connection. Dropping it ends its instances and subscriptions.
-    pub fn open_session(&self) -> Session {
-        Session::open(self.clone())
+    /// Starts a session for a client at `ip`. Dropping it ends its instances and subscriptions.
+    pub fn open_session(&self, ip: IpAddr) -> Session {
+        Session::open(self.clone(), ip)
     }
 
     /// Asks some of this thread's clients to reconnect elsewhere. Their instances stay meanwhile.
@@ -105,8 +113,14 @@ impl Registry {
     }
 
     /// Registers an instance that stays for as long as it [`beat`](Self::beat)s.
-    pub async fn register(&self, service: ServiceKey, instance: Instance) -> Result<(), Error> {
-        let call = self.call(self.shard_of(&service), Command::Register { service, instance })?;
+    pub async fn register(
+        &self,
+        service: ServiceKey,
+        instance: Instance,
+        by: Author,
+    ) -> Result<(), Error> {
+        let call =
+            self.call_by(by, self.shard_of(&service), Command::Register { service, instance })?;
         admitted(call).await.map(drop)
     }
 
@@ -115,8 +129,10 @@ impl Registry {
         &self,
         service: ServiceKey,
         address: Address,
+        by: Author,
     ) -> Result<(), Unavailable> {
-        let call = self.call(self.shard_of(&service), Command::Deregister { service, address })?;
+        let call =
+            self.call_by(by, self.shard_of(&service), Command::Deregister { service, address })?;
         reply!(call, Reply::Done => ())
     }
 
@@ -127,10 +143,11 @@ impl Registry {
         service: ServiceKey,
         address: Address,
         fallback: Option<Instance>,
+        by: Author,
     ) -> Result<Option<Duration>, Error> {
         let shard = self.shard_of(&service);
         // Refusing it could end a live instance. A connection has one beat under way at most.
-        let call = self.send(shard, Command::Beat { service, address, fallback });
+        let call = self.send(Some(by), shard, Command::Beat { service, address, fallback });
         let Reply::Beat(interval) = admitted(call).await? else { return Ok(None) };
         Ok(interval)
     }
@@ -190,7 +207,17 @@ impl Registry {
         shard: usize,
         command: Command,
     ) -> Result<oneshot::Receiver<Reply>, Unavailable> {
-        self.check_load().map(|()| self.send(shard, command))
+        self.check_load().map(|()| self.send(None, shard, command))
+    }
+
+    /// The same for a command that may go into the history.
+    pub(super) fn call_by(
+        &self,
+        author: Author,
+        shard: usize,
+        command: Command,
+    ) -> Result<oneshot::Receiver<Reply>, Unavailable> {
+        self.check_load().map(|()| self.send(Some(author), shard, command))
     }
 
     pub(super) fn check_load(&self) -> Result<(), Unavailable> {
@@ -199,14 +226,19 @@ impl Registry {
 
     /// For commands that must not be lost. Their number is bounded by what sessions hold.
     pub(super) fn tell(&self, shard: usize, command: Command) {
-        drop(self.send(shard, command));
+        drop(self.send(None, shard, command));
     }
 
-    pub(super) fn send(&self, shard: usize, command: Command) -> oneshot::Receiver<Reply> {
+    pub(super) fn send(
+        &self,
+        author: Option<Author>,
+        shard: usize,
+        command: Command,
+    ) -> oneshot::Receiver<Reply> {
         let (sender, receiver) = oneshot::channel();
         let id = self.0.calls.borrow_mut().insert(sender);
         let mut hub = self.0.hub.borrow_mut();
-        hub.lanes[shard].send(Call { id, command });
+        hub.lanes[shard].send(Call { id, command, author });
         // The pump queues behind the tasks that are ready now, and so sends their calls too.
         hub.bell.ring();
         receiver

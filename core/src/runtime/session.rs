@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -14,7 +15,8 @@ use super::sessions::Inbox;
 use super::{Error, Notice, Registry, Unavailable};
 use crate::client::{FuzzyPush, Parcel};
 use crate::durable::Rejection;
-use crate::model::{Address, Filter, FuzzyPattern, ServiceKey, SessionId};
+use crate::history::Author;
+use crate::model::{AccountName, Address, Filter, FuzzyPattern, ServiceKey, SessionId};
 use crate::shard::{
     Command, Holder, Instances, Parting, Reply, StampedList, keep_last_at_each_address,
 };
@@ -41,6 +43,8 @@ pub enum Outbound {
 pub struct Session {
     id: SessionId,
     registry: Registry,
+    /// Its client, and the user of its latest request.
+    author: RefCell<Author>,
     inbox: Rc<RefCell<Inbox>>,
     /// The shards to tell when it ends.
     shards: RefCell<SmallVec<[usize; 2]>>,
@@ -50,11 +54,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn open(registry: Registry) -> Self {
+    pub(super) fn open(registry: Registry, ip: IpAddr) -> Self {
         let (id, inbox) = registry.0.sessions.borrow_mut().open(registry.clock().now().moment);
         Self {
             id,
             registry,
+            author: RefCell::new(Author { ip, user: None }),
             inbox,
             shards: RefCell::default(),
             parting: Cell::new(Parting::Closed),
@@ -70,6 +75,18 @@ impl Session {
         &self.registry
     }
 
+    pub fn author(&self) -> Author {
+        self.author.borrow().clone()
+    }
+
+    /// Says in whose name its next requests are made.
+    pub fn set_user(&self, name: &AccountName) {
+        let user = &mut self.author.borrow_mut().user;
+        if user.as_ref() != Some(name) {
+            *user = Some(name.clone());
+        }
+    }
+
     /// Replaces all that this session publishes in `service`. No instances means deregister.
     pub async fn publish(
         &self,
@@ -81,8 +98,11 @@ impl Session {
         if self.instances.get() + count > INSTANCES_MAX {
             Box::pin(self.check_room(&service, count)).await?;
         }
-        let call =
-            self.registry.call(shard, Command::Publish { session: self.id, service, instances })?;
+        let call = self.registry.call_by(
+            self.author(),
+            shard,
+            Command::Publish { session: self.id, service, instances },
+        )?;
         self.instances.update(|held| held + count);
         let reply = admitted(call).await;
         let fewer = if let Ok(Reply::Replaced(replaced)) = reply { replaced } else { count };
@@ -106,8 +126,7 @@ impl Session {
     pub async fn withdraw(&self, service: ServiceKey, address: Address) -> Result<(), Unavailable> {
         let shard = self.enter_shard_of(&service);
         let command = Command::Withdraw { session: self.id, service, address };
-        let replaced =
-            reply!(self.registry.call(shard, command)?, Reply::Replaced(count) => count)?;
+        let replaced = reply!(self.registry.call_by(self.author(), shard, command)?, Reply::Replaced(count) => count)?;
         self.instances.update(|held| held.saturating_sub(replaced));
         Ok(())
     }
@@ -138,14 +157,14 @@ impl Session {
             service: service.clone(),
             filter: filter.clone(),
         };
-        self.registry.send(self.enter_shard_of(service), command)
+        self.registry.send(Some(self.author()), self.enter_shard_of(service), command)
     }
 
     /// Ends the subscription to `service`, if there is one.
     pub fn unsubscribe(&self, service: ServiceKey) {
         self.inbox.borrow_mut().window.unsubscribe(&service);
         let shard = self.registry.shard_of(&service);
-        self.registry.tell(shard, Command::Unsubscribe { session: self.id, service });
+        self.tell(shard, Command::Unsubscribe { session: self.id, service });
     }
 
     /// Starts or renews a fuzzy watch. The client is sent what it lacks of what matches now.
@@ -198,10 +217,14 @@ impl Session {
     /// The next push. Take it only when the connection can write it: until then, it stays fresh.
     pub fn take_push(&self) -> Option<Outbound> {
         let mut inbox = self.inbox.borrow_mut();
-        let Some(parcel) = inbox.window.poll_send(self.registry.clock().now().moment) else {
+        let Some((parcel, delay)) = inbox.window.poll_send(self.registry.clock().now().moment)
+        else {
             return inbox.fuzzy.poll_send().map(Outbound::Fuzzy);
         };
-        self.registry.meter().pushes.add(1);
+        let meter = self.registry.meter();
+        meter.pushes.add(1);
+        meter.empty_pushes.add(parcel.list.listing.instances().is_empty().into());
+        delay.inspect(|&delay| meter.push_delays_us.record_duration(delay));
         Some(Outbound::List(parcel))
     }
 
@@ -247,7 +270,11 @@ impl Session {
     }
 
     fn tell_shards(&self, command: &Command) {
-        self.shards.borrow().iter().for_each(|&shard| self.registry.tell(shard, command.clone()));
+        self.shards.borrow().iter().for_each(|&shard| self.tell(shard, command.clone()));
+    }
+
+    fn tell(&self, shard: usize, command: Command) {
+        drop(self.registry.send(Some(self.author()), shard, command));
     }
 
     fn enter_shard_of(&self, service: &ServiceKey) -> usize {

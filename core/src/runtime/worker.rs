@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::lane::{Bell, Duplex};
 use super::ports::{JournalLane, LinkLane};
-use super::{Call, Clock, Event};
+use super::{Call, Clock, Event, Meter};
 use crate::shard::{Push, Shard, Ticket};
 use crate::time::Now;
 
@@ -23,6 +23,8 @@ pub(super) struct Worker {
     pub(super) journal: JournalLane,
     pub(super) on_ready: Option<Box<dyn FnOnce() + Send>>,
     pub(super) clock: Arc<Clock>,
+    /// All of the node's, and which is its own.
+    pub(super) meter: (Arc<[Meter]>, usize),
     pub(super) bell: Arc<Bell>,
     pub(super) stop: Arc<AtomicBool>,
 }
@@ -75,13 +77,21 @@ impl Worker {
         let mut busy = self.shard.receive(&mut self.link, now, |peer, error| {
             tracing::warn!(node = peer.node, %error, "ignoring a frame from a peer");
         });
+        if let Some(lag) = self.shard.take_lag() {
+            self.meter.0[self.meter.1].replication_lags_us.record_duration(lag);
+        }
         for front in 0..self.fronts.len() as u16 {
             let Some(calls) = self.fronts[usize::from(front)].receive() else { continue };
             // The time is read after the calls have come. An earlier one could stamp a write below
             // one that its client had already had acknowledged by another node.
             (now, busy) = (self.now(), true);
-            for Call { id, command } in calls {
-                self.shard.handle_command(Ticket { front, call: id }, command, now);
+            for Call { id, command, author } in calls {
+                self.shard.handle_command(
+                    Ticket { front, call: id },
+                    command,
+                    author.as_ref(),
+                    now,
+                );
             }
         }
         // Peers first: theirs is the longer way to a subscriber.
@@ -116,7 +126,7 @@ impl Worker {
 
     fn route(&mut self, push: &Push) {
         for sessions in push.sessions.chunk_by(|a, b| a.front() == b.front()) {
-            let share = Push { list: push.list.clone(), sessions: sessions.to_vec() };
+            let share = Push { list: push.list.clone(), sessions: sessions.to_vec(), ..*push };
             self.fronts[usize::from(sessions[0].front())].send(Event::Push(share));
         }
     }

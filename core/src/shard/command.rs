@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 
 use super::{Answer, Inquiry, StampedList};
 use crate::durable::Fact;
+use crate::history::{Event, Reason};
 use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId, Switches};
+use crate::time::Moment;
 
 /// What one session publishes in one service: usually a single instance.
 pub type Instances = SmallVec<[Instance; 1]>;
@@ -97,11 +99,25 @@ pub enum Command {
     /// Takes in durable data that the log has committed.
     Facts(Vec<(ServiceKey, Fact)>),
     Switches(Box<Switches>),
+    /// Adds to the history what this node has had the log commit.
+    Record(Vec<Event>),
     /// Sets whether the calling thread hears of services that get their first instance or lose
     /// their last.
     WatchPopulation(bool),
     /// Beats may have been turned away until now, so silence so far does not count.
     ExcuseSilence,
+}
+
+impl Command {
+    /// The reason for whatever it changes, or `None` if that is recorded otherwise.
+    pub(super) fn reason(&self) -> Option<Reason> {
+        match self {
+            Self::Facts(_) => None,
+            Self::Disconnect { .. } => Some(Reason::Disconnect),
+            Self::Beat { .. } => Some(Reason::Beat),
+            _ => Some(Reason::Request),
+        }
+    }
 }
 
 /// How a connection ended.
@@ -166,4 +182,6 @@ pub struct Push {
     pub list: StampedList,
     /// In ascending order.
     pub sessions: Vec<SessionId>,
+    /// When the first change came that it tells of. `None` if it only repeats the list.
+    pub changed_at: Option<Moment>,
 }

@@ -48,6 +48,8 @@ struct View {
     subscribers: BTreeSet<SessionId>,
     /// The subscribers are owed a push.
     changed: bool,
+    /// When the first change came that they have not been sent.
+    changed_at: Option<Moment>,
 }
 
 #[derive(Debug, Default)]
@@ -78,11 +80,11 @@ impl Feed {
     }
 
     /// Retires the lists that `change` touches. Returns whether a push is owed now but was not.
-    pub(super) fn handle_change(&mut self, change: &Change) -> bool {
+    pub(super) fn handle_change(&mut self, change: &Change, now: Moment) -> bool {
         let owed = self.owes_push();
         for view in &mut self.views {
             let is_touched = match change {
-                Change::Listed { before, after } => {
+                Change::Listed { before, after, .. } => {
                     before.iter().chain(after).any(|one| view.filter.selects(one))
                 }
                 Change::Threshold => true,
@@ -91,6 +93,7 @@ impl Feed {
             if is_touched {
                 view.retire(&mut self.stamps);
                 view.changed = !view.subscribers.is_empty();
+                view.changed_at = view.changed.then(|| view.changed_at.unwrap_or(now));
             }
         }
         self.stamps.floor_ms = self.stamps.highest_ms + 1;
@@ -126,6 +129,7 @@ impl Feed {
     pub(super) fn push_to_all(&mut self, source: Source, now: Now, out: &mut impl Extend<Push>) {
         let mut cost = Duration::ZERO;
         for view in &mut self.views {
+            let changed_at = view.changed_at.take();
             if !std::mem::take(&mut view.changed) || view.subscribers.is_empty() {
                 continue;
             }
@@ -133,7 +137,8 @@ impl Feed {
             let kib = (list.listing.encoded().len() / 1024) as u32;
             cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * view.subscribers.len() as u32;
             cost += COST_PER_INSTANCE * list.listing.instances().len() as u32;
-            out.extend([Push { list, sessions: view.subscribers.iter().copied().collect() }]);
+            let sessions = view.subscribers.iter().copied().collect();
+            out.extend([Push { list, sessions, changed_at }]);
         }
         self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);
         self.paid_until = self.paid_until.max(now.moment) + self.gap;
@@ -142,8 +147,11 @@ impl Feed {
     /// Makes a push for one subscriber, unless it is about to get one anyway.
     pub(super) fn push_to(&mut self, source: Source, session: SessionId, now: Now) -> Option<Push> {
         let view = self.views.iter_mut().find(|view| view.subscribers.contains(&session))?;
-        (!view.changed)
-            .then(|| Push { list: view.list(source, &self.stamps, now), sessions: vec![session] })
+        (!view.changed).then(|| Push {
+            list: view.list(source, &self.stamps, now),
+            sessions: vec![session],
+            changed_at: None,
+        })
     }
 
     /// Frees the lists. Returns `false` if nobody has used the feed since the last sweep.
@@ -174,6 +182,7 @@ impl Feed {
             listing: None,
             subscribers: BTreeSet::new(),
             changed: false,
+            changed_at: None,
         });
         self.views.len() - 1
     }

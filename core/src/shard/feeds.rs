@@ -36,6 +36,7 @@ pub(super) struct Feeds {
     is_pushing: bool,
     feeds: HashMap<ServiceKey, Feed>,
     subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
+    subscription_count: usize,
     owed: Timers<(Audience, ServiceKey)>,
     /// At most one per filter of one service.
     made: VecDeque<Push>,
@@ -51,6 +52,7 @@ impl Feeds {
             is_pushing: true,
             feeds: HashMap::new(),
             subscriptions: HashMap::new(),
+            subscription_count: 0,
             owed: Timers::default(),
             made: VecDeque::new(),
             sweeps: Timers::default(),
@@ -58,30 +60,41 @@ impl Feeds {
         }
     }
 
+    /// Returns whether the session is new to the service.
     pub(super) fn subscribe(
         &mut self,
         session: SessionId,
         service: &ServiceKey,
         filter: &Filter,
         now: Moment,
-    ) {
+    ) -> bool {
         self.open(service, now).subscribe(session, filter);
-        self.subscriptions.entry(session).or_default().insert(service.clone());
         self.resend(session, service.clone(), now + FOLLOW_UP_AFTER);
+        let is_new = self.subscriptions.entry(session).or_default().insert(service.clone());
+        self.subscription_count += usize::from(is_new);
+        is_new
     }
 
-    pub(super) fn unsubscribe(&mut self, session: SessionId, service: &ServiceKey) {
-        if let Some(services) = self.subscriptions.get_mut(&session) {
-            services.remove(service);
+    /// Returns whether there was such a subscription.
+    pub(super) fn unsubscribe(&mut self, session: SessionId, service: &ServiceKey) -> bool {
+        let was_there = self.subscriptions.get_mut(&session).is_some_and(|all| all.remove(service));
+        if was_there {
+            self.leave(session, service);
         }
+        was_there
+    }
+
+    /// Returns the services that the session had subscribed to.
+    pub(super) fn disconnect(&mut self, session: SessionId) -> HashSet<ServiceKey> {
+        let services = self.subscriptions.remove(&session).unwrap_or_default();
+        services.iter().for_each(|service| self.leave(session, service));
+        services
+    }
+
+    fn leave(&mut self, session: SessionId, service: &ServiceKey) {
+        self.subscription_count -= 1;
         if let Some(feed) = self.feeds.get_mut(service) {
             feed.unsubscribe(session);
-        }
-    }
-
-    pub(super) fn disconnect(&mut self, session: SessionId) {
-        for service in self.subscriptions.remove(&session).into_iter().flatten() {
-            self.unsubscribe(session, &service);
         }
     }
 
@@ -94,7 +107,11 @@ impl Feeds {
     }
 
     pub(super) fn subscription_count(&self) -> usize {
-        self.subscriptions.values().map(HashSet::len).sum()
+        self.subscription_count
+    }
+
+    pub(super) fn owed_count(&self) -> usize {
+        self.owed.len() + self.made.len()
     }
 
     pub(super) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
@@ -122,7 +139,7 @@ impl Feeds {
 
     pub(super) fn handle_change(&mut self, service: &ServiceKey, change: &Change, now: Now) {
         if let Some(feed) = self.feeds.get_mut(service)
-            && feed.handle_change(change)
+            && feed.handle_change(change, now.moment)
         {
             self.owed.set(feed.push_at(now), (Audience::All, service.clone()));
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Description, Outline, ServicePage, Shard};
 use crate::durable::Write;
+use crate::history::{Excerpt, Query};
 use crate::model::{Filter, Instance, Search, ServiceKey, SessionId};
 use crate::time::Moment;
 
@@ -27,6 +28,9 @@ pub enum Inquiry {
     Publishers(ServiceKey),
     Subscribers(ServiceKey),
     Holdings(SessionId),
+    Spellings(ServiceKey),
+    /// One step of the query.
+    History(Box<Query>),
     Census,
     ExpiredOverlays,
 }
@@ -42,6 +46,9 @@ pub enum Answer {
     Publishers(Vec<(Holder, Instance)>),
     Subscribers(Vec<(SessionId, Filter)>),
     Holdings(Holdings),
+    /// The services with that key in any letter case.
+    Spellings(Vec<ServiceKey>),
+    History(Box<Excerpt>),
     Census(Census),
     /// The writes that remove some of the overlays that have outlived their instances.
     ExpiredOverlays(Vec<Write>),
@@ -66,8 +73,14 @@ pub struct Holdings {
 pub struct Census {
     pub services: usize,
     pub instances: usize,
-    /// Those of this node's clients.
+    // The rest is about this node's own clients.
+    /// Instances that connections hold.
+    pub of_sessions: usize,
+    /// Instances that beats hold.
+    pub of_beats: usize,
     pub subscriptions: usize,
+    /// Pushes that wait for their time.
+    pub pushes_owed: usize,
 }
 
 impl Sum for Census {
@@ -75,7 +88,10 @@ impl Sum for Census {
         parts.fold(Self::default(), |all, part| Self {
             services: all.services + part.services,
             instances: all.instances + part.instances,
+            of_sessions: all.of_sessions + part.of_sessions,
+            of_beats: all.of_beats + part.of_beats,
             subscriptions: all.subscriptions + part.subscriptions,
+            pushes_owed: all.pushes_owed + part.pushes_owed,
         })
     }
 }
@@ -96,14 +112,13 @@ impl Shard {
                 published: publishers.published_by(store, session),
                 subscribed: feeds.subscribed_by(session),
             }),
-            Inquiry::Census => {
-                let (services, instances) = store.counts();
-                Answer::Census(Census {
-                    services,
-                    instances,
-                    subscriptions: feeds.subscription_count(),
-                })
-            }
+            Inquiry::Spellings(service) => Answer::Spellings(store.spellings(&service)),
+            Inquiry::History(query) => Answer::History(self.history.read(&query).into()),
+            Inquiry::Census => Answer::Census(Census {
+                subscriptions: feeds.subscription_count(),
+                pushes_owed: feeds.owed_count(),
+                ..store.census()
+            }),
             Inquiry::ExpiredOverlays => {
                 Answer::ExpiredOverlays(store.expired_overlays(now, EXPIRED_OVERLAYS_MAX))
             }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::retractions::retract;
 use super::{Instances, Parting, Scene};
+use crate::history::Reason;
 use crate::model::{Address, Instance, ServiceKey, SessionId};
 use crate::replication::{GRACE, PRESENT_FOR};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
@@ -183,6 +184,7 @@ impl Publishers {
         let due = self.disowned.pop_front_if(|(due, ..)| *due <= scene.now.moment);
         let Some((_, service, address, before)) = due else { return false };
         if let Some(id) = scene.store.find(&service) {
+            scene.store.reason = Some(Reason::Request);
             retract_orphans(scene, id, &address, before);
         }
         true

@@ -2,6 +2,7 @@
 
 use super::publishers::Publishers;
 use super::{Scene, leases, retractions};
+use crate::history::Reason;
 use crate::layout::Slot;
 use crate::store::{Claim, Delta, Kind};
 use crate::time::Moment;
@@ -11,8 +12,14 @@ use crate::time::Moment;
 pub(super) fn check_next(scene: &mut Scene, horizon: Moment, checking_since: Moment) -> bool {
     let Some(id) = scene.store.checks.pop_due(horizon) else { return false };
     match scene.store.claim(id).record.kind {
-        Kind::Lease => leases::check(scene, id, horizon, checking_since),
-        _ => scene.store.erase(id, scene.now.moment),
+        Kind::Lease => {
+            scene.store.reason = Some(Reason::MissedBeats);
+            leases::check(scene, id, horizon, checking_since);
+        }
+        _ => {
+            scene.store.reason = Some(Reason::Disconnect);
+            scene.store.erase(id, scene.now.moment);
+        }
     }
     true
 }
@@ -27,6 +34,7 @@ pub(super) fn review_contests(scene: &mut Scene, publishers: &mut Publishers) {
 
 /// Discards the slot's ledgers of buried origins, and inherits what has to outlive them.
 pub(super) fn clear_grave(scene: &mut Scene, slot: Slot) {
+    scene.store.reason = Some(Reason::NodeLost);
     let buried: Vec<_> = (scene.store.ledgers.of_slot(slot).iter())
         .filter_map(|ledger| {
             let heard_at = scene.origins.buried_heard_at(ledger.origin)?;

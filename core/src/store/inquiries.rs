@@ -2,7 +2,7 @@
 
 use super::{Hold, Kind, Store};
 use crate::model::{Instance, Search, ServiceKey};
-use crate::shard::{Description, Holder, Outline, ServicePage};
+use crate::shard::{Census, Description, Holder, Outline, ServicePage};
 
 impl Store {
     pub(crate) fn outline(&self, service: &ServiceKey) -> Option<Outline> {
@@ -66,8 +66,15 @@ impl Store {
             .collect()
     }
 
-    /// How many services and instances are listed.
-    pub(crate) fn counts(&self) -> (usize, usize) {
-        (self.services.catalog.len(), self.listed)
+    /// The services whose key is that of `service` in any letter case.
+    pub(crate) fn spellings(&self, service: &ServiceKey) -> Vec<ServiceKey> {
+        self.services.spellings(service).cloned().collect()
+    }
+
+    /// Without what the feeds know.
+    pub(crate) fn census(&self) -> Census {
+        let [of_sessions, of_beats] = self.held;
+        let (services, instances) = (self.services.catalog.len(), self.listed);
+        Census { services, instances, of_sessions, of_beats, ..Census::default() }
     }
 }

@@ -1,9 +1,10 @@
 //! The services that have claims or durable data, and which of them are in the catalog.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hashbrown::{HashMap, HashTable};
+use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use slab::Slab;
 
 use super::catalog::Catalog;
@@ -58,6 +59,9 @@ impl Service {
 #[derive(Debug, Default)]
 pub(super) struct Services {
     ids: HashMap<ServiceKey, ServiceId>,
+    /// The same, hashed without regard to letter case.
+    folded: HashTable<ServiceId>,
+    hasher: DefaultHashBuilder,
     services: Slab<Service>,
     pub(super) catalog: Catalog,
     clean_ups: Timers<ServiceId>,
@@ -70,7 +74,7 @@ impl Services {
 
     pub(super) fn find_or_create(&mut self, key: &ServiceKey, layout: Layout) -> ServiceId {
         *self.ids.entry_ref(key).or_insert_with(|| {
-            ServiceId(self.services.insert(Service {
+            let id = ServiceId(self.services.insert(Service {
                 key: key.clone(),
                 slot: layout.slot_of(key),
                 claims: HashTable::new(),
@@ -80,8 +84,18 @@ impl Services {
                 was_ephemeral: true,
                 in_catalog: false,
                 clean_up_at: None,
-            }) as u32)
+            }) as u32);
+            let hash = |id: &ServiceId| fold(&self.hasher, &self.services[id.0 as usize].key);
+            self.folded.insert_unique(hash(&id), id, hash);
+            id
         })
+    }
+
+    /// Those in the catalog whose key is `key` in any letter case.
+    pub(super) fn spellings(&self, key: &ServiceKey) -> impl Iterator<Item = &ServiceKey> {
+        let candidates = self.folded.iter_hash(fold(&self.hasher, key)).map(|&id| self.get(id));
+        let is_alike = |other: &ServiceKey| other.as_str().eq_ignore_ascii_case(key.as_str());
+        candidates.filter(move |one| one.in_catalog && is_alike(&one.key)).map(|one| &one.key)
     }
 
     pub(super) fn get(&self, id: ServiceId) -> &Service {
@@ -123,8 +137,18 @@ impl Services {
         // Retractions and overlays outlast the entry. The last one's end brings the service back here.
         if service.claims.is_empty() && service.retractions.is_empty() && service.durable.is_none()
         {
-            self.ids.remove(&self.services.remove(id.0 as usize).key);
+            let key = self.services.remove(id.0 as usize).key;
+            self.ids.remove(&key);
+            if let Ok(found) =
+                self.folded.find_entry(fold(&self.hasher, &key), |&other| other == id)
+            {
+                found.remove();
+            }
         }
         true
     }
+}
+
+fn fold(hasher: &DefaultHashBuilder, key: &ServiceKey) -> u64 {
+    hasher.hash_one(key.as_str().to_ascii_lowercase())
 }

@@ -68,7 +68,7 @@ impl Node {
     }
 
     fn call(&mut self, command: Command) -> Option<Reply> {
-        self.shard.handle_command(Ticket::default(), command, self.now);
+        self.shard.handle_command(Ticket::default(), command, None, self.now);
         self.shard.poll_reply().map(|(_, reply)| reply)
     }
 

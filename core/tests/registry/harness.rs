@@ -70,7 +70,7 @@ impl Node {
     }
 
     fn call_shard(&mut self, shard: usize, command: Command) -> Reply {
-        self.shards[shard].handle_command(Ticket::default(), command, self.now);
+        self.shards[shard].handle_command(Ticket::default(), command, None, self.now);
         self.run_due();
         loop {
             match self.shards[shard].poll_reply() {

@@ -5,6 +5,7 @@
 mod against_model;
 mod durable;
 mod harness;
+mod history;
 mod leases;
 mod probes;
 mod pushes;

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use std::sync::mpsc;
 
 use futures_util::future::{FutureExt, join_all};
+use rollcall_core::history::Author;
 use rollcall_core::model::{Filter, Group};
 use rollcall_core::runtime::{Builder, Executor, Outbound, Ports, Signal};
 use rollcall_core::shard::{Encoder, ShardConfig};
@@ -37,7 +38,8 @@ fn with_registry(
 fn a_write_on_one_front_is_read_and_pushed_on_another() {
     for executor in [Executor::best(), Executor::Thread] {
         with_registry(executor, encode, async |near, far, _| {
-            let (publisher, subscriber) = (near.open_session(), far.open_session());
+            let ip = [127, 0, 0, 1].into();
+            let (publisher, subscriber) = (near.open_session(ip), far.open_session(ip));
             subscriber.subscribe(&service("pay"), &Filter::default()).unwrap().await.unwrap();
             let pushed = async |expected: &[_]| loop {
                 poll_fn(|cx| subscriber.poll_can_push(cx)).await;
@@ -65,7 +67,13 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
 #[test]
 fn calls_past_the_limit_are_refused_and_change_nothing() {
     with_registry(Executor::best(), encode, async |registry, _, _| {
-        let register = |n| registry.register(service(&format!("s{n}")), instance(80, 1.0));
+        let register = |n| {
+            registry.register(
+                service(&format!("s{n}")),
+                instance(80, 1.0),
+                Author { ip: [127, 0, 0, 1].into(), user: None },
+            )
+        };
         let mut calls: Vec<_> = (0..33_000).map(|n| Box::pin(register(n))).collect();
         let first_polls = calls.iter_mut().map(FutureExt::now_or_never);
         let refused = first_polls.filter(|poll| *poll == Some(Err(Unavailable::Overloaded.into())));

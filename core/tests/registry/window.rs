@@ -15,7 +15,7 @@ fn parcels<const N: usize>(name: &str, ids: [u64; N]) -> [Rc<Parcel>; N] {
     let mut node = Node::new(1);
     ids.map(|id| {
         node.register(&service(name), instance(80, id as f64));
-        Parcel::new(id, node.query(&service(name), Filter::default()))
+        Parcel::new(id, node.query(&service(name), Filter::default()), None)
     })
 }
 
@@ -26,7 +26,7 @@ fn subscribed(names: &[&str]) -> Window {
 }
 
 fn sent(window: &mut Window) -> Vec<u64> {
-    std::iter::from_fn(|| window.poll_send(START)).map(|parcel| parcel.id).collect()
+    std::iter::from_fn(|| window.poll_send(START)).map(|(parcel, _)| parcel.id).collect()
 }
 
 #[test]

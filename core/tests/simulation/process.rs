@@ -169,7 +169,7 @@ impl Process {
     ) -> Option<Reply> {
         let now = self.now(at);
         let shard = &mut self.shards[self.layout.shard_of(service)].0;
-        shard.handle_command(Ticket::default(), command, now);
+        shard.handle_command(Ticket::default(), command, None, now);
         std::iter::from_fn(|| shard.poll_reply()).last().map(|(_, reply)| reply)
     }
 
@@ -232,7 +232,7 @@ impl Process {
 
     fn tell_all(&mut self, command: &Command, now: Now) {
         for (shard, _) in &mut self.shards {
-            shard.handle_command(Ticket::default(), command.clone(), now);
+            shard.handle_command(Ticket::default(), command.clone(), None, now);
             while shard.poll_reply().is_some() {}
         }
     }
@@ -240,11 +240,11 @@ impl Process {
     fn push(&mut self, shard: usize, now: Now) {
         while let Some(push) = self.shards[shard].0.poll_push(now) {
             self.numbers += 1;
-            let parcel = Parcel::new(self.numbers, push.list);
+            let parcel = Parcel::new(self.numbers, push.list, push.changed_at);
             for session in push.sessions {
                 let Connection { far, window, .. } = self.connections.get_mut(&session).unwrap();
                 window.offer(&parcel);
-                if let Some(sent) = window.poll_send(now.moment) {
+                if let Some((sent, _)) = window.poll_send(now.moment) {
                     self.pushed.push((*far, sent.list.clone()));
                     window.handle_ack(sent.id);
                 }

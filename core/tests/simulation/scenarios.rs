@@ -1,7 +1,8 @@
 //! Stories that random clients do not tell: they share no address, and have usual timeouts.
 
+use rollcall_core::history::{Kind, Order, Query, Reason};
 use rollcall_core::model::{Filter, Instance, Metadata, SessionId};
-use rollcall_core::shard::{Command, Parting, Reply};
+use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
 
 use crate::oracle::{CLIENTS, address_of, instance_of, service_of};
 use crate::process::Far;
@@ -147,4 +148,22 @@ fn a_client_that_leaves_a_stuttering_node_has_its_grace_period() {
     world.command(0, Command::Disconnect { session, parting: Parting::Closed });
     world.wait(secs(29));
     assert_eq!(world.listed(1), [guest(1)]);
+}
+
+#[test]
+fn the_survivors_record_what_went_with_a_node() {
+    let mut world = quiet_cluster();
+    world.publish(2, 1);
+    world.crash(2, 0);
+    world.wait(secs(40));
+    let (namespace, address, kinds) = (None, Some(address_of(GUEST)), Vec::new());
+    let (service, time_us, order) = (Some(service_of(GUEST)), 0..u64::MAX, Order::OldestFirst);
+    let query = Query { namespace, service, address, kinds, time_us, order, limit: 9 };
+    let Some(Reply::Answer(Answer::History(excerpt))) =
+        world.command(0, Command::Inquire(Inquiry::History(query.into())))
+    else {
+        panic!()
+    };
+    let story = excerpt.events.iter().map(|event| (event.kind, event.reason));
+    assert_eq!(Vec::from_iter(story), [(Kind::DeregisterInstance, Reason::NodeLost)]);
 }

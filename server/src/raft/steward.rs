@@ -46,6 +46,8 @@ async fn report(group: &Group) {
         let (all, obstacle) = (everyone(group), group.obstacle());
         let role = match group.leader() {
             Some(leader) if leader == group.id() => Role::Leader,
+            // It founds its group with its first write.
+            None if group.log.group().is_none() && group.stands_alone() => Role::Leader,
             _ if group.is_voter() => Role::Follower,
             _ => Role::Learner,
         };
@@ -57,6 +59,8 @@ async fn report(group: &Group) {
             roster: plan::roster(&all),
             can_write: obstacle.is_none(),
         };
+        let applied = group.metrics(|metrics| metrics.last_applied.map(|last| last.index));
+        group.state.set_log_index(applied.unwrap_or(0));
         group.state.standing.send_if_modified(|last| std::mem::replace(last, standing) != standing);
         match (std::mem::replace(&mut last_obstacle, obstacle), obstacle) {
             (before, now) if before == now => {}

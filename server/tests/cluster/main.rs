@@ -8,6 +8,7 @@ mod durable;
 mod faults;
 mod forming;
 mod harness;
+mod history;
 mod replication;
 #[path = "../support/mod.rs"]
 mod support;

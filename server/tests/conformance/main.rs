@@ -163,8 +163,11 @@ fn every_route_is_asked_and_every_difference_is_documented() {
         };
         requests.iter().any(fits)
     };
-    let of_nacos =
-        rollcall_transport::http::routes().filter(|route| !route.path.starts_with("/rollcall"));
+    // The console and the metrics have tests of their own.
+    let is_own = |path: &str| {
+        path.starts_with("/rollcall") || ["", "/index.html", "/actuator/prometheus"].contains(&path)
+    };
+    let of_nacos = rollcall_transport::http::routes().filter(|route| !is_own(route.path));
     let unasked = of_nacos.filter(|route| !is_asked(route.method.as_str(), route.path));
     assert_eq!(
         Vec::from_iter(unasked.map(|route| format!("{} {}", route.method, route.path))),

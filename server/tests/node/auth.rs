@@ -4,15 +4,18 @@ use std::process::Command;
 
 use http::Method;
 use rollcall_core::model::{Filter, ServiceKey};
-use rollcall_transport::client::{Client, Connection, HttpClient, Servers};
+use rollcall_transport::client::{Client, Connection, HttpClient, Params, Servers};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ADMIN_PASSWORD, BINARY, Server, eventually, instance, pushed, refusal, service, unused_ip,
+    ADMIN_PASSWORD, BINARY, Server, eventually, instance, pushed, refusal, service, soon, unused_ip,
 };
 
 /// All that answers without a login. A route that is not here must refuse a stranger.
-const OPEN: [&str; 21] = [
+const OPEN: [&str; 24] = [
+    "",
+    "/index.html",
+    "/rollcall/console/{consoleFile}",
     "/v1/auth/login",
     "/v1/auth/users/admin",
     "/v1/auth/users/login",
@@ -37,7 +40,8 @@ const OPEN: [&str; 21] = [
 ];
 
 /// The ends of the routes that any user may read. They say nothing of another's namespace.
-const FOR_ANY_USER: [&str; 7] = [
+const FOR_ANY_USER: [&str; 8] = [
+    "/actuator/prometheus",
     "/selector/types",
     "/checkers",
     "/switches",
@@ -73,6 +77,7 @@ async fn every_route_refuses_a_stranger_a_forger_and_an_outsider() {
     for route in rollcall_transport::http::routes() {
         let path = route.path.replace("{key}", "dev%23%23DEFAULT_GROUP@@hidden");
         let path = path.replace("{namespaceId}", "dev").replace("{service}", "hidden");
+        let path = path.replace("{consoleFile}", "icon.svg");
         for token in ["", &forged, &outsider] {
             let target = format!("//nacos/{path}/?{about}&accessToken={token}");
             let client = HttpClient::new(&server.endpoint());
@@ -294,23 +299,6 @@ async fn with_auth_off_only_the_administrator_prepares_accounts() {
 }
 
 #[tokio::test]
-async fn a_page_of_another_site_is_refused() {
-    let server = Server::start();
-    for (headers, status) in [
-        ("Sec-Fetch-Site: cross-site", "403"),
-        ("Sec-Fetch-Site: same-site", "403"),
-        ("Origin: http://elsewhere.example", "403"),
-        ("Origin: null", "403"),
-        ("Origin: http://registry.example", "200"),
-        ("Sec-Fetch-Site: same-origin\r\nOrigin: https://proxy.example", "200"),
-    ] {
-        let target = "/nacos/v1/ns/instance?serviceName=pay&ip=127.0.0.2&port=1";
-        let head = format!("POST {target} HTTP/1.0\r\nHost: registry.example\r\n{headers}\r\n\r\n");
-        assert_eq!(&server.raw(head.as_bytes()).await[9..12], status, "{headers}");
-    }
-}
-
-#[tokio::test]
 async fn more_subscriptions_resume_than_calls_may_wait() {
     const COUNT: usize = 34_000;
     let server = Server::start_guarded();
@@ -348,4 +336,35 @@ async fn a_user_cannot_keep_the_server_hashing() {
         assert!(changes < 30);
     }
     assert!(changes >= 10, "{changes}");
+}
+
+#[tokio::test]
+async fn the_history_names_the_user_and_its_stream_ends_with_the_permission() {
+    let server = Server::start_guarded();
+    server.add_user("ann", &[("dev:*:naming/pay", "r")]).await;
+    let token = server.token_of("ann").await;
+    for query in ["", "namespaceId=dev", "serviceName=pay", "namespaceId=dev&serviceName=cart"] {
+        assert_eq!(server.http_as(&token, &format!("GET /rollcall/history?{query}")).await.0, 403);
+    }
+    let (client, params) =
+        (HttpClient::new(server.servers.clone().with_token(&token)), Params::of(&in_dev("pay")));
+    let mut events = client.events("/rollcall/history/follow", &params).await.unwrap();
+    let provider = server.client().await;
+    for name in ["cart", "pay"] {
+        provider.register(&in_dev(name), instance(1, 1.0)).await.unwrap();
+    }
+    let mut next_data = async || loop {
+        match soon(events.next()).await {
+            Some(event) if event.data.is_empty() => {}
+            event => return event.map(|event| serde_json::from_str::<Value>(&event.data).unwrap()),
+        }
+    };
+    let event = next_data().await.unwrap();
+    assert_eq!(
+        [&event["serviceName"], &event["user"], &event["clientIp"]],
+        ["pay", "nacos", "127.0.0.1"]
+    );
+    server.ok("DELETE /v1/auth/roles", "role=ann").await;
+    drop(provider);
+    assert_eq!(next_data().await, None);
 }

@@ -69,3 +69,20 @@ async fn it_serves_under_a_containers_limits() {
     client.register(&pay, instance(80, 1.0)).await.unwrap();
     pushed(&mut subscription, &[instance(80, 1.0)]).await;
 }
+
+#[test]
+fn systemd_is_told_when_the_node_is_ready_and_when_it_stops() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("notify");
+    let systemd = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
+    systemd.set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
+    let next = || {
+        let mut buffer = [0; 64];
+        let bytes = systemd.recv(&mut buffer).unwrap();
+        String::from_utf8_lossy(&buffer[..bytes]).into_owned()
+    };
+    let server = Server::launch(Command::new(BINARY).env("NOTIFY_SOCKET", &path), unused_ip());
+    assert_eq!(next(), "READY=1\n");
+    server.signal("TERM");
+    assert_eq!(next(), "STOPPING=1\n");
+}

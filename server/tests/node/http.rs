@@ -238,3 +238,26 @@ async fn absent_things_and_health() {
         assert!(answer.0 == status && answer.1.contains(text), "{request}: {answer:?}");
     }
 }
+
+#[tokio::test]
+async fn a_browser_reaches_the_api_only_from_the_nodes_own_pages() {
+    let (server, api) = (Server::start(), "/nacos/rollcall/history");
+    for (path, headers, status) in [
+        ("/", "Host: localhost", 302),
+        ("/nacos/", "Host: rebound.example\r\nSec-Fetch-Site: cross-site", 200),
+        (api, "Host: localhost\r\nSec-Fetch-Site: same-site", 403),
+        (api, "Host: localhost:1\r\nOrigin: http://localhost:2", 403),
+        (api, "Host: localhost:1\r\nOrigin: null", 403),
+        (api, "Host: localhost:1\r\nOrigin: http://localhost:1", 200),
+        (api, "Sec-Fetch-Site: same-origin\r\nOrigin: https://proxy", 200),
+        (api, "Host: rebound.example\r\nOrigin: http://rebound.example", 403),
+        (api, "Host: rebound.example\r\nUser-Agent: Mozilla/5.0", 403),
+        (api, "Host: registry.example\r\nUser-Agent: curl", 200),
+        (api, "Host: LocalHost:1\r\nUser-Agent: Mozilla/5.0", 200),
+        (api, "Host: [::1]\r\nUser-Agent: Mozilla/5.0", 200),
+    ] {
+        let request = format!("GET {path} HTTP/1.0\r\n{headers}\r\n\r\n");
+        let answer = server.raw(request.as_bytes()).await;
+        assert!(answer.starts_with(&format!("HTTP/1.0 {status}")), "{request}{answer}");
+    }
+}

@@ -1,7 +1,7 @@
 //! Active probes, against real sockets and a real MariaDB.
 
 use std::net::Ipv4Addr;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
 
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::support::{PORT, Server, eventually, unused_ip};
+use crate::support::{Child, PORT, Server, eventually, unused_ip};
 
 /// Probes as often as is allowed.
 async fn eager_server() -> Server {
@@ -78,45 +78,24 @@ async fn an_http_probe_uses_the_check_port_and_wants_the_expected_status() {
     }
 }
 
-/// Killed when it is dropped.
-struct MariaDb(Child);
-
-impl MariaDb {
-    async fn start(home: &TempDir, ip: Ipv4Addr, flags: &[&str]) -> Self {
-        let path = |name| home.path().join(name).display().to_string();
-        let common =
-            ["--no-defaults".into(), format!("--datadir={}", path("data")), "--user=root".into()];
-        if !home.path().join("data").exists() {
-            let installed = Command::new("mariadb-install-db")
-                .args(&common[..2])
-                .arg("--skip-test-db")
-                .output();
-            assert!(installed.unwrap().status.success());
-        }
-        std::fs::write(
-            path("init.sql"),
-            "create user if not exists probe@'%' identified by 'p&ss';",
-        )
+async fn start_mariadb(home: &TempDir, ip: Ipv4Addr, flags: &[&str]) -> Child {
+    let path = |name| home.path().join(name).display().to_string();
+    let common =
+        ["--no-defaults".into(), format!("--datadir={}", path("data")), "--user=root".into()];
+    if !home.path().join("data").exists() {
+        let installed =
+            Command::new("mariadb-install-db").args(&common[..2]).arg("--skip-test-db").output();
+        assert!(installed.unwrap().status.success());
+    }
+    std::fs::write(path("init.sql"), "create user if not exists probe@'%' identified by 'p&ss';")
         .unwrap();
-        let mut command = Command::new("mariadbd");
-        command.args(common).args(flags).args(["--skip-name-resolve", &format!("--port={PORT}")]);
-        command.args([format!("--bind-address={ip}"), format!("--socket={}", path("socket"))]);
-        let running = Self(
-            command
-                .arg(format!("--init-file={}", path("init.sql")))
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        );
-        eventually(async || TcpStream::connect((ip, PORT)).await.is_ok()).await;
-        running
-    }
-}
-
-impl Drop for MariaDb {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
+    let mut command = Command::new("mariadbd");
+    command.args(common).args(flags).args(["--skip-name-resolve", &format!("--port={PORT}")]);
+    command.args([format!("--bind-address={ip}"), format!("--socket={}", path("socket"))]);
+    command.arg(format!("--init-file={}", path("init.sql")));
+    let running = Child::spawn(command.stderr(Stdio::null()));
+    eventually(async || TcpStream::connect((ip, PORT)).await.is_ok()).await;
+    running
 }
 
 #[tokio::test]
@@ -124,7 +103,7 @@ impl Drop for MariaDb {
 async fn a_mysql_probe_runs_its_query() {
     const READ_ONLY: &str = "show global variables where variable_name='read_only'";
     let (server, ip, home) = (eager_server().await, unused_ip(), TempDir::new().unwrap());
-    let database = MariaDb::start(&home, ip, &[]).await;
+    let database = start_mariadb(&home, ip, &[]).await;
     server.register_probed("db", ip).await;
     let check = async |password: &str, query: &str, healthy| {
         server
@@ -145,7 +124,7 @@ async fn a_mysql_probe_runs_its_query() {
 
     drop(database);
     server.health_becomes("db", false).await;
-    let _replica = MariaDb::start(&home, ip, &["--read-only"]).await;
+    let _replica = start_mariadb(&home, ip, &["--read-only"]).await;
     check("p&ss", "select 1", true).await;
     check("p&ss", READ_ONLY, false).await;
 }

@@ -3,12 +3,13 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 mod api;
+mod child;
 pub(crate) mod proxy;
 
 use std::io::{BufRead, BufReader};
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{self, Command, ExitStatus, Stdio};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc;
@@ -19,12 +20,15 @@ use rollcall_transport::Endpoint;
 use rollcall_transport::client::{List, Servers, Subscription};
 use tempfile::TempDir;
 
+#[allow(unused_imports, reason = "as for the dead code")]
+pub(crate) use child::Child;
+
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");
 pub(crate) const ADMIN_PASSWORD: &str = "tests-only";
 /// Below the ports that the kernel hands out by itself, gRPC's included.
 pub(crate) const PORT: u16 = 18848;
 /// Ends a test that would otherwise wait forever. No test is about this time.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// An address that no other test uses, in this process or another.
 pub(crate) fn unused_ip() -> Ipv4Addr {
@@ -44,7 +48,7 @@ pub(crate) struct Server {
     pub(crate) servers: Servers,
     /// The lines read so far: at first, up to the one that says it listens.
     pub(crate) log: Vec<String>,
-    process: Child,
+    process: process::Child,
     unread: mpsc::Receiver<String>,
     /// Its working directory, and so the parent of its data directory.
     pub(crate) home: Rc<TempDir>,
@@ -126,8 +130,7 @@ impl Server {
     }
 
     pub(crate) fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        signal(self.process.id(), name);
     }
 
     pub(crate) fn wait(&mut self) -> ExitStatus {
@@ -147,6 +150,12 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+fn signal(pid: u32, name: &str) {
+    assert!(
+        Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success()
+    );
 }
 
 pub(crate) fn service(name: &str) -> ServiceKey {

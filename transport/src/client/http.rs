@@ -5,28 +5,26 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, HeaderValue};
+use http::header::AUTHORIZATION;
 use http::{Method, Request, StatusCode};
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
+use http_body_util::Full;
 use rollcall_core::model::{Address, Filter, Group, Instance, ServiceKey};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
-use super::list::ListJson;
-use super::{Error, List, SERVER_TIMEOUT, Servers, ServiceNames, Task, lock, within};
-use crate::{Endpoint, json};
+use super::link::{Link, success};
+use super::list::{ListJson, read_instances};
+use super::{Error, List, Params, SERVER_TIMEOUT, SentEvents, Servers, ServiceNames, Task, lock};
+use crate::json;
 
-const INSTANCE: &str = "/nacos/v1/ns/instance";
-const BACKUP: &str = "/nacos/rollcall/backup";
+const INSTANCE: &str = "/v1/ns/instance";
+const BACKUP: &str = "/rollcall/backup";
 /// How long a server has for a request that may be of any size.
 const LONG_TIMEOUT: Duration = Duration::from_secs(120);
-const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
 /// How often the client looks for beats that are due.
 const BEAT_CHECK_INTERVAL: Duration = Duration::from_millis(100);
-
-type Form = form_urlencoded::Serializer<'static, String>;
 
 /// An HTTP client on one connection. It beats for its instances until it is dropped.
 #[derive(Debug)]
@@ -43,19 +41,6 @@ struct Shared {
     leases: Mutex<HashMap<(ServiceKey, Address), (Instance, Instant)>>,
     /// Held over a beat, so that it cannot register again what is being changed.
     beating: tokio::sync::Mutex<()>,
-}
-
-#[derive(Debug, Default)]
-struct Link {
-    server: usize,
-    open: Option<Open>,
-}
-
-#[derive(Debug)]
-struct Open {
-    sender: http1::SendRequest<Full<Bytes>>,
-    host: HeaderValue,
-    _driver: Task,
 }
 
 impl HttpClient {
@@ -82,25 +67,25 @@ impl HttpClient {
         service: &ServiceKey,
         instance: &Instance,
     ) -> Result<(), Error> {
-        let form = at(service, instance.address(), instance.cluster())
-            .append_pair("ephemeral", "false")
-            .finish();
-        self.shared.call(Method::DELETE, INSTANCE, form).await.map(drop)
+        let params = Params::of(service).at(instance.address(), instance.cluster());
+        self.shared
+            .call(Method::DELETE, INSTANCE, &params.with("ephemeral", "false"))
+            .await
+            .map(drop)
     }
 
     pub async fn deregister(&self, service: &ServiceKey, address: &Address) -> Result<(), Error> {
         let _no_beat = self.shared.beating.lock().await;
         let held = lock(&self.shared.leases).remove(&(service.clone(), address.clone()));
         let cluster = held.as_ref().map_or("", |(instance, _)| instance.cluster());
-        let form = at(service, address, cluster).append_pair("ephemeral", "true").finish();
-        self.shared.call(Method::DELETE, INSTANCE, form).await.map(drop)
+        let params = Params::of(service).at(address, cluster).with("ephemeral", "true");
+        self.shared.call(Method::DELETE, INSTANCE, &params).await.map(drop)
     }
 
     pub async fn query(&self, service: &ServiceKey, filter: &Filter) -> Result<List, Error> {
-        let form = (about(service).append_pair("clusters", filter.clusters()))
-            .append_pair("healthyOnly", flag(filter.is_healthy_only()))
-            .finish();
-        let body = self.shared.call(Method::GET, "/nacos/v1/ns/instance/list", form).await?;
+        let params = (Params::of(service).with("clusters", filter.clusters()))
+            .with_plain("healthyOnly", filter.is_healthy_only());
+        let body = self.shared.call(Method::GET, "/v1/ns/instance/list", &params).await?;
         Ok(json::parse::<ListJson>(&body)?.to_list(service, &body))
     }
 
@@ -111,28 +96,65 @@ impl HttpClient {
         number: u32,
         size: u32,
     ) -> Result<ServiceNames, Error> {
-        let form = Form::new(String::new())
-            .extend_pairs([("namespaceId", group.namespace()), ("groupName", group.name())])
-            .extend_pairs([("pageNo", number.to_string()), ("pageSize", size.to_string())])
-            .finish();
-        Ok(json::parse(&self.shared.call(Method::GET, "/nacos/v1/ns/service/list", form).await?)?)
+        let params = (Params::default().with("namespaceId", group.namespace()))
+            .with("groupName", group.name())
+            .page(number as usize, size as usize);
+        self.json(Method::GET, "/v1/ns/service/list", &params).await
+    }
+
+    /// All of a service's instances, disabled ones included, each with its true health.
+    pub async fn catalog(&self, service: &ServiceKey) -> Result<Vec<Instance>, Error> {
+        #[derive(Deserialize)]
+        struct Answer {
+            data: Page,
+        }
+        #[derive(Deserialize)]
+        struct Page {
+            instances: Box<RawValue>,
+        }
+        let params = Params::of(service).page(1, i32::MAX as usize);
+        let answer: Answer = self.json(Method::GET, "/v2/ns/catalog/instances", &params).await?;
+        read_instances(answer.data.instances.get().as_bytes(), service)
     }
 
     /// Whether any of the servers reports that it is ready.
     pub async fn is_server_healthy(&self) -> bool {
-        let path = "/nacos/v1/console/health/readiness";
-        self.shared.call(Method::GET, path, String::new()).await.is_ok()
+        self.shared
+            .call(Method::GET, "/v1/console/health/readiness", &Params::default())
+            .await
+            .is_ok()
     }
 
     /// All of a Rollcall cluster's durable data, as lines of JSON.
     pub async fn backup(&self) -> Result<Bytes, Error> {
-        success(self.request(Method::GET, BACKUP, "").await?)
+        self.call(Method::GET, BACKUP, &Params::default()).await
     }
 
     /// Adds some of a backup's lines to a Rollcall cluster's durable data.
     pub async fn restore(&self, rows: &str) -> Result<(), Error> {
-        let form = Form::new(String::new()).append_pair("rows", rows).finish();
-        success(self.request(Method::POST, BACKUP, &form).await?).map(drop)
+        self.call(Method::POST, BACKUP, &Params::default().with("rows", rows)).await.map(drop)
+    }
+
+    /// Calls the route at `path`, which follows `/nacos`. Only a 200 is a success.
+    pub async fn call(&self, method: Method, path: &str, params: &Params) -> Result<Bytes, Error> {
+        let request = self.shared.to_route(method, path, params).await?;
+        success(self.shared.send(&request, LONG_TIMEOUT).await?)
+    }
+
+    /// The same for a route that answers with JSON.
+    pub async fn json<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        params: &Params,
+    ) -> Result<T, Error> {
+        Ok(json::parse(&self.call(method, path, params).await?)?)
+    }
+
+    /// Follows the server-sent events of a route, on a connection of their own.
+    pub async fn events(&self, path: &str, params: &Params) -> Result<SentEvents, Error> {
+        let request = self.shared.to_route(Method::GET, path, params).await?;
+        Link::default().follow(&self.shared.servers, &request).await
     }
 
     /// Sends any request, with `form` as its body, and returns the response whatever its status.
@@ -142,20 +164,19 @@ impl HttpClient {
         target: &str,
         form: &str,
     ) -> Result<(StatusCode, Bytes), Error> {
-        self.shared.request(method, target, form.to_owned().into(), LONG_TIMEOUT).await
+        self.shared.send(&self.shared.to_target(method, target, form).await?, LONG_TIMEOUT).await
     }
 }
 
 impl Shared {
     async fn register(&self, service: &ServiceKey, instance: &Instance) -> Result<(), Error> {
-        let form = at(service, instance.address(), instance.cluster())
-            .append_pair("weight", &instance.weight().to_string())
-            .append_pair("healthy", flag(instance.is_healthy()))
-            .append_pair("enabled", flag(instance.is_enabled()))
-            .append_pair("ephemeral", flag(instance.is_ephemeral()))
-            .append_pair("metadata", instance.metadata().as_json())
-            .finish();
-        self.call(Method::POST, INSTANCE, form).await.map(drop)
+        let params = (Params::of(service).at(instance.address(), instance.cluster()))
+            .with_plain("weight", instance.weight())
+            .with_plain("healthy", instance.is_healthy())
+            .with_plain("enabled", instance.is_enabled())
+            .with_plain("ephemeral", instance.is_ephemeral())
+            .with("metadata", instance.metadata().as_json());
+        self.call(Method::POST, INSTANCE, &params).await.map(drop)
     }
 
     async fn beat_forever(self: Arc<Self>) {
@@ -186,8 +207,8 @@ impl Shared {
             instance.clone()
         });
         let Some(instance) = held else { return Ok(()) };
-        let form = at(&key.0, &key.1, instance.cluster()).finish();
-        let body = self.call(Method::PUT, "/nacos/v1/ns/instance/beat", form).await?;
+        let params = Params::of(&key.0).at(&key.1, instance.cluster());
+        let body = self.call(Method::PUT, "/v1/ns/instance/beat", &params).await?;
         // r-nacos answers a bare `ok`.
         if json::parse::<Answer>(&body).is_ok_and(|answer| answer.code == 20404) {
             self.register(&key.0, &instance).await?;
@@ -195,32 +216,46 @@ impl Shared {
         Ok(())
     }
 
-    /// Sends `form` as the body of a POST, or else as the query. Only a 200 is a success.
-    async fn call(&self, method: Method, path: &str, form: String) -> Result<Bytes, Error> {
-        success(match method {
-            Method::POST => self.request(method, path, form.into(), SERVER_TIMEOUT).await?,
-            _ => {
-                self.request(method, &format!("{path}?{form}"), Bytes::new(), SERVER_TIMEOUT)
-                    .await?
-            }
-        })
+    /// For a call that any working server answers at once.
+    async fn call(&self, method: Method, path: &str, params: &Params) -> Result<Bytes, Error> {
+        success(self.send(&self.to_route(method, path, params).await?, SERVER_TIMEOUT).await?)
     }
 
-    async fn request(
+    async fn send(
+        &self,
+        request: &Request<Full<Bytes>>,
+        timeout: Duration,
+    ) -> Result<(StatusCode, Bytes), Error> {
+        self.link.lock().await.send(&self.servers, request, timeout).await
+    }
+
+    /// `params` are the body of a POST, or else the query.
+    async fn to_route(
+        &self,
+        method: Method,
+        path: &str,
+        params: &Params,
+    ) -> Result<Request<Full<Bytes>>, Error> {
+        match method {
+            Method::POST => self.to_target(method, &["/nacos", path].concat(), &params.0).await,
+            _ => self.to_target(method, &["/nacos", path, "?", &params.0].concat(), "").await,
+        }
+    }
+
+    async fn to_target(
         &self,
         method: Method,
         target: &str,
-        body: Bytes,
-        timeout: Duration,
-    ) -> Result<(StatusCode, Bytes), Error> {
-        let mut request = Request::new(Full::new(body));
+        form: &str,
+    ) -> Result<Request<Full<Bytes>>, Error> {
+        let mut request = Request::new(Full::from(form.to_owned()));
         (*request.method_mut(), *request.uri_mut()) =
             (method, target.parse().map_err(Error::connection)?);
         if let Some(token) = self.servers.token().await? {
             let bearer = [b"Bearer ", &*token].concat().try_into().map_err(Error::connection)?;
             request.headers_mut().insert(AUTHORIZATION, bearer);
         }
-        self.link.lock().await.send(&self.servers, &request, timeout).await
+        Ok(request)
     }
 }
 
@@ -230,82 +265,4 @@ pub(super) async fn log_in(servers: &Servers, form: &str) -> Result<Bytes, Error
     success(
         Link::default().send(servers, &request.map_err(Error::connection)?, SERVER_TIMEOUT).await?,
     )
-}
-
-impl Link {
-    /// Tries the servers in turn, from the one that last answered.
-    async fn send(
-        &mut self,
-        servers: &Servers,
-        request: &Request<Full<Bytes>>,
-        timeout: Duration,
-    ) -> Result<(StatusCode, Bytes), Error> {
-        let mut outcome = Err(Error::NoServers);
-        // A kept connection may have been closed meanwhile, which earns its server a second try.
-        let tries = servers.endpoints.len() + usize::from(self.open.is_some());
-        for (index, server) in
-            servers.endpoints.iter().enumerate().cycle().skip(self.server).take(tries)
-        {
-            self.server = index;
-            outcome = within(timeout, self.exchange(servers, server, request.clone())).await;
-            if outcome.as_ref().is_ok_and(|(status, _)| !status.is_server_error()) {
-                break;
-            }
-            self.open = None;
-        }
-        outcome
-    }
-
-    async fn exchange(
-        &mut self,
-        servers: &Servers,
-        server: &Endpoint,
-        mut request: Request<Full<Bytes>>,
-    ) -> Result<(StatusCode, Bytes), Error> {
-        // Taken, so that an exchange that is cancelled halfway closes the connection.
-        let mut open = match self.open.take() {
-            Some(open) => open,
-            None => {
-                let socket = TokioIo::new(servers.dial(server.http(), b"http/1.1").await?);
-                let (sender, driver) = http1::handshake(socket).await.map_err(Error::connection)?;
-                let host = server.to_string().try_into().map_err(Error::connection)?;
-                Open { sender, host, _driver: Task::spawn(driver) }
-            }
-        };
-        request.headers_mut().extend([(HOST, open.host.clone()), (CONTENT_TYPE, FORM)]);
-        open.sender.ready().await.map_err(Error::connection)?;
-        let (head, body) =
-            open.sender.send_request(request).await.map_err(Error::connection)?.into_parts();
-        let body = body.collect().await.map_err(Error::connection)?.to_bytes();
-        self.open = Some(open);
-        Ok((head.status, body))
-    }
-}
-
-fn success((status, body): (StatusCode, Bytes)) -> Result<Bytes, Error> {
-    if status == StatusCode::OK {
-        return Ok(body);
-    }
-    Err(Error::Refused {
-        code: status.as_u16().into(),
-        message: String::from_utf8_lossy(&body).into(),
-    })
-}
-
-fn about(service: &ServiceKey) -> Form {
-    let mut form = Form::new(String::with_capacity(256));
-    form.append_pair("namespaceId", service.namespace());
-    form.append_pair("groupName", service.group()).append_pair("serviceName", service.name());
-    form
-}
-
-fn at(service: &ServiceKey, address: &Address, cluster: &str) -> Form {
-    let mut form = about(service);
-    form.append_pair("ip", address.ip()).append_pair("clusterName", cluster);
-    form.append_pair("port", itoa::Buffer::new().format(address.port()));
-    form
-}
-
-fn flag(value: bool) -> &'static str {
-    if value { "true" } else { "false" }
 }

@@ -22,13 +22,16 @@ pub struct List {
 
 impl List {
     pub fn instances(&self) -> Result<Vec<Instance>, Error> {
-        let hosts: Vec<InstanceJson> = json::parse(&self.hosts)?;
-        let read = |host: InstanceJson| {
-            let (ephemeral, instance) = (host.ephemeral, host.validate(&self.service, "")?);
-            Ok(if ephemeral == Some(false) { instance.into_persistent() } else { instance })
-        };
-        hosts.into_iter().map(read).collect()
+        read_instances(&self.hosts, &self.service)
     }
+}
+
+pub(super) fn read_instances(json: &[u8], service: &ServiceKey) -> Result<Vec<Instance>, Error> {
+    let read = |host: InstanceJson| {
+        let (ephemeral, instance) = (host.ephemeral, host.validate(service, "")?);
+        Ok(if ephemeral == Some(false) { instance.into_persistent() } else { instance })
+    };
+    json::parse::<Vec<InstanceJson>>(json)?.into_iter().map(read).collect()
 }
 
 /// Nacos's `ServiceInfo`.

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
-use super::{Error, http};
+use super::{Error, Params, http};
 use crate::tls::Socket;
 use crate::{Endpoint, json, lock};
 
@@ -57,8 +57,7 @@ impl Servers {
     }
 
     pub fn with_login(self, user: &str, password: &str) -> Self {
-        let pairs = [("username", user), ("password", password)];
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        let form = Params::default().with("username", user).with("password", password).0;
         let (token, logging_in) = Default::default();
         Self { login: Some(Arc::new(Login { form, token, logging_in })), ..self }
     }

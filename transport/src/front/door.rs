@@ -79,6 +79,11 @@ impl Door {
         self.tls.load().is_some()
     }
 
+    /// Whether `peer` is a proxy that may speak for its clients.
+    pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
+        self.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical()))
+    }
+
     /// The client behind `peer`. `forwarded` are the addresses that proxies have added, in order.
     pub(crate) fn client_of<'a>(
         &self,
@@ -90,9 +95,7 @@ impl Door {
             let claimed =
                 hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip()));
             match claimed {
-                Ok(claimed) if self.proxies.iter().any(|proxy| proxy.contains(&client)) => {
-                    client = claimed.to_canonical()
-                }
+                Ok(claimed) if self.trusts(client) => client = claimed.to_canonical(),
                 _ => break,
             }
         }

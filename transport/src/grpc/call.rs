@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use compact_str::CompactString;
@@ -12,6 +12,7 @@ use h2::RecvStream;
 use h2::server::SendResponse;
 use rollcall_core::Session;
 use rollcall_core::model::{FuzzyPattern, ServiceKey};
+use rollcall_core::runtime::Protocol;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -46,8 +47,9 @@ pub(super) struct Caller {
 impl Caller {
     pub(super) fn new(Front { registry, site }: Front, peer: SocketAddr) -> Self {
         let (is_set_up, grants, visitor, listed) = Default::default();
-        let (session, opened_ms) = (registry.open_session(), registry.clock().now().epoch_ms());
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let (session, opened_ms) =
+            (registry.open_session(peer.ip()), registry.clock().now().epoch_ms());
         Self { session, is_set_up, grants, site, peer, opened_ms, visitor, listed }
     }
 
@@ -71,6 +73,7 @@ impl Caller {
     }
 
     pub(super) async fn answer(&self, body: RecvStream, mut respond: SendResponse<Outgoing>) {
+        let started = Instant::now();
         let (id, kind, request) = match self.read(body).await {
             Ok(read) => read,
             Err(error) => return reject(respond, &error),
@@ -79,6 +82,8 @@ impl Caller {
             Ok((operation, identity)) => self.run(operation, identity).await,
             Err(refusal) => Err(refusal),
         };
+        let requests = self.session.registry().meter().requests(Protocol::Grpc, kind.purpose());
+        requests.record(started.elapsed(), outcome.is_err());
         let message = match outcome {
             Ok(answer) => response::success(kind, &id, &answer),
             Err(refusal) => response::failure(kind, &id, &refusal),
@@ -135,6 +140,7 @@ impl Caller {
             Box::pin(self.wait_for_setup()).await?;
         }
         let (session, registry) = (&self.session, self.session.registry());
+        identity.iter().for_each(|user| session.set_user(&user.name));
         // Ending a subscription takes no permission, or it would resume with the permission.
         match &operation {
             Operation::Unsubscribe(service, _) => self.unsubscribe(service.clone()),
@@ -148,10 +154,11 @@ impl Caller {
             Operation::Publish(service, instances) => session.publish(service, instances).await?,
             Operation::Withdraw(service, address) => session.withdraw(service, address).await?,
             Operation::RegisterPersistent(service, instance) => {
-                Box::pin(registry.register_persistent(service, instance)).await?;
+                Box::pin(registry.register_persistent(service, instance, session.author())).await?;
             }
             Operation::DeregisterPersistent(service, address) => {
-                Box::pin(registry.deregister_persistent(service, address)).await?;
+                Box::pin(registry.deregister_persistent(service, address, session.author()))
+                    .await?;
             }
             Operation::Subscribe(service, filter) => {
                 let list = session.subscribe(&service, &filter)?;

@@ -6,6 +6,7 @@ use compact_str::CompactString;
 use rollcall_core::model::{
     Action, Address, Filter, FuzzyPattern, Group, Instance, Invalid, ServiceKey,
 };
+use rollcall_core::runtime::Purpose;
 use rollcall_core::shard::Instances;
 use rollcall_core::{Error, Unavailable};
 use serde::Deserialize;
@@ -34,6 +35,21 @@ pub(super) enum Kind {
     /// For the configuration centre, with the type of its response.
     Config(&'static str),
     Unknown,
+}
+
+impl Kind {
+    pub(super) fn purpose(self) -> Purpose {
+        match self {
+            Self::Register | Self::RegisterPersistent | Self::Batch => Purpose::Register,
+            Self::Deregister | Self::DeregisterPersistent => Purpose::Deregister,
+            Self::HealthCheck => Purpose::Beat,
+            Self::Query => Purpose::Query,
+            Self::Subscribe | Self::FuzzyWatch => Purpose::Subscribe,
+            Self::ServerCheck | Self::ListServices | Self::Config(_) | Self::Unknown => {
+                Purpose::Other
+            }
+        }
+    }
 }
 
 /// A request's validated content.

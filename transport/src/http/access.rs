@@ -4,10 +4,12 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use http::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN};
+use http::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN, USER_AGENT};
+use rollcall_core::history::Author;
 use rollcall_core::model::{Action, Resource};
 
 use super::{Call, Refusal};
+use crate::Endpoint;
 use crate::auth::{Credentials, Identity, Need, Visitor, permit};
 
 const ACCESS_TOKEN: HeaderName = HeaderName::from_static("accesstoken");
@@ -19,6 +21,8 @@ const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Access {
     Open,
+    /// Open even to a link on another site. It holds nothing of the registry.
+    Page,
     /// Any user. The operation shows each only what is theirs.
     User,
     Admin,
@@ -42,6 +46,8 @@ pub(super) enum Scope {
     Namespace,
     /// A namespace, or all if none is named.
     Namespaces,
+    /// A service, or as the one before if none is named.
+    Services,
 }
 
 impl Call<'_> {
@@ -53,7 +59,7 @@ impl Call<'_> {
     ) -> Result<Identity, Refusal> {
         let (registry, params) = (self.registry, &self.params);
         let is_guarded = match access {
-            Access::Open => false,
+            Access::Open | Access::Page => false,
             Access::AnyAccount | Access::AdminAccount => true,
             Access::AllData if !registry.durable().accounts().is_empty() => true,
             _ => self.site.guard.is_on(),
@@ -68,7 +74,7 @@ impl Call<'_> {
                 .await?,
         );
         let (action, scope) = match access {
-            Access::Open | Access::User | Access::AnyAccount => return Ok(identity),
+            Access::Open | Access::Page | Access::User | Access::AnyAccount => return Ok(identity),
             Access::Admin | Access::AdminAccount | Access::AllData => {
                 return Ok(permit(registry, &identity, Need::Admin).map(|()| identity)?);
             }
@@ -79,7 +85,10 @@ impl Call<'_> {
         let within = |namespace| Resource { namespace, ..Resource::default() };
         let (service, group);
         match scope {
-            Scope::Service | Scope::Key => {
+            Scope::Services if params.service_if_any()?.is_none() => {
+                permit(within(params.namespace_if_any()?))
+            }
+            Scope::Service | Scope::Services | Scope::Key => {
                 service = if let Scope::Key = scope { params.key() } else { params.service() }?;
                 permit((&service).into())
             }
@@ -129,6 +138,9 @@ impl Call<'_> {
 
     /// The address that the request came from, or that a trusted proxy vouches for.
     pub(super) fn client_ip(&self) -> IpAddr {
+        if !self.site.door.trusts(self.peer) {
+            return self.peer.to_canonical();
+        }
         let lines = self
             .head
             .headers
@@ -138,9 +150,52 @@ impl Call<'_> {
         self.site.door.client_of(self.peer, lines.flat_map(|line| line.split(',')))
     }
 
-    /// Whether a browser sends it for a page of another site. With auth off, such a page could
+    /// Who the history is to name.
+    pub(super) fn author(&self) -> Author {
+        Author { ip: self.client_ip(), user: self.identity.as_ref().map(|user| user.name.clone()) }
+    }
+
+    /// Refuses what a browser sends for a page of another site. With auth off, such a page could
     /// otherwise change a registry that only its reader can reach.
-    pub(super) fn is_cross_site(&self) -> bool {
+    pub(super) fn check_site(&self, access: Access) -> Result<(), Refusal> {
+        match access {
+            Access::Page => Ok(()),
+            _ if self.is_cross_site() => Err(Refusal::CrossSite),
+            _ if self.is_rebound() => Err(Refusal::Rebound),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a browser on this host calls by a name that any site could have pointed at loopback.
+    fn is_rebound(&self) -> bool {
+        let is_browser = || {
+            self.header(&ORIGIN).is_some()
+                || self
+                    .head
+                    .headers
+                    .get(USER_AGENT)
+                    .is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"))
+        };
+        let is_own = |host: Endpoint| {
+            let host = host.host();
+            host.parse::<IpAddr>().is_ok()
+                || host.rsplit('.').next() == Some("localhost")
+                || host == self.site.state.address.host()
+        };
+        !self.site.guard.is_on()
+            && self.peer.to_canonical().is_loopback()
+            && is_browser()
+            && !self.site.door.trusts(self.peer)
+            && !self.header(&HOST).is_none_or(|host| {
+                let host = host
+                    .rsplit_once(':')
+                    .filter(|(_, port)| !port.ends_with(']'))
+                    .map_or(host, |(host, _)| host);
+                host.parse().is_ok_and(is_own)
+            })
+    }
+
+    fn is_cross_site(&self) -> bool {
         match (self.header(&FETCH_SITE), self.header(&ORIGIN)) {
             (Some(site), _) => !matches!(site, "same-origin" | "none"),
             (None, None) => false,

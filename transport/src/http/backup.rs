@@ -14,7 +14,7 @@ pub(super) async fn save(call: &Call<'_>) -> Outcome {
 
 /// Takes some of a backup's lines.
 pub(super) async fn restore(
-    Call { registry, dialect, params, identity, .. }: &Call<'_>,
+    call @ Call { registry, dialect, params, identity, .. }: &Call<'_>,
 ) -> Outcome {
     let mut rows: Vec<_> = read_rows(params.required("rows")?).collect::<Result<_, _>>()?;
     if identity.is_none() && rows.iter().any(Row::is_account) {
@@ -23,6 +23,6 @@ pub(super) async fn restore(
         return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
     }
     rows.iter_mut().for_each(|row| row.set_token_key(|| new_token_key().ok()));
-    registry.durable().commit(Write::Put(rows)).await?;
+    registry.commit(Write::Put(rows), Some(call.author())).await?;
     Ok(dialect.ok())
 }

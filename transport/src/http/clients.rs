@@ -15,14 +15,14 @@ use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Refusal};
-use crate::survey::{self, ClientReport, Published, Question};
+use crate::survey::{ClientReport, Clients, Published, Question};
 
 pub(super) async fn list(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.data(&all_ids(call).await?))
 }
 
 pub(super) async fn all_ids(call: &Call<'_>) -> Result<BTreeSet<String>, Unavailable> {
-    let connected = survey::ask_all(call.front, &Question::Clients).await?;
+    let connected = Clients::All.everywhere(call.front).await?;
     let unconnected = by_address(call.registry, Search::default()).await?;
     let connected = connected.into_iter().map(|report| report.client.id.clone());
     Ok(connected.chain(unconnected.into_iter().map(|(id, _)| id)).collect())
@@ -83,7 +83,7 @@ pub(super) async fn publishers(call @ Call { dialect, params, .. }: &Call<'_>) -
     let (service, is_wanted) = (params.service()?, address_filter(call)?);
     let mut all = of_service(call.registry, &service).await?;
     for ClientReport { client, published, .. } in
-        survey::ask_all(call.front, &Question::Publishers(service)).await?
+        Clients::Publishers(service).everywhere(call.front).await?
     {
         all.extend(published.into_iter().map(|one| (client.id.clone(), one)));
     }
@@ -94,7 +94,7 @@ pub(super) async fn publishers(call @ Call { dialect, params, .. }: &Call<'_>) -
 
 pub(super) async fn subscribers(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let is_wanted = address_filter(call)?;
-    let mut all = survey::ask_all(call.front, &Question::Subscribers(params.service()?)).await?;
+    let mut all = Clients::Subscribers(params.service()?).everywhere(call.front).await?;
     all.retain(|one| is_wanted(&one.client.address.ip().to_string(), one.client.address.port()));
     let show = |report @ ClientReport { client, .. }: &ClientReport| match dialect {
         Dialect::V2 => {
@@ -109,10 +109,10 @@ pub(super) async fn subscribers(call @ Call { dialect, params, .. }: &Call<'_>) 
 pub(super) async fn subscriber_page(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let (service, paging) =
         (params.service()?, Paging::read(params, Some(dialect.pick(1000, 100)))?);
-    let question = Question::Subscribers(service.clone());
+    let question = Clients::Subscribers(service.clone());
     let all = match params.flag("aggregation")? {
-        Some(false) => survey::ask_here(call.front, &question).await?,
-        _ => survey::ask_all(call.front, &question).await?,
+        Some(false) => question.answer(call.front).await?,
+        _ => question.everywhere(call.front).await?,
     };
     let show = |ClientReport { client, subscribed, .. }: &ClientReport| {
         let mut json = json!({
@@ -142,7 +142,7 @@ async fn find<'a>(
     call: &'a Call<'_>,
 ) -> Result<(&'a str, Option<ClientReport>, Vec<Published>), Refusal> {
     let id = call.params.required("clientId")?;
-    let mut report = survey::ask_all(call.front, &Question::Client(id.into())).await?.pop();
+    let mut report = Clients::One(id.into()).everywhere(call.front).await?.pop();
     let mut published =
         report.as_mut().map(|it| std::mem::take(&mut it.published)).unwrap_or_default();
     if let Some(address) =

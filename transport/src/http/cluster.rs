@@ -89,7 +89,7 @@ fn describe(member: &Member) -> Value {
     })
 }
 
-fn state_of(member: &Member) -> &'static str {
+pub(super) fn state_of(member: &Member) -> &'static str {
     match member.report.map(|report| report.phase) {
         Some(Phase::Starting) => "STARTING",
         Some(Phase::Ready) => "UP",

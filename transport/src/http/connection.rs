@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::LocalBoxFuture;
@@ -13,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rollcall_core::Unavailable;
+use rollcall_core::runtime::{Protocol, Purpose};
 
 use super::reply::{self, Outcome, Response};
 use super::routes::{self, Audience, Route};
@@ -73,9 +74,9 @@ async fn answer(
     peer: IpAddr,
     request: http::Request<Incoming>,
 ) -> Result<Response, Infallible> {
-    let (head, body) = request.into_parts();
+    let (started, (head, body)) = (Instant::now(), request.into_parts());
     let now_ms = || front.registry.clock().now().epoch_ms();
-    let Some((route, audience)) = routes::find(&head.method, head.uri.path()) else {
+    let Some((route, audience, purpose)) = routes::find(&head.method, head.uri.path()) else {
         return Ok(reply::no_such_route(
             &head.method,
             &routes::normalize(head.uri.path()),
@@ -99,9 +100,15 @@ async fn answer(
         }
     };
     let outcome = outcome.await;
+    front
+        .registry
+        .meter()
+        .requests(Protocol::Http, purpose)
+        .record(started.elapsed(), outcome.is_err());
+    // v3 beats with a registration, and any version renews a lease by one.
     if let Err(Refusal::Unavailable(Unavailable::Overloaded) | Refusal::Denied(Denied::LockedOut)) =
         outcome
-        && route.may_be_beat()
+        && matches!(purpose, Purpose::Beat | Purpose::Register)
     {
         front.site.state.note_shedding();
     }
@@ -125,9 +132,7 @@ async fn run(
     let Front { registry, site } = front;
     let mut call =
         Call { front, registry, site, dialect: route.dialect, head, params, peer, identity: None };
-    if call.is_cross_site() {
-        return Err(Refusal::CrossSite);
-    }
+    call.check_site(route.access)?;
     call.identity = call.check(route.access, visitor).await?;
     (route.run)(&call).await
 }

@@ -9,7 +9,9 @@ use super::refusal::Code;
 use super::reply::Outcome;
 use crate::json::read_checker;
 
-pub(super) async fn update_cluster(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn update_cluster(
+    call @ Call { registry, dialect, params, .. }: &Call<'_>,
+) -> Outcome {
     let (service, name) = (params.service()?, params.required("clusterName")?);
     let check_port = params.number("checkPort")?.ok_or(Invalid::Missing("checkPort"))?;
     let use_instance_port =
@@ -21,15 +23,19 @@ pub(super) async fn update_cluster(Call { registry, dialect, params, .. }: &Call
     let checker = read_checker(params.required("healthChecker")?, current)?;
     let metadata = params.metadata()?;
     let settings = ClusterSettings { checker, check_port, use_instance_port, metadata };
-    registry.update_cluster(service, ClusterName::try_from(name.to_owned())?, settings).await?;
+    registry
+        .update_cluster(service, ClusterName::try_from(name.to_owned())?, settings, call.author())
+        .await?;
     Ok(dialect.ok())
 }
 
-pub(super) async fn set(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn set(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let healthy = params.flag("healthy")?.or(params.flag("valid")?);
     let (service, address) = (params.service()?, params.address()?);
     let healthy = healthy.ok_or(Invalid::Missing("healthy"))?;
-    registry.set_health(service, address, params.cluster_or_default(), healthy).await?;
+    registry
+        .set_health(service, address, params.cluster_or_default(), healthy, call.author())
+        .await?;
     Ok(dialect.ok())
 }
 

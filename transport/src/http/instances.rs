@@ -28,9 +28,9 @@ pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) ->
         ..defaults
     };
     if is_ephemeral(call)? {
-        registry.register(service, instance.validate()?).await?;
+        registry.register(service, instance.validate()?, call.author()).await?;
     } else {
-        registry.register_persistent(service, instance.validate()?).await?;
+        registry.register_persistent(service, instance.validate()?, call.author()).await?;
     }
     Ok(call.dialect.ok())
 }
@@ -40,19 +40,21 @@ pub(super) async fn register_or_beat(call @ Call { params, .. }: &Call<'_>) -> O
     if params.flag("heartBeat")? != Some(true) {
         return register(call).await;
     }
-    Ok(match call.registry.beat(params.service()?, params.address()?, None).await? {
-        Some(_) => call.dialect.ok(),
-        None => Dialect::V1
-            .data(&json!({ "code": 21003, "message": "instance not found", "data": null })),
-    })
+    Ok(
+        match call.registry.beat(params.service()?, params.address()?, None, call.author()).await? {
+            Some(_) => call.dialect.ok(),
+            None => Dialect::V1
+                .data(&json!({ "code": 21003, "message": "instance not found", "data": null })),
+        },
+    )
 }
 
 pub(super) async fn deregister(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let (service, address) = (params.service()?, params.address()?);
     if is_ephemeral(call)? {
-        registry.deregister(service, address).await?;
+        registry.deregister(service, address, call.author()).await?;
     } else {
-        registry.deregister_persistent(service, address).await?;
+        registry.deregister_persistent(service, address, call.author()).await?;
     }
     Ok(call.dialect.ok())
 }
@@ -116,7 +118,7 @@ fn subscribe(call: &Call, udp_port: u16, service: &ServiceKey, filter: Filter) {
 }
 
 /// v2 answers it without its envelope.
-pub(super) async fn beat(Call { registry, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Answer {
@@ -134,7 +136,7 @@ pub(super) async fn beat(Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let fallback = fallback.transpose()?;
     let address =
         fallback.as_ref().map_or_else(|| params.address(), |full| Ok(full.address().clone()))?;
-    let interval = registry.beat(service, address, fallback).await?;
+    let interval = registry.beat(service, address, fallback, call.author()).await?;
     let switches = registry.durable().switches();
     let own_interval = interval.filter(|interval| *interval != BeatTiming::DEFAULT.interval);
     let usual_interval = Duration::from_millis(switches.beat_interval_ms.into());

@@ -11,14 +11,14 @@ use super::{Call, Dialect, Params, instances};
 use crate::json::{self, BatchJson, InstanceJson};
 
 /// What it does not name goes back to Nacos's default, rather than to what was registered.
-pub(super) async fn update(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let (service, address) = (params.service()?, params.address()?);
     let edit = OverlayEdit::Patch {
         weight: weight(params)?.or(Weight::try_from(1.0).ok()),
         enabled: params.enabled()?.or(Some(true)),
         metadata: Some(params.metadata()?),
     };
-    match registry.edit_overlays(service, vec![address], edit).await {
+    match registry.edit_overlays(service, vec![address], edit, call.author()).await {
         Err(Error::Rejected(Rejection::NoService(service))) => Err(Code::INSTANCE.saying(format!(
             "service not found, namespace: {}, service: {}",
             service.namespace(),
@@ -34,7 +34,7 @@ pub(super) async fn patch(call @ Call { dialect, params, .. }: &Call<'_>) -> Out
     let metadata = params.get("metadata").map(|_| params.metadata()).transpose()?;
     let edit = OverlayEdit::Patch { weight: weight(params)?, enabled: params.enabled()?, metadata };
     instances::find(call, &service, &address).await?;
-    call.registry.edit_overlays(service, vec![address], edit).await?;
+    call.registry.edit_overlays(service, vec![address], edit, call.author()).await?;
     Ok(if *dialect == Dialect::V3 { dialect.ok() } else { Dialect::V1.ok() })
 }
 
@@ -48,7 +48,7 @@ pub(super) async fn remove_metadata(call: &Call<'_>) -> Outcome {
 
 /// Edits the instances that the request names, or all. Unknown ones are passed over.
 async fn edit_batch(
-    Call { registry, dialect, params, .. }: &Call<'_>,
+    call @ Call { registry, dialect, params, .. }: &Call<'_>,
     edit: fn(Metadata) -> OverlayEdit,
 ) -> Outcome {
     let service = params.service()?;
@@ -67,7 +67,7 @@ async fn edit_batch(
     }
     if !instances.is_empty() {
         let addresses = instances.iter().map(|instance| instance.address().clone()).collect();
-        registry.edit_overlays(service, addresses, edit).await?;
+        registry.edit_overlays(service, addresses, edit, call.author()).await?;
     }
     let name = |instance: &Instance| {
         let kind = if instance.is_ephemeral() { "ephemeral" } else { "persist" };

@@ -69,6 +69,10 @@ impl<'a> Params<'a> {
         ServiceKey::from_grouped(namespace, group, name)
     }
 
+    pub(super) fn service_if_any(&self) -> Result<Option<ServiceKey>, Invalid> {
+        self.get("serviceName").map(|_| self.service()).transpose()
+    }
+
     /// The service in `key`, as `[namespace##]group@@name`.
     pub(super) fn key(&self) -> Result<ServiceKey, Invalid> {
         let key = Some(self.required("key")?).filter(|key| key.contains("@@"));

@@ -23,6 +23,10 @@ pub(super) enum Refusal {
     Denied(#[from] Denied),
     #[error("a page of another site may not call this server")]
     CrossSite,
+    #[error(
+        "with auth off, a browser on this host must use localhost or an IP address, or a proxy in --trusted-proxies"
+    )]
+    Rebound,
     #[error("the request has more than {BODY_BYTES_MAX} bytes or {PARAMS_MAX} parameters")]
     TooLarge,
     #[error("the request body did not arrive whole")]
@@ -104,7 +108,7 @@ impl Refusal {
             Self::Denied(Denied::TooManyLogins | Denied::LockedOut) => {
                 Code::other(StatusCode::TOO_MANY_REQUESTS)
             }
-            Self::Denied(_) | Self::CrossSite => {
+            Self::Denied(_) | Self::CrossSite | Self::Rebound => {
                 Code(StatusCode::FORBIDDEN, 10001, "access denied")
             }
             Self::Unavailable(_) => Code::other(StatusCode::SERVICE_UNAVAILABLE),

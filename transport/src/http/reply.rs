@@ -2,9 +2,10 @@
 
 use bytes::buf::Chain;
 use bytes::{Buf, Bytes};
-use http::header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
-use http_body_util::Full;
+use http_body_util::channel::{Channel, Sender};
+use http_body_util::{Either, Full};
 use rollcall_core::model::Invalid;
 use rollcall_core::shard::StampedList;
 use serde::Serialize;
@@ -19,7 +20,7 @@ const ENVELOPE: &str = r#"{"code":0,"message":"success","data":"#;
 
 /// A head of its own, then bytes that it may share, then a fixed tail.
 type Body = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
-pub(super) type Response = http::Response<Full<Body>>;
+pub(super) type Response = http::Response<Either<Full<Body>, Channel<Body>>>;
 pub(super) type Outcome = Result<Response, Refusal>;
 
 /// A version of the API. v1 answers bare, and later ones wrap the same in `{code, message, data}`.
@@ -89,6 +90,11 @@ fn wrapped(opening: &str, data: &impl Serialize) -> Response {
 pub(super) fn no_such_route(method: &Method, path: &str, now_ms: u64) -> Response {
     let missing = || format!("no such api:{method}:{path}");
     let (status, message) = match Vec::from_iter(path.split('/').skip(1).take(4))[..] {
+        [] => {
+            let mut response = with_status(text(""), StatusCode::FOUND);
+            response.headers_mut().insert(LOCATION, HeaderValue::from_static("/nacos/"));
+            return response;
+        }
         ["nacos", _, "cs", ..] | ["nacos", "v3", _, "cs"] => {
             (StatusCode::NOT_IMPLEMENTED, crate::NO_CONFIG_CENTRE.into())
         }
@@ -123,12 +129,39 @@ pub(super) fn text(text: impl Into<Bytes>) -> Response {
     whole(TEXT, text.into())
 }
 
+pub(super) fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    whole(HeaderValue::from_static(content_type), body.into())
+}
+
+/// Writes the body of a response that is already under way.
+pub(super) struct EventSender(Sender<Body>);
+
+impl EventSender {
+    /// Waits while the client is slow. `None` once it has gone.
+    pub(super) async fn send(&mut self, text: Bytes) -> Option<()> {
+        self.0.send_data(unshared(text)).await.ok()
+    }
+}
+
+pub(super) fn event_stream() -> (EventSender, Response) {
+    let (sender, body) = Channel::new(1);
+    let mut response = typed("text/event-stream", "").map(|_| Either::Right(body));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    // nginx would otherwise hold events back.
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    (EventSender(sender), response)
+}
+
 fn whole(content_type: HeaderValue, body: Bytes) -> Response {
-    respond(content_type, body.chain(Bytes::new()).chain(&[][..]))
+    respond(content_type, unshared(body))
+}
+
+fn unshared(body: Bytes) -> Body {
+    body.chain(Bytes::new()).chain(&[][..])
 }
 
 fn respond(content_type: HeaderValue, body: Body) -> Response {
-    let mut response = Response::new(Full::new(body));
+    let mut response = Response::new(Either::Left(Full::new(body)));
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
 }

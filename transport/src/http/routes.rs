@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use futures_util::future::LocalBoxFuture;
 use http::Method;
+use rollcall_core::runtime::Purpose;
 
 use super::access::Access;
 use super::reply::Outcome;
@@ -45,9 +46,12 @@ fn all() -> impl Iterator<Item = (&'static Route, Audience)> {
         .flat_map(|(routes, audience)| routes.iter().map(move |route| (route, audience)))
 }
 
-static ROUTER: LazyLock<matchit::Router<Vec<(&Route, Audience)>>> = LazyLock::new(|| {
-    let mut by_path = Vec::from_iter(all());
-    by_path.sort_by_key(|(route, _)| route.path);
+type Found = (&'static Route, Audience, Purpose);
+
+static ROUTER: LazyLock<matchit::Router<Vec<Found>>> = LazyLock::new(|| {
+    let mut by_path =
+        Vec::from_iter(all().map(|(route, audience)| (route, audience, route.purpose())));
+    by_path.sort_by_key(|(route, ..)| route.path);
     let mut router = matchit::Router::new();
     for routes in by_path.chunk_by(|a, b| a.0.path == b.0.path) {
         let inserted = router.insert(format!("/nacos{}", routes[0].0.path), routes.to_vec());
@@ -64,7 +68,7 @@ pub(super) fn normalize(path: &str) -> Cow<'_, str> {
     segments(path).flat_map(|segment| ["/", segment]).collect()
 }
 
-pub(super) fn find(method: &Method, path: &str) -> Option<(&'static Route, Audience)> {
+pub(super) fn find(method: &Method, path: &str) -> Option<Found> {
     let method = if method == Method::HEAD { &Method::GET } else { method };
     ROUTER
         .at(&normalize(path))
@@ -72,14 +76,18 @@ pub(super) fn find(method: &Method, path: &str) -> Option<(&'static Route, Audie
         .value
         .iter()
         .copied()
-        .find(|(route, _)| route.method == method)
+        .find(|(route, ..)| route.method == method)
 }
 
 impl Route {
-    /// Whether a client may call it to keep an instance alive. A registration does that too.
-    pub(super) fn may_be_beat(&self) -> bool {
-        self.path.ends_with("/beat")
-            || self.method == Method::POST && self.path.ends_with("/instance")
+    fn purpose(&self) -> Purpose {
+        match (&self.method, self.path.split_once("/ns/instance").map(|(_, rest)| rest)) {
+            (&Method::POST, Some("")) => Purpose::Register,
+            (&Method::DELETE, Some("")) => Purpose::Deregister,
+            (_, Some("/beat")) => Purpose::Beat,
+            (&Method::GET, Some("" | "/list")) => Purpose::Query,
+            _ => Purpose::Other,
+        }
     }
 
     /// The parameters in a `path` that leads here, not yet decoded.

@@ -11,23 +11,23 @@ use crate::json::{checker_json, decimal, read_selector, selector_json};
 
 const V2_PAGE_SIZE_MAX: usize = 500;
 
-pub(super) async fn create(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn create(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let ephemeral = params.flag("ephemeral")?.unwrap_or(false);
-    registry.create_service(params.service()?, ephemeral, settings(params)?).await?;
+    registry.create_service(params.service()?, ephemeral, settings(params)?, call.author()).await?;
     Ok(dialect.ok())
 }
 
-pub(super) async fn update(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
     if *dialect == Dialect::V1 {
         params.required("protectThreshold")?;
     }
-    registry.update_service(service, settings(params)?).await?;
+    registry.update_service(service, settings(params)?, call.author()).await?;
     Ok(dialect.ok())
 }
 
-pub(super) async fn delete(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    registry.delete_service(params.service()?).await?;
+pub(super) async fn delete(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+    registry.delete_service(params.service()?, call.author()).await?;
     Ok(dialect.ok())
 }
 

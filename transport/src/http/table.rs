@@ -3,12 +3,14 @@
 use http::Method;
 
 use super::Dialect::{V1, V2, V3};
-use super::access::Access::{Admin, AdminAccount, AllData, AnyAccount, Open, Read, User, Write};
-use super::access::Scope::{Group, Key, Namespace, Namespaces, Service};
+use super::access::Access::{
+    Admin, AdminAccount, AllData, AnyAccount, Open, Page, Read, User, Write,
+};
+use super::access::Scope::{Group, Key, Namespace, Namespaces, Service, Services};
 use super::routes::Route;
 use super::{
-    accounts, backup, catalog, clients, cluster, discovery, health, instances, namespaces,
-    operator, overlays, services, switches,
+    accounts, backup, catalog, clients, cluster, console, discovery, health, history, instances,
+    metrics, namespaces, operator, overlays, services, switches, vitals,
 };
 
 macro_rules! routes {
@@ -62,6 +64,7 @@ pub(super) static FOR_PROBES: &[Route] = routes! {
         GET V3 "/v3/admin/core/cluster/node/list";
     cluster::addresses, Admin => GET V1 "/v1/core/cluster/simple/nodes";
     cluster::servers, Admin => GET V1 "/v1/ns/operator/servers";
+    console::file, Page => GET V1 "", GET V1 "/index.html", GET V1 "/rollcall/console/{consoleFile}";
 };
 
 /// The office's thread answers these.
@@ -178,6 +181,10 @@ pub(super) static FOR_OPERATORS: &[Route] = routes! {
     accounts::list_permissions, AdminAccount =>
         GET V1 "/v1/auth/permissions", GET V3 "/v3/auth/permission/list", GET V3 "/v3/auth/permission";
 
+    metrics::scrape, User => GET V1 "/actuator/prometheus";
+    history::page, Read(Services) => GET V1 "/rollcall/history";
+    history::follow, Read(Services) => GET V1 "/rollcall/history/follow";
+    vitals::get, Admin => GET V1 "/rollcall/cluster";
     backup::save, AllData => GET V1 "/rollcall/backup";
     backup::restore, AllData => POST V1 "/rollcall/backup";
 };

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hashbrown::HashMap;
@@ -37,6 +38,8 @@ struct Subscriber<'a> {
     session: Session,
     socket: &'a UdpSocket,
     to: SocketAddr,
+    /// The subscriptions of all subscribers.
+    all: &'a AtomicUsize,
     /// The last poll for each service, and when it came.
     polls: HashMap<ServiceKey, (Poll, Instant)>,
     /// The latest push of each service, with when to send it again. Oldest first.
@@ -49,7 +52,7 @@ pub(super) async fn serve(
     first: Poll,
     mut events: mpsc::Receiver<Event>,
 ) {
-    let (session, address) = (front.registry.open_session(), first.from);
+    let (session, address) = (front.registry.open_session(first.from.ip()), first.from);
     let client = ClientInfo {
         id: format!("{}:{}#true", address.ip(), address.port()),
         address,
@@ -63,8 +66,15 @@ pub(super) async fn serve(
         (IpAddr::V4(ip), Ok(SocketAddr::V6(_))) => (ip.to_ipv6_mapped(), address.port()).into(),
         _ => address,
     };
-    let mut subscriber =
-        Subscriber { session, socket, to, polls: HashMap::new(), unacknowledged: VecDeque::new() };
+    let all = &front.site.polls.subscriptions;
+    let mut subscriber = Subscriber {
+        session,
+        socket,
+        to,
+        all,
+        polls: HashMap::new(),
+        unacknowledged: VecDeque::new(),
+    };
     subscriber.renew(first);
 
     let mut sweep_at = Instant::now() + SWEEP_INTERVAL;
@@ -91,9 +101,11 @@ impl Subscriber<'_> {
     fn renew(&mut self, poll: Poll) {
         let is_known =
             self.polls.get(&poll.service).is_some_and(|(last, _)| last.filter == poll.filter);
+        poll.identity.iter().for_each(|user| self.session.set_user(&user.name));
         // The push that follows a subscription covers whatever changed after the HTTP reply.
         if is_known || self.session.subscribe(&poll.service, &poll.filter).is_ok() {
-            self.polls.insert(poll.service.clone(), (poll, Instant::now()));
+            let last = self.polls.insert(poll.service.clone(), (poll, Instant::now()));
+            self.all.fetch_add(last.is_none().into(), Ordering::Relaxed);
         }
     }
 
@@ -133,7 +145,8 @@ impl Subscriber<'_> {
         let ended = self.polls.extract_if(|_, (poll, at)| {
             is_gone || missed(at, POLLS_MISSED_MAX_OF_ONE) || !may_read(&self.session, poll)
         });
-        ended.for_each(|(service, _)| self.session.unsubscribe(service));
+        let count = ended.map(|(service, _)| self.session.unsubscribe(service)).count();
+        self.all.fetch_sub(count, Ordering::Relaxed);
     }
 }
 

@@ -1,0 +1,10 @@
+//! Who changed what, and why: Nacos's trace events, as a bounded log in each shard.
+//!
+//! A change is recorded on the node that made it, which alone knows its author and reason.
+
+mod event;
+mod log;
+
+pub use event::{Author, Detail, Event, Kind, Reason};
+pub(crate) use log::Log;
+pub use log::{Excerpt, Order, Query};

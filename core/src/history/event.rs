@@ -1,0 +1,187 @@
+//! One entry of the history.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::durable::{Row, Write};
+use crate::model::{AccountName, Address, Instance, OverlayEdit, ServiceKey};
+
+/// It holds no metadata, so its size is bounded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Microseconds since 1970. The log sets it.
+    pub time_us: u64,
+    pub kind: Kind,
+    pub service: ServiceKey,
+    pub reason: Reason,
+    /// `None` if the server acted by itself.
+    pub author: Option<Author>,
+    pub detail: Detail,
+}
+
+/// Nacos's types of trace event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Kind {
+    RegisterInstance,
+    UpdateInstance,
+    DeregisterInstance,
+    HealthStateChange,
+    RegisterService,
+    UpdateService,
+    DeregisterService,
+    SubscribeService,
+    UnsubscribeService,
+    PushService,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// A client asked for it.
+    Request,
+    /// The client's connection closed or fell silent, and it did not come back.
+    Disconnect,
+    Beat,
+    MissedBeats,
+    PassedProbe,
+    FailedProbe,
+    /// The node that held it is gone, and its client did not come back on another.
+    NodeLost,
+    Operator,
+    /// The list had changed.
+    Change,
+}
+
+/// Who made a request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    pub ip: IpAddr,
+    /// `None` with auth off.
+    pub user: Option<AccountName>,
+}
+
+/// What there is to say beyond the kind. Of an update, it has what changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Detail {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub healthy: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub metadata_changed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscribers: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u32>,
+}
+
+impl Detail {
+    fn at(address: &Address) -> Self {
+        Self { address: Some(address.clone()), ..Self::default() }
+    }
+}
+
+impl Event {
+    pub(crate) fn new(kind: Kind, service: &ServiceKey, reason: Reason, detail: Detail) -> Self {
+        Self { time_us: 0, kind, service: service.clone(), reason, author: None, detail }
+    }
+
+    pub(crate) fn by(self, author: Option<&Author>) -> Self {
+        Self { author: author.cloned(), ..self }
+    }
+
+    /// For a difference in what is listed at one address.
+    pub(crate) fn of_change(
+        service: &ServiceKey,
+        (before, after): (Option<&Instance>, Option<&Instance>),
+        reason: Reason,
+    ) -> Option<Self> {
+        fn changed<T: Copy + PartialEq>(before: T, after: T) -> Option<T> {
+            (before != after).then_some(after)
+        }
+
+        let mut detail = Detail::at(before.or(after)?.address());
+        let kind = match (before, after) {
+            (None, _) => Kind::RegisterInstance,
+            (_, None) => Kind::DeregisterInstance,
+            (Some(before), Some(after)) => {
+                detail.healthy = changed(before.is_healthy(), after.is_healthy());
+                detail.enabled = changed(before.is_enabled(), after.is_enabled());
+                detail.weight = changed(before.weight(), after.weight());
+                detail.metadata_changed = before.metadata() != after.metadata();
+                detail.healthy.map_or(Kind::UpdateInstance, |_| Kind::HealthStateChange)
+            }
+        };
+        Some(Self::new(kind, service, reason, detail))
+    }
+
+    /// For a durable write. Namespaces, switches and accounts concern no service, and have none.
+    pub(crate) fn of_write(write: &Write) -> Vec<Self> {
+        let requested =
+            |kind, service, address| Self::new(kind, service, Reason::Request, Detail::at(address));
+        let ordered =
+            |kind, service: &_, detail| Self::new(kind, service, Reason::Operator, detail);
+        let of_service = |kind, service: &_| ordered(kind, service, Detail::default());
+        let of_row = |row: &Row| match row {
+            Row::Service { service, .. } => Some(of_service(Kind::UpdateService, service)),
+            Row::Overlay { service, address, .. } => {
+                Some(ordered(Kind::UpdateInstance, service, Detail::at(address)))
+            }
+            Row::Instance { service, instance } => {
+                Some(ordered(Kind::RegisterInstance, service, Detail::at(instance.address())))
+            }
+            _ => None,
+        };
+        let event = match write {
+            Write::Put(rows) => return rows.iter().filter_map(of_row).collect(),
+            Write::EditOverlays { service, addresses, edit } => {
+                let changed = match edit {
+                    OverlayEdit::Expire(_) => return Vec::new(),
+                    OverlayEdit::Patch { weight, enabled, metadata } => Detail {
+                        weight: weight.map(f64::from),
+                        enabled: *enabled,
+                        metadata_changed: metadata.is_some(),
+                        ..Detail::default()
+                    },
+                    _ => Detail { metadata_changed: true, ..Detail::default() },
+                };
+                let at = |address: &Address| Detail { address: Some(address.clone()), ..changed };
+                let updated = |address| ordered(Kind::UpdateInstance, service, at(address));
+                return addresses.iter().map(updated).collect();
+            }
+            Write::Register { service, instance } => {
+                requested(Kind::RegisterInstance, service, instance.address())
+            }
+            Write::Deregister { service, address } => {
+                requested(Kind::DeregisterInstance, service, address)
+            }
+            Write::SetHealth { service, address, healthy, by_probe } => {
+                let reason = match (by_probe, healthy) {
+                    (false, _) => Reason::Operator,
+                    (true, true) => Reason::PassedProbe,
+                    (true, false) => Reason::FailedProbe,
+                };
+                let detail = Detail { healthy: Some(*healthy), ..Detail::at(address) };
+                Self::new(Kind::HealthStateChange, service, reason, detail)
+            }
+            Write::CreateService { service, .. } => of_service(Kind::RegisterService, service),
+            Write::UpdateService { service, .. } | Write::UpdateCluster { service, .. } => {
+                of_service(Kind::UpdateService, service)
+            }
+            Write::DeleteService(service) => of_service(Kind::DeregisterService, service),
+            Write::CreateNamespace(_)
+            | Write::UpdateNamespace(_)
+            | Write::DeleteNamespace(_)
+            | Write::Switch(_)
+            | Write::Account(_) => return Vec::new(),
+        };
+        vec![event]
+    }
+}

@@ -1,0 +1,227 @@
+//! A shard's latest events, and how they are read.
+//!
+//! Each class of event has a ring of its own. So no storm of updates, subscriptions or pushes can
+//! displace the record of why an instance went.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Kind, Reason};
+use crate::model::{Address, ServiceKey};
+
+/// How many events each ring keeps, at about 150 bytes each.
+const CAPACITIES: [usize; 4] = [32 * 1024, 4096, 8192, 4096];
+/// The events of each ring that one step of a query looks at, so that pushes get their turn.
+const STEP: usize = 2048;
+
+/// Selects events.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Query {
+    pub namespace: Option<String>,
+    pub service: Option<ServiceKey>,
+    pub address: Option<Address>,
+    /// If it is empty, all but pushes.
+    pub kinds: Vec<Kind>,
+    pub time_us: Range<u64>,
+    pub order: Order,
+    /// Events of one microsecond stay together, so an answer may have a few more.
+    pub limit: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    OldestFirst,
+    NewestFirst,
+}
+
+/// All events that a query selects, outside the time that is `unread`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub events: Vec<Event>,
+    pub unread_us: Range<u64>,
+    /// Whether the log has dropped events of that time, which the query might have selected.
+    pub has_gap: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    rings: [Ring; 4],
+    latest_us: u64,
+}
+
+#[derive(Debug, Default)]
+struct Ring {
+    /// In order of time.
+    events: VecDeque<Event>,
+    /// The time of the last one that was dropped.
+    dropped_us: Option<u64>,
+}
+
+fn ring_of(kind: Kind, reason: Reason) -> usize {
+    match (kind, reason) {
+        (Kind::UpdateInstance, Reason::Request) => 1,
+        (Kind::SubscribeService | Kind::UnsubscribeService, _) => 2,
+        (Kind::PushService, _) => 3,
+        _ => 0,
+    }
+}
+
+impl Log {
+    /// No two of a shard's events have the same time.
+    pub(crate) fn record(&mut self, event: Event, now_us: u64) {
+        let index = ring_of(event.kind, event.reason);
+        let Ring { events, dropped_us } = &mut self.rings[index];
+        if events.len() == CAPACITIES[index] {
+            *dropped_us = events.pop_front().map(|oldest| oldest.time_us);
+        }
+        self.latest_us = now_us.max(self.latest_us + 1);
+        events.push_back(Event { time_us: self.latest_us, ..event });
+    }
+
+    /// One step of `query`.
+    pub(crate) fn read(&self, query: &Query) -> Excerpt {
+        let rings = self.rings.iter().enumerate().filter(|(index, _)| query.concerns(*index));
+        Excerpt::merge(rings.map(|(_, ring)| ring.read(query)), query)
+    }
+}
+
+impl Ring {
+    fn read(&self, query: &Query) -> Excerpt {
+        let Range { start, end } = query.time_us;
+        let [first, last] = [start, end.max(start)]
+            .map(|time_us| self.events.partition_point(|event| event.time_us < time_us));
+        let (looked_at, unread_us) = match query.order {
+            _ if last - first <= STEP => (first..last, query.nothing()),
+            Order::OldestFirst => (first..first + STEP, self.events[first + STEP].time_us..end),
+            Order::NewestFirst => (last - STEP..last, start..self.events[last - STEP].time_us),
+        };
+        let events = self.events.range(looked_at).filter(|event| query.selects(event)).cloned();
+        Excerpt { events: events.collect(), unread_us, has_gap: self.dropped_us >= Some(start) }
+    }
+}
+
+impl Query {
+    fn concerns(&self, ring: usize) -> bool {
+        let is_there = |&kind| {
+            [Reason::Request, Reason::Operator].iter().any(|&reason| ring_of(kind, reason) == ring)
+        };
+        self.kinds.iter().any(is_there) || self.kinds.is_empty() && !is_there(&Kind::PushService)
+    }
+
+    fn selects(&self, event: &Event) -> bool {
+        self.service.as_ref().is_none_or(|service| *service == event.service)
+            && self.namespace.as_ref().is_none_or(|id| id == event.service.namespace())
+            && (self.address.is_none() || self.address == event.detail.address)
+            && (self.kinds.is_empty() || self.kinds.contains(&event.kind))
+    }
+
+    /// What is unread once all has been read.
+    fn nothing(&self) -> Range<u64> {
+        let Range { start, end } = self.time_us;
+        if self.order == Order::OldestFirst { end.max(start)..end } else { start..start }
+    }
+}
+
+impl Excerpt {
+    /// Joins the answers of several logs to one query, as far as all of them have read.
+    pub fn merge(parts: impl IntoIterator<Item = Self>, query: &Query) -> Self {
+        let mut all = Self { unread_us: query.nothing(), ..Self::default() };
+        for Self { events, unread_us, has_gap } in parts {
+            all.events.extend(events);
+            all.has_gap |= has_gap;
+            match query.order {
+                Order::OldestFirst => {
+                    all.unread_us.start = all.unread_us.start.min(unread_us.start)
+                }
+                Order::NewestFirst => all.unread_us.end = all.unread_us.end.max(unread_us.end),
+            }
+        }
+        all.events.sort_by_key(|event| event.time_us);
+        if query.order == Order::NewestFirst {
+            all.events.reverse();
+        }
+        all.cut(query);
+        all
+    }
+
+    /// Adds the answer to the same query about the time that this one left unread.
+    pub(crate) fn extend(&mut self, next: Self, query: &Query) {
+        self.events.extend(next.events);
+        (self.unread_us, self.has_gap) = (next.unread_us, self.has_gap | next.has_gap);
+        self.cut(query);
+    }
+
+    fn cut(&mut self, query: &Query) {
+        let Self { events, unread_us, .. } = self;
+        events.retain(|event| !unread_us.contains(&event.time_us));
+        if events.len() > query.limit {
+            let last_us = events[query.limit.saturating_sub(1)].time_us;
+            match query.order {
+                Order::OldestFirst => unread_us.start = last_us + 1,
+                Order::NewestFirst => unread_us.end = last_us,
+            }
+            events.retain(|event| !unread_us.contains(&event.time_us));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Detail;
+    use super::*;
+
+    fn event(kind: Kind, service: &str) -> Event {
+        Event::new(kind, &service.parse().unwrap(), Reason::Request, Detail::default())
+    }
+
+    fn query(order: Order, limit: usize) -> Query {
+        let (namespace, service, address, kinds) = Default::default();
+        Query { namespace, service, address, kinds, time_us: 0..u64::MAX, order, limit }
+    }
+
+    #[test]
+    fn pages_of_two_logs_give_each_event_once_in_either_order() {
+        let (mut random, mut logs) =
+            (fastrand::Rng::with_seed(1), [Log::default(), Log::default()]);
+        let mut expected = Vec::new();
+        for now_us in (0..12_000).map(|step| step / 2) {
+            let kinds = [Kind::RegisterInstance, Kind::UpdateInstance, Kind::PushService];
+            let (kind, is_wanted) = (kinds[random.usize(..5) % 3], random.usize(..4) == 0);
+            let log = &mut logs[random.usize(..2)];
+            log.record(event(kind, if is_wanted { "pay" } else { "cart" }), now_us);
+            expected.extend((is_wanted && kind != Kind::PushService).then_some(log.latest_us));
+        }
+        expected.sort_unstable();
+        for (order, limit) in
+            [(Order::OldestFirst, 97), (Order::NewestFirst, 97), (Order::NewestFirst, 9999)]
+        {
+            let mut query = Query { service: "pay".parse().ok(), ..query(order, limit) };
+            let mut times = Vec::new();
+            while !query.time_us.is_empty() {
+                let page = Excerpt::merge(logs.iter().map(|log| log.read(&query)), &query);
+                assert!(page.events.len() <= limit + 1 && !page.has_gap);
+                times.extend(page.events.iter().map(|event| event.time_us));
+                query.time_us = page.unread_us;
+            }
+            if order == Order::NewestFirst {
+                times.reverse();
+            }
+            assert_eq!(times, expected);
+        }
+    }
+
+    #[test]
+    fn a_storm_of_updates_leaves_a_gap_only_among_updates() {
+        let mut log = Log::default();
+        log.record(event(Kind::DeregisterInstance, "pay"), 1);
+        (0..100_000).for_each(|now_us| log.record(event(Kind::UpdateInstance, "cart"), now_us));
+        let removals =
+            Query { kinds: vec![Kind::DeregisterInstance], ..query(Order::NewestFirst, 9) };
+        let found = log.read(&removals);
+        assert_eq!((found.events.len(), found.has_gap), (1, false));
+        assert!(log.read(&query(Order::NewestFirst, 9)).has_gap);
+        assert_eq!(log.rings[1].events.len(), CAPACITIES[1]);
+    }
+}

@@ -1,0 +1,73 @@
+//! The reason that each change is recorded with.
+
+use rollcall_core::history::{Event, Kind, Order, Query, Reason};
+use rollcall_core::model::Filter;
+use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+
+use crate::harness::{Node, address, instance, ms, service, session};
+
+fn events(node: &mut Node, kinds: Vec<Kind>) -> Vec<Event> {
+    let (namespace, service, address) = Default::default();
+    let (time_us, order) = (0..u64::MAX, Order::OldestFirst);
+    let query = Query { namespace, service, address, kinds, time_us, order, limit: 100 };
+    match node.call_all(&Command::Inquire(Inquiry::History(query.into()))).pop() {
+        Some(Reply::Answer(Answer::History(excerpt))) => excerpt.events,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn story(node: &mut Node) -> Vec<(Kind, Reason)> {
+    events(node, Vec::new()).iter().map(|event| (event.kind, event.reason)).collect()
+}
+
+#[test]
+fn an_instance_that_beats_tells_its_story() {
+    let (mut node, pay) = (Node::new(1), service("pay"));
+    for weight in [1.0, 1.0, 2.0] {
+        node.register(&pay, instance(1, weight));
+    }
+    node.wait(ms(16_000));
+    node.beat(&pay, address(1), None);
+    node.beat(&pay, address(1), None);
+    node.wait(ms(31_000));
+    let expected = [
+        (Kind::RegisterInstance, Reason::Request),
+        (Kind::UpdateInstance, Reason::Request),
+        (Kind::HealthStateChange, Reason::MissedBeats),
+        (Kind::HealthStateChange, Reason::Beat),
+        (Kind::HealthStateChange, Reason::MissedBeats),
+        (Kind::DeregisterInstance, Reason::MissedBeats),
+    ];
+    assert_eq!(story(&mut node), expected);
+    let update = events(&mut node, vec![Kind::UpdateInstance]).remove(0).detail;
+    assert_eq!(
+        (update.address, update.weight, update.enabled),
+        (Some(address(1)), Some(2.0), None)
+    );
+}
+
+#[test]
+fn a_connection_takes_its_instances_along_however_it_ends() {
+    for parting in [Parting::Closed, Parting::Silent, Parting::Moving] {
+        let (mut node, pay) = (Node::new(1), service("pay"));
+        node.subscribe(1, &pay, Filter::default());
+        node.subscribe(1, &pay, Filter::default());
+        node.publish(1, &pay, &[instance(1, 1.0)]);
+        node.wait(ms(1000));
+        node.call(&pay, Command::Disconnect { session: session(1), parting });
+        node.wait(ms(31_000));
+        let expected = [
+            (Kind::SubscribeService, Reason::Request),
+            (Kind::RegisterInstance, Reason::Request),
+            (Kind::UnsubscribeService, Reason::Disconnect),
+            (Kind::DeregisterInstance, Reason::Disconnect),
+        ];
+        assert_eq!(story(&mut node), expected, "{parting:?}");
+        let pushes = events(&mut node, vec![Kind::PushService]);
+        let sizes = pushes.iter().map(|push| (push.detail.subscribers, push.detail.instances));
+        assert_eq!(Vec::from_iter(sizes), [(Some(1), Some(1))]);
+        let census = node.call_all(&Command::Inquire(Inquiry::Census)).pop();
+        let Some(Reply::Answer(Answer::Census(census))) = census else { panic!() };
+        assert_eq!((census.of_sessions, census.subscriptions), (0, 0));
+    }
+}

@@ -1,0 +1,73 @@
+//! `rollcall backup`, `restore` and `recover`.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use rollcall_core::durable::{Row, read_backup, write_rows};
+use rollcall_transport::client::HttpClient;
+
+use super::Remote;
+use super::output::line;
+use crate::Error;
+use crate::data_dir::{DataDir, create_private, rename_durably};
+
+/// A request takes no further row once it has this much. Encoded, it stays below the body's limit.
+const REQUEST_BYTES: usize = 128 * 1024;
+
+#[derive(Debug, Args)]
+pub struct Transfer {
+    /// The backup, as lines of JSON
+    file: PathBuf,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Transfer {
+    /// The file is replaced only by a whole backup.
+    pub(super) async fn back_up(&self) -> Result<(), Error> {
+        let (file, backup) = (&self.file, self.remote.http()?.backup().await?);
+        let rows = read(file, &backup)?.len();
+        let draft = file.with_added_extension("part");
+        let written = create_private(&draft)
+            .and_then(|mut draft| draft.write_all(&backup))
+            .and_then(|()| rename_durably(&draft, file));
+        written.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(about(file))?;
+        Ok(line(format!("saved {rows} rows"))?)
+    }
+
+    /// Checks all of the file, and then adds its rows to the cluster's.
+    pub(super) async fn restore(&self) -> Result<(), Error> {
+        let rows = read(&self.file, &fs::read(&self.file).map_err(about(&self.file))?)?;
+        put(&self.remote.http()?, &rows).await?;
+        Ok(line(format!("restored {} rows", rows.len()))?)
+    }
+}
+
+/// Makes a stopped node's copy of the durable data the start of a new cluster.
+pub(super) fn recover(data_dir: &Path) -> Result<(), Error> {
+    DataDir::recover(data_dir)
+        .map_err(|source| Error::DataDir { path: data_dir.into(), source })?;
+    Ok(line("start this node, and the others on empty data directories")?)
+}
+
+pub(super) async fn put(client: &HttpClient, rows: &[Row]) -> Result<(), Error> {
+    let mut lines = Vec::new();
+    for (count, row) in (1..).zip(rows) {
+        write_rows(std::slice::from_ref(row), &mut lines).map_err(io::Error::from)?;
+        if lines.len() >= REQUEST_BYTES || count == rows.len() {
+            client.restore(&String::from_utf8_lossy(&std::mem::take(&mut lines))).await?;
+        }
+    }
+    Ok(())
+}
+
+fn read(file: &Path, backup: &[u8]) -> Result<Vec<Row>, Error> {
+    let text = std::str::from_utf8(backup).map_err(io::Error::other).map_err(about(file))?;
+    read_backup(text).map_err(io::Error::other).map_err(about(file))
+}
+
+fn about(file: &Path) -> impl Fn(io::Error) -> Error {
+    |source| Error::File { path: file.into(), source }
+}

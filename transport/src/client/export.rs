@@ -1,0 +1,191 @@
+//! Reads the durable data of a running Nacos, of version 2.2 or later, as rows.
+
+use std::collections::BTreeMap;
+
+use futures_util::stream::{self, StreamExt};
+use http::Method;
+use rollcall_core::durable::Row;
+use rollcall_core::model::{
+    Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Invalid, Metadata,
+    Namespace, ServiceKey, ServiceSettings,
+};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::list::read_instances;
+use super::{Error, HttpClient, Params, Servers};
+use crate::json::{self, MetadataJson, read_checker, read_selector};
+
+const CONNECTIONS: usize = 8;
+
+/// What a server holds.
+#[derive(Debug, Default)]
+pub struct Export {
+    pub rows: Vec<Row>,
+    /// Ephemeral instances that are disabled. Nacos does not say whether an operator did that.
+    pub disabled: Vec<(ServiceKey, Instance)>,
+    /// The names of what Rollcall cannot hold, and why.
+    pub skipped: Vec<(String, Invalid)>,
+}
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    data: T,
+}
+
+pub async fn export(servers: &Servers) -> Result<Export, Error> {
+    let clients = [(); CONNECTIONS].map(|()| HttpClient::new(servers.clone()));
+    let mut all = Export::default();
+    all.add_namespaces(&clients[0]).await?;
+
+    #[derive(Deserialize)]
+    struct Names {
+        #[serde(rename = "META-INF/services")]
+        by_namespace: BTreeMap<String, Vec<String>>,
+    }
+    // Unlike the catalog, this also finds services in namespaces that were never created.
+    let names: Names =
+        clients[0].json(Method::GET, "/v1/ns/service/names", &Params::default()).await?;
+    let names =
+        names.by_namespace.iter().flat_map(|(id, names)| names.iter().map(move |name| (id, name)));
+    let read = async |((namespace, name), client): ((&String, &String), _)| {
+        let service =
+            async { of_service(client, ServiceKey::from_grouped(namespace, "", name)?).await };
+        (service.await, format!("{namespace}##{name}"))
+    };
+    let mut services =
+        stream::iter(names.zip(clients.iter().cycle())).map(read).buffered(CONNECTIONS);
+    while let Some((outcome, name)) = services.next().await {
+        match outcome {
+            Ok(one) => {
+                all.rows.extend(one.rows);
+                all.disabled.extend(one.disabled);
+            }
+            Err(Error::Invalid(why)) => all.skipped.push((name, why)),
+            // It has gone since it was listed.
+            Err(Error::Refused { code: 404, .. }) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(all)
+}
+
+impl Export {
+    async fn add_namespaces(&mut self, client: &HttpClient) -> Result<(), Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Label {
+            namespace: String,
+            namespace_show_name: String,
+            namespace_desc: Option<String>,
+        }
+        let labels: Envelope<Vec<Label>> =
+            client.json(Method::GET, "/v1/console/namespaces", &Params::default()).await?;
+        for Label { namespace: id, namespace_show_name: name, namespace_desc } in labels.data {
+            match Namespace::new(&id, &name, &namespace_desc.unwrap_or_default()) {
+                _ if Namespace::check_id(&id) == Ok(DEFAULT_NAMESPACE) => {}
+                Ok(namespace) => self.rows.push(Row::Namespace(namespace)),
+                Err(why) => self.skipped.push((id, why)),
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Detail {
+    service: ServiceJson,
+    clusters: Vec<ClusterJson>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ServiceJson {
+    protect_threshold: f32,
+    selector: Option<Value>,
+    metadata: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ClusterJson {
+    name: String,
+    health_checker: Value,
+    default_check_port: u16,
+    #[serde(rename = "useIPPort4Check")]
+    use_instance_port: bool,
+    metadata: Box<RawValue>,
+}
+
+async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, Error> {
+    let about = Params::of(&service);
+    let detail: Detail = client.json(Method::GET, "/v1/ns/catalog/service", &about).await?;
+    let (mut rows, mut instances) = (Vec::new(), Vec::new());
+    for cluster in detail.clusters {
+        instances.extend(of_cluster(client, &service, &cluster.name).await?);
+        let settings = ClusterSettings {
+            checker: read_checker(&cluster.health_checker.to_string(), &Checker::None)?,
+            check_port: cluster.default_check_port,
+            use_instance_port: cluster.use_instance_port,
+            metadata: metadata(&cluster.metadata)?,
+        };
+        if settings != ClusterSettings::default() {
+            let name = ClusterName::try_from(cluster.name)?;
+            rows.push(Row::Cluster { service: service.clone(), name, settings });
+        }
+    }
+    let ServiceJson { protect_threshold, selector, metadata: labels } = detail.service;
+    let unknown = Invalid::Value { param: "selector", expected: "of type none or label" };
+    let selector = selector.map(|json| read_selector(&json.to_string())?.ok_or(unknown));
+    let settings = ServiceSettings {
+        protect_threshold: protect_threshold.try_into()?,
+        selector: selector.transpose()?.unwrap_or_default(),
+        metadata: metadata(&labels)?,
+    };
+    // Nacos's own flag is right only for a service that was created explicitly.
+    let ephemeral = match instances.first() {
+        Some(instance) => instance.is_ephemeral(),
+        None => {
+            let found: Envelope<Value> = client.json(Method::GET, "/v2/ns/service", &about).await?;
+            found.data["ephemeral"] != false
+        }
+    };
+    // A record keeps its service for good, so only one that says something is made.
+    if settings != ServiceSettings::default()
+        || !rows.is_empty()
+        || instances.is_empty() && !ephemeral
+    {
+        rows.insert(0, Row::Service { service: service.clone(), ephemeral, settings });
+    }
+    let mut disabled = Vec::new();
+    for instance in instances {
+        if !instance.is_ephemeral() {
+            rows.push(Row::Instance { service: service.clone(), instance });
+        } else if !instance.is_enabled() {
+            disabled.push((service.clone(), instance));
+        }
+    }
+    Ok(Export { rows, disabled, skipped: Vec::new() })
+}
+
+/// As one page, because Nacos lists them in no fixed order.
+async fn of_cluster(
+    client: &HttpClient,
+    service: &ServiceKey,
+    name: &str,
+) -> Result<Vec<Instance>, Error> {
+    #[derive(Deserialize)]
+    struct Page {
+        list: Box<RawValue>,
+    }
+    let params = Params::of(service).with("clusterName", name).page(1, i32::MAX as usize);
+    match client.json::<Page>(Method::GET, "/v1/ns/catalog/instances", &params).await {
+        Err(Error::Refused { code: 404, .. }) => Ok(Vec::new()),
+        page => read_instances(page?.list.get().as_bytes(), service),
+    }
+}
+
+fn metadata(json: &RawValue) -> Result<Metadata, Error> {
+    Ok(json::parse::<MetadataJson>(json.get().as_bytes())?.validate()?)
+}

@@ -1,0 +1,212 @@
+//! Answers one query.
+
+use std::net::IpAddr;
+use std::time::Instant;
+
+use hickory_proto::op::{
+    Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode,
+};
+use hickory_proto::rr::rdata::{SOA, SRV};
+use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
+use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
+use rollcall_core::model::{Filter, Instance, ServiceKey};
+use rollcall_core::runtime::{Protocol, Purpose};
+use rollcall_core::shard::StampedList;
+
+use super::name::{self, Subject};
+use crate::Phase;
+use crate::front::Front;
+
+/// No answer is cached, so a change shows in the next one.
+const TTL: u32 = 0;
+/// The largest datagram that no path has to split.
+const UDP_BYTES_MAX: u16 = 1232;
+/// The least that a record takes, which bounds how many are worth making.
+const RECORD_BYTES_MIN: usize = 16;
+/// SRV weights are whole numbers, so they are scaled to give the heaviest instance this.
+const WEIGHT_SCALE: f64 = 1000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Carrier {
+    Udp,
+    Tcp,
+}
+
+/// `None` for what is no query, and gets no answer.
+pub(super) async fn answer(front: &Front, query: &[u8], carrier: Carrier) -> Option<Vec<u8>> {
+    let started = Instant::now();
+    let head = Header::from_bytes(query).ok()?.metadata;
+    if head.message_type != MessageType::Query {
+        return None;
+    }
+    let mut response = Message::response(head.id, head.op_code);
+    response.metadata = Metadata::response_from_request(&head);
+    let request = Message::from_vec(query).ok();
+    let bytes_max = match (carrier, &request) {
+        (Carrier::Udp, Some(request)) => request.max_payload().min(UDP_BYTES_MAX),
+        _ => u16::MAX,
+    };
+    let outcome = match request {
+        Some(request) => fill(front, request, &mut response, bytes_max.into()).await,
+        None => Err(ResponseCode::FormErr),
+    };
+    response.metadata.response_code = outcome.err().unwrap_or(ResponseCode::NoError);
+    response.metadata.authoritative = matches!(outcome, Ok(()) | Err(ResponseCode::NXDomain));
+    if response.metadata.authoritative && response.answers.is_empty() {
+        response.authorities.push(start_of_authority());
+    }
+    let is_refused = !response.metadata.authoritative;
+    front
+        .registry
+        .meter()
+        .requests(Protocol::Dns, Purpose::Query)
+        .record(started.elapsed(), is_refused);
+
+    // The addresses that go with SRV records are a courtesy, and no reason to ask again over TCP.
+    let (bytes, is_cut) = encode(&response, bytes_max)?;
+    if !is_cut || std::mem::take(&mut response.additionals).is_empty() {
+        return Some(bytes);
+    }
+    Some(encode(&response, bytes_max)?.0)
+}
+
+/// Also returns whether records had to be left out.
+fn encode(message: &Message, bytes_max: u16) -> Option<(Vec<u8>, bool)> {
+    let mut bytes = Vec::with_capacity(512);
+    let mut encoder = BinEncoder::new(&mut bytes);
+    encoder.set_max_size(bytes_max);
+    message.emit(&mut encoder).ok()?;
+    let is_cut = Header::from_bytes(&bytes).ok()?.metadata.truncation;
+    Some((bytes, is_cut))
+}
+
+async fn fill(
+    front: &Front,
+    request: Message,
+    response: &mut Message,
+    bytes_max: usize,
+) -> Result<(), ResponseCode> {
+    if request.edns.is_some() {
+        response.edns.insert(Edns::new()).set_max_payload(UDP_BYTES_MAX);
+    }
+    let version = request.version();
+    let [query] = <[Query; 1]>::try_from(request.queries).map_err(|_| ResponseCode::FormErr)?;
+    response.queries.push(query.clone());
+    let Query { name, query_type, query_class, .. } = query;
+    if version > 0 {
+        return Err(ResponseCode::BADVERS);
+    }
+    if request.metadata.op_code != OpCode::Query {
+        return Err(ResponseCode::NotImp);
+    }
+    match name::read(&name) {
+        _ if query_class != DNSClass::IN => return Err(ResponseCode::Refused),
+        Subject::Foreign => return Err(ResponseCode::Refused),
+        Subject::Apex if query_type == RecordType::SOA => {
+            response.answers.push(start_of_authority())
+        }
+        Subject::Apex | Subject::Nothing => {}
+        Subject::Address(ip) => response
+            .answers
+            .extend(Some(address(&name, ip)).filter(|it| it.record_type() == query_type)),
+        Subject::Service(service) => {
+            let list = find(front, service).await?;
+            let usable =
+                list.listing.instances().iter().filter(|it| it.is_healthy() && it.weight() > 0.0);
+            // One more than can fit, so that the answer is marked as cut.
+            let most = bytes_max / RECORD_BYTES_MIN + 1;
+            match query_type {
+                RecordType::SRV => add_services(response, &name, usable.collect(), most),
+                RecordType::A | RecordType::AAAA => {
+                    let is_wanted = |ip: &IpAddr| ip.is_ipv4() == (query_type == RecordType::A);
+                    let mut ips = Vec::from_iter(usable.filter_map(ip_of).filter(is_wanted));
+                    ips.sort_unstable();
+                    ips.dedup();
+                    response.answers.extend(some_of(ips, most).map(|ip| address(&name, ip)));
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Names in DNS have no letter case. The service spelt as `asked` wins, or else the only one alike.
+async fn find(
+    Front { registry, site }: &Front,
+    asked: ServiceKey,
+) -> Result<StampedList, ResponseCode> {
+    let is_served = |is_it: &dyn Fn(&String) -> bool| {
+        site.dns_namespaces.as_ref().is_none_or(|namespaces| namespaces.iter().any(is_it))
+    };
+    if !is_served(&|id| id.eq_ignore_ascii_case(asked.namespace())) {
+        return Err(ResponseCode::Refused);
+    }
+    if site.state.phase() == Phase::Starting {
+        return Err(ResponseCode::ServFail);
+    }
+    let is_open = |service: &ServiceKey| is_served(&|id| id == service.namespace());
+    let list = async |service| {
+        registry.query(service, Filter::default()).await.map_err(|_| ResponseCode::ServFail)
+    };
+    if is_open(&asked) {
+        let list = list(asked.clone()).await?;
+        if !list.listing.instances().is_empty() {
+            return Ok(list);
+        }
+    }
+    let mut alike = registry.spellings(&asked).await.map_err(|_| ResponseCode::ServFail)?;
+    alike.retain(is_open);
+    match &alike[..] {
+        [] => Err(ResponseCode::NXDomain),
+        [only] => list(only.clone()).await,
+        _ if alike.contains(&asked) => list(asked).await,
+        _ => {
+            tracing::debug!(
+                ?asked,
+                ?alike,
+                "a name in DNS fits services that differ only in letter case"
+            );
+            Err(ResponseCode::ServFail)
+        }
+    }
+}
+
+fn add_services(response: &mut Message, owner: &Name, instances: Vec<&Instance>, most: usize) {
+    let heaviest = instances.iter().map(|instance| instance.weight()).fold(0.0, f64::max);
+    let mut named = hashbrown::HashSet::new();
+    for instance in some_of(instances, most) {
+        let (host, ip) = (instance.address().ip(), ip_of(instance));
+        let of_host =
+            || Name::from_labels(host.trim_end_matches('.').split('.').map(str::as_bytes)).ok();
+        let Some(target) = ip.map_or_else(of_host, name::of_address) else { continue };
+        response
+            .additionals
+            .extend(ip.filter(|&ip| named.insert(ip)).map(|ip| address(&target, ip)));
+        let weight = (instance.weight() / heaviest * WEIGHT_SCALE).ceil() as u16;
+        let data = RData::SRV(SRV::new(1, weight, instance.address().port(), target));
+        response.answers.push(Record::from_rdata(owner.clone(), TTL, data));
+    }
+}
+
+/// At random, because many clients take only the first.
+fn some_of<T>(mut all: Vec<T>, most: usize) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || {
+        (!all.is_empty()).then(|| all.swap_remove(fastrand::usize(..all.len())))
+    })
+    .take(most)
+}
+
+fn ip_of(instance: &Instance) -> Option<IpAddr> {
+    instance.address().ip().trim_matches(['[', ']']).parse().ok()
+}
+
+fn address(owner: &Name, ip: IpAddr) -> Record {
+    Record::from_rdata(owner.clone(), TTL, ip.into())
+}
+
+/// Its last field keeps resolvers from caching that a name is missing.
+fn start_of_authority() -> Record {
+    let data = SOA::new(name::zone(), name::zone(), 1, 3600, 600, 86_400, TTL);
+    Record::from_rdata(name::zone(), TTL, RData::SOA(data))
+}

@@ -1,0 +1,179 @@
+//! The history of the whole cluster: a page of it, or all from now on as server-sent events.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use http::header::HeaderName;
+use rollcall_core::Unavailable;
+use rollcall_core::history::{Detail, Event, Excerpt, Kind, Order, Query, Reason};
+use rollcall_core::model::{AccountName, Action, Invalid, Resource};
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use super::reply::{self, EventSender, Outcome};
+use super::{Call, Params};
+use crate::Member;
+use crate::auth::{Identity, Need, permit};
+use crate::front::Front;
+use crate::json::Writer;
+use crate::survey::{History, ask_all};
+
+const PAGE_DEFAULT: usize = 100;
+const PAGE_MAX: usize = 1000;
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+/// How often a follower asks all nodes, once it has caught up.
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// A quiet stream is written to this often, which shows when its reader has gone.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+/// Streams at once on a node.
+static FOLLOWERS: Semaphore = Semaphore::const_new(256);
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Shown<'a> {
+    time_us: u64,
+    #[serde(rename = "type")]
+    kind: Kind,
+    namespace_id: &'a str,
+    group_name: &'a str,
+    service_name: &'a str,
+    #[serde(flatten)]
+    detail: &'a Detail,
+    reason: Reason,
+    client_ip: Option<std::net::IpAddr>,
+    user: Option<&'a AccountName>,
+    node: String,
+}
+
+pub(super) async fn page(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let limit = params.number("limit")?.unwrap_or(PAGE_DEFAULT);
+    if !(1..=PAGE_MAX).contains(&limit) {
+        return Err(Invalid::Value { param: "limit", expected: "from 1 to 1000" }.into());
+    }
+    let time_us =
+        params.number("since")?.unwrap_or(0)..params.number("before")?.unwrap_or(u64::MAX);
+    let query = Query { time_us, order: Order::NewestFirst, limit, ..selection(params)? };
+    let question = History { query, starts_us: BTreeMap::new() };
+    let answers = ask_all(call.front, &question).await?;
+    let excerpts = answers.iter().filter_map(|(_, excerpt)| excerpt.clone());
+    let unread_us = Excerpt::merge(excerpts, &question.query).unread_us;
+    let mut events = in_order(&answers);
+    events.retain(|event| !unread_us.contains(&event.time_us));
+    events.reverse();
+    let missing = answers.iter().filter(|(_, excerpt)| excerpt.is_none());
+    Ok(call.dialect.data(&json!({
+        "events": events,
+        "before": (!unread_us.is_empty()).then_some(unread_us.end),
+        "missingNodes": Vec::from_iter(missing.map(|(member, _)| member.address.to_string())),
+    })))
+}
+
+pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>) -> Outcome {
+    let resumed = call.header(&LAST_EVENT_ID).and_then(|id| id.parse().ok());
+    let since = resumed.or(params.number("since")?);
+    let start = since.unwrap_or_else(|| call.registry.clock().now().epoch_us);
+    let query = Query { time_us: start..u64::MAX, ..selection(params)? };
+    let place = FOLLOWERS.try_acquire().map_err(|_| Unavailable::Overloaded)?;
+    let (front, identity, (sender, response)) =
+        (call.front.clone(), call.identity.clone(), reply::event_stream());
+    tokio::task::spawn_local(async move {
+        stream(&front, &identity, query, sender).await;
+        drop(place);
+    });
+    Ok(response)
+}
+
+/// Ends when the reader has gone, or has lost its permission.
+async fn stream(
+    front: &Front,
+    identity: &Identity,
+    query: Query,
+    mut out: EventSender,
+) -> Option<()> {
+    let (mut question, mut written_at) = (History { query, starts_us: BTreeMap::new() }, None);
+    loop {
+        let answers = ask_all(front, &question).await.ok()?;
+        permit(&front.registry, identity, Need::To(Action::Read, resource(&question.query)))
+            .ok()?;
+        let (mut text, mut is_behind, mut resume_us) = (Writer::default(), false, u64::MAX);
+        for (member, excerpt) in &answers {
+            let (Some(node), Some(excerpt)) = (member.node, excerpt) else { continue };
+            question.starts_us.insert(node, excerpt.unread_us.start);
+            resume_us = resume_us.min(excerpt.unread_us.start);
+            is_behind |= !excerpt.unread_us.is_empty();
+            if excerpt.has_gap {
+                let gap = json!({ "node": member.address.to_string() });
+                text.raw("event: gap\ndata: ").value(&gap).raw("\n\n");
+            }
+        }
+        let events = in_order(&answers);
+        for event in &events {
+            text.raw("data: ").value(event).raw("\n\n");
+        }
+        let has_gap = answers.iter().flat_map(|(_, excerpt)| excerpt).any(|one| one.has_gap);
+        if !events.is_empty()
+            || has_gap
+            || written_at.is_none_or(|at: Instant| at.elapsed() >= HEARTBEAT)
+        {
+            out.send(text.raw("id: ").value(&resume_us).raw("\n\n").finish()).await?;
+            written_at = Some(Instant::now());
+        }
+        if !is_behind {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+}
+
+/// All events that the parameters select, oldest first.
+fn selection(params: &Params) -> Result<Query, Invalid> {
+    let kind = |name: &str| {
+        let name = name.trim().to_ascii_uppercase().replace('-', "_");
+        let name = name.strip_suffix("_TRACE_EVENT").unwrap_or(&name);
+        let unknown =
+            Invalid::Value { param: "type", expected: "types such as DEREGISTER_INSTANCE" };
+        serde_json::from_value(name.into()).map_err(|_| unknown)
+    };
+    let kinds = params.text(&["type"]).split(',').filter(|name| !name.trim().is_empty());
+    let service = params.service_if_any()?;
+    Ok(Query {
+        namespace: params.namespace_if_any()?.map(String::from),
+        service,
+        address: params.get("ip").or(params.get("port")).map(|_| params.address()).transpose()?,
+        kinds: kinds.map(kind).collect::<Result<_, _>>()?,
+        time_us: 0..u64::MAX,
+        order: Order::OldestFirst,
+        limit: PAGE_MAX,
+    })
+}
+
+fn resource(query: &Query) -> Resource<'_> {
+    let all = Resource { namespace: query.namespace.as_deref(), ..Resource::default() };
+    query.service.as_ref().map_or(all, Resource::from)
+}
+
+fn in_order(answers: &[(Member, Option<Excerpt>)]) -> Vec<Shown<'_>> {
+    let mut all = Vec::new();
+    for (member, excerpt) in answers {
+        all.extend(excerpt.iter().flat_map(|it| &it.events).map(|event| show(member, event)));
+    }
+    all.sort_by_key(|event| event.time_us);
+    all
+}
+
+fn show<'a>(node: &Member, event: &'a Event) -> Shown<'a> {
+    let Event { time_us, kind, service, reason, author, detail } = event;
+    Shown {
+        time_us: *time_us,
+        kind: *kind,
+        namespace_id: service.namespace(),
+        group_name: service.group(),
+        service_name: service.name(),
+        detail,
+        reason: *reason,
+        client_ip: author.as_ref().map(|author| author.ip),
+        user: author.as_ref().and_then(|author| author.user.as_ref()),
+        node: node.address.to_string(),
+    }
+}
