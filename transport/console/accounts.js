@@ -2,7 +2,17 @@
 
 import { call } from "./api.js";
 import { ask, confirm, field, labelled } from "./forms.js";
-import { button, card, code, heading, pagedTable, row, rowButton, select } from "./widgets.js";
+import {
+  button,
+  card,
+  code,
+  heading,
+  pagedTable,
+  refreshAll,
+  row,
+  rowButton,
+  select,
+} from "./widgets.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Column, View } from "./widgets.js" */
@@ -16,7 +26,7 @@ const NEW_PASSWORD = { type: "password", autocomplete: "new-password" };
 export function accountsPage() {
   /** @type {View[]} */
   const views = [];
-  const refresh = () => Promise.all(views.map((view) => view.refresh()));
+  const refresh = () => refreshAll(views);
 
   /**
    * @param {"user" | "role" | "permission"} kind

@@ -3,7 +3,7 @@
 /** @typedef {Record<string, string | number | boolean | undefined>} Params */
 /** @typedef {{ accessToken: string, username: string, globalAdmin: boolean }} Login */
 
-const RECONNECT_MS = 2000;
+const REST_MS = 1000;
 
 /** Its `change` event says that the user has logged in or out, or needs to log in. */
 export const session = new (class extends EventTarget {
@@ -34,28 +34,33 @@ export async function call(method, path, params = {}) {
 }
 
 /**
- * Calls `onEvents` whenever the history grows, and `onState` with whether the stream is open.
- * `EventSource` would need the token in the URL.
+ * Calls `refresh` whenever the history has grown, and `onState` with whether that works.
+ *
+ * The first event ends a stream, and the next opens a second after the last at the earliest. So a
+ * storm costs the server no more than a trickle. A hidden tab holds no connection.
  * @param {Params} params
  * @param {AbortSignal} signal
- * @param {{ onEvents: () => void, onState: (isLive: boolean) => void }} handlers
+ * @param {{ refresh: () => Promise<unknown>, onState: (isLive: boolean) => void }} handlers
  */
-export async function follow(params, signal, { onEvents, onState }) {
+export async function follow(params, signal, { refresh, onState }) {
   while (!signal.aborted) {
+    const [round, rest] = [new AbortController(), pause(REST_MS)];
+    const ended = AbortSignal.any([signal, round.signal]);
+    document.addEventListener("visibilitychange", () => round.abort(), { signal: ended });
     try {
-      const response = await send("GET", "/rollcall/history/follow", params, signal);
-      const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
-      onState(true);
-      // Something may have happened before the stream opened.
-      onEvents();
-      for (let chunk; (chunk = await reader?.read()) && !chunk.done;) {
-        if (!/^id: \d+\s*$/.test(chunk.value)) onEvents();
+      if (!document.hidden) {
+        // `EventSource` would need the token in the URL.
+        const response = await send("GET", "/rollcall/history/follow", params, ended);
+        const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+        onState(true);
+        await refresh();
+        while (/^id: \S+\s*$/.test((await reader?.read())?.value ?? ""));
       }
     } catch {
-      // The page shows that it is not live, and its own calls show why.
+      if (!ended.aborted) onState(false);
     }
-    onState(false);
-    await pause(RECONNECT_MS);
+    round.abort();
+    await rest;
   }
 }
 

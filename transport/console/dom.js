@@ -32,8 +32,13 @@ export function replace(element, ...children) {
   const key = focused?.getAttribute("data-key");
   element.replaceChildren();
   fill(element, {}, children);
-  const successor = key && element.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+  if (key) focusOn(element, key);
+}
+
+/** @param {Element} scope @param {string} key */
+export function focusOn(scope, key) {
+  const control = scope.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (control instanceof HTMLElement) control.focus({ preventScroll: true });
 }
 
 /**

@@ -1,6 +1,6 @@
 // Forms, and the dialogs that hold them.
 
-import { h } from "./dom.js";
+import { focusOn, h } from "./dom.js";
 import { button, messageOf, row } from "./widgets.js";
 
 /** @import { Attributes, Child } from "./dom.js" */
@@ -72,7 +72,8 @@ export function form(fields, buttons, submit) {
  * @param {Child[]} fields
  * @param {Submit} submit
  */
-export function ask(title, verb, fields, submit) {
+export async function ask(title, verb, fields, submit) {
+  const opener = document.activeElement?.getAttribute("data-key");
   const dialog = h("dialog", { "aria-label": title }, h("h2", {}, title));
   const isHarmful = verb === "Delete" || verb === "Remove";
   const buttons = [
@@ -82,7 +83,10 @@ export function ask(title, verb, fields, submit) {
   dialog.append(form(fields, buttons, (values) => submit(values).then(() => dialog.close())));
   document.body.append(dialog);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.remove())));
+  await new Promise((resolve) => dialog.addEventListener("close", resolve));
+  dialog.remove();
+  // Its table may have been drawn anew meanwhile.
+  if (opener && document.activeElement === document.body) focusOn(document.body, opener);
 }
 
 /**

@@ -12,6 +12,7 @@ import {
   href,
   keepFresh,
   pagerButton,
+  refreshAll,
   row,
   select,
   table,
@@ -61,10 +62,14 @@ export async function historyPage(params, signal) {
  */
 export function keepLive(params, views, signal) {
   const sign = h("span", { role: "status" });
+  // Not all that a page shows has an event.
+  keepFresh(views, signal, 15_000);
   void follow(params, signal, {
-    onEvents: keepFresh(views, signal, 15_000),
-    onState: (isLive) =>
-      replace(sign, isLive ? badge("good", "Live") : badge("warn", "Reconnecting")),
+    refresh: () => refreshAll(views),
+    onState: (isLive) => {
+      const state = isLive ? badge("good", "Live") : badge("warn", "Reconnecting");
+      if (state.textContent !== sign.textContent) replace(sign, state);
+    },
   });
   return sign;
 }

@@ -86,7 +86,12 @@ function edit(service, instance) {
     const [instances, metadata] = [[placeOf(instance)], Object.fromEntries(entries)].map((it) =>
       JSON.stringify(it),
     );
-    await call(method, "/v2/ns/instance/metadata/batch", { ...service, instances, metadata });
+    const { updated } = await call(method, "/v2/ns/instance/metadata/batch", {
+      ...service,
+      instances,
+      metadata,
+    });
+    if (updated.length === 0) throw new Error("The instance has gone.");
   };
   return ask(`Edit ${addressOf(instance)}`, "Save", fields, async ({ weight, metadata }) => {
     const [before, after] = [instance.metadata, readMetadata(metadata)];

@@ -202,29 +202,18 @@ export function pagedTable(load, columns, empty, pageSize = PAGE_SIZE) {
 export const pagerButton = (text, applies, action) =>
   button(text, () => applies && action(), { class: "quiet", "aria-disabled": String(!applies) });
 
+/** @param {View[]} views */
+export const refreshAll = (views) => Promise.all(views.map(({ refresh }) => refresh()));
+
 /**
- * Refreshes `views` every `ms`, and as soon as the returned function is called. It rests between
- * two rounds, and while the tab is hidden, so that no open console is a load on the server.
+ * Refreshes `views` every `ms`, while the tab is visible.
  * @param {View[]} views
  * @param {AbortSignal} signal
  * @param {number} ms
  */
 export function keepFresh(views, signal, ms) {
-  const REST_MS = 1000;
-  let [isDue, isBusy] = [false, false];
-  const poke = async () => {
-    isDue = true;
-    if (isBusy) return;
-    isBusy = true;
-    while (isDue && !document.hidden && !signal.aborted) {
-      isDue = false;
-      await Promise.all(views.map(({ refresh }) => refresh()));
-      await pause(REST_MS);
-    }
-    isBusy = false;
-  };
-  const timer = setInterval(poke, ms);
-  signal.addEventListener("abort", () => clearInterval(timer));
-  document.addEventListener("visibilitychange", poke, { signal });
-  return poke;
+  const timer = setInterval(() => {
+    if (signal.aborted) clearInterval(timer);
+    else if (!document.hidden) void refreshAll(views);
+  }, ms);
 }

@@ -34,7 +34,7 @@ pub async fn probe(probe: &Probe) -> Finding {
 }
 
 async fn ask(Probe { address, settings, .. }: &Probe) -> Finding {
-    let host = address.ip().trim_start_matches('[').trim_end_matches(']');
+    let host = address.host();
     let port = if settings.use_instance_port { address.port() } else { settings.check_port };
     let started = Instant::now();
     let outcome = match &settings.checker {

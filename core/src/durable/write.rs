@@ -62,6 +62,19 @@ pub enum Write {
     Account(AccountEdit),
 }
 
+impl Write {
+    /// The one persistent instance that it is about, if any.
+    pub(crate) fn place(&self) -> Option<(&ServiceKey, &Address)> {
+        match self {
+            Self::Register { service, instance } => Some((service, instance.address())),
+            Self::Deregister { service, address } | Self::SetHealth { service, address, .. } => {
+                Some((service, address))
+            }
+            _ => None,
+        }
+    }
+}
+
 /// What became of a [`Write`].
 pub type Verdict = Result<(), Rejection>;
 

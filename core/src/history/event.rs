@@ -122,15 +122,21 @@ impl Event {
         Some(Self::new(kind, service, reason, detail))
     }
 
-    /// For a durable write. Namespaces, switches and accounts concern no service, and have none.
-    pub(crate) fn of_write(write: &Write) -> Vec<Self> {
-        let requested =
-            |kind, service, address| Self::new(kind, service, Reason::Request, Detail::at(address));
+    /// For a durable write. `listed` is what was at its [`place`](Write::place) before it.
+    /// Namespaces, switches and accounts concern no service, and have none.
+    pub(crate) fn of_write(write: &Write, listed: Option<&Instance>) -> Vec<Self> {
+        let before = listed.filter(|instance| !instance.is_ephemeral());
+        let becomes = |service, after: Option<Instance>, reason| {
+            let change = Some((before, after.as_ref())).filter(|(before, after)| before != after);
+            Vec::from_iter(change.and_then(|change| Self::of_change(service, change, reason)))
+        };
         let ordered =
             |kind, service: &_, detail| Self::new(kind, service, Reason::Operator, detail);
         let of_service = |kind, service: &_| ordered(kind, service, Detail::default());
         let of_row = |row: &Row| match row {
-            Row::Service { service, .. } => Some(of_service(Kind::UpdateService, service)),
+            Row::Service { service, .. } | Row::Cluster { service, .. } => {
+                Some(of_service(Kind::UpdateService, service))
+            }
             Row::Overlay { service, address, .. } => {
                 Some(ordered(Kind::UpdateInstance, service, Detail::at(address)))
             }
@@ -157,19 +163,16 @@ impl Event {
                 return addresses.iter().map(updated).collect();
             }
             Write::Register { service, instance } => {
-                requested(Kind::RegisterInstance, service, instance.address())
+                return becomes(service, Some(instance.clone().into_persistent()), Reason::Request);
             }
-            Write::Deregister { service, address } => {
-                requested(Kind::DeregisterInstance, service, address)
-            }
-            Write::SetHealth { service, address, healthy, by_probe } => {
+            Write::Deregister { service, .. } => return becomes(service, None, Reason::Request),
+            Write::SetHealth { service, healthy, by_probe, .. } => {
                 let reason = match (by_probe, healthy) {
                     (false, _) => Reason::Operator,
                     (true, true) => Reason::PassedProbe,
                     (true, false) => Reason::FailedProbe,
                 };
-                let detail = Detail { healthy: Some(*healthy), ..Detail::at(address) };
-                Self::new(Kind::HealthStateChange, service, reason, detail)
+                return becomes(service, before.map(|it| it.with_health(*healthy)), reason);
             }
             Write::CreateService { service, .. } => of_service(Kind::RegisterService, service),
             Write::UpdateService { service, .. } | Write::UpdateCluster { service, .. } => {

@@ -97,8 +97,16 @@ impl Ring {
             Order::OldestFirst => (first..first + STEP, self.events[first + STEP].time_us..end),
             Order::NewestFirst => (last - STEP..last, start..self.events[last - STEP].time_us),
         };
-        let events = self.events.range(looked_at).filter(|event| query.selects(event)).cloned();
-        Excerpt { events: events.collect(), unread_us, has_gap: self.dropped_us >= Some(start) }
+        // One more than the limit, so that the merge cuts it, and notes where.
+        let (selected, most) = (
+            self.events.range(looked_at).filter(|it| query.selects(it)),
+            query.limit.saturating_add(1),
+        );
+        let events = match query.order {
+            Order::OldestFirst => selected.take(most).cloned().collect(),
+            Order::NewestFirst => selected.rev().take(most).cloned().collect(),
+        };
+        Excerpt { events, unread_us, has_gap: self.dropped_us >= Some(start) }
     }
 }
 

@@ -27,6 +27,10 @@ impl Filter {
     }
 
     /// The list exactly as it was written. SDKs key their caches on it, so replies echo it.
+    pub fn healthy_only() -> Self {
+        Self { healthy_only: true, ..Self::default() }
+    }
+
     pub fn clusters(&self) -> &str {
         &self.clusters
     }

@@ -42,6 +42,11 @@ impl Address {
         &self.ip
     }
 
+    /// The same without the brackets that some clients put around an IPv6 address.
+    pub fn host(&self) -> &str {
+        self.ip.trim_matches(['[', ']'])
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

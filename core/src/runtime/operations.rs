@@ -12,7 +12,7 @@ use crate::model::{
     Address, Checker, ClusterName, ClusterSettings, Instance, OverlayEdit, ServiceKey,
     ServiceRecord, ServiceSettings, Switch, Switches,
 };
-use crate::shard::{Command, Outline};
+use crate::shard::{Command, Lookup, Outline};
 
 /// The most facts in one command, so that a reload does not hold up a shard's other work.
 const FACTS_PER_COMMAND: usize = 512;
@@ -20,7 +20,13 @@ const FACTS_PER_COMMAND: usize = 512;
 impl Registry {
     /// Has the log commit `write`, and adds it to the history.
     pub async fn commit(&self, write: Write, by: Option<Author>) -> Result<(), Error> {
-        let events = Event::of_write(&write);
+        let mut listed = None;
+        if let Some((service, address)) = write.place()
+            && let Lookup::Found(instance) = self.lookup(service.clone(), address.clone()).await?
+        {
+            listed = Some(instance);
+        }
+        let events = Event::of_write(&write, listed.as_ref());
         self.durable().commit(write).await?;
         for events in events.chunk_by(|a, b| a.service == b.service) {
             let shard = self.shard_of(&events[0].service);

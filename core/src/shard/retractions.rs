@@ -62,5 +62,6 @@ pub(super) fn keep(store: &mut Store, service: ServiceId, mut retraction: Record
 pub(super) fn expire_next(store: &mut Store, now: Moment) -> bool {
     let is_crowded = store.retractions.len() > RETRACTIONS_MAX;
     let due = store.retractions.pop_due(if is_crowded { now + RETRACTION_LIFE } else { now });
+    store.reason = None;
     due.inspect(|&id| store.erase(id, now)).is_some()
 }

@@ -63,7 +63,7 @@ pub(super) async fn put(client: &HttpClient, rows: &[Row]) -> Result<(), Error> 
     Ok(())
 }
 
-fn read(file: &Path, backup: &[u8]) -> Result<Vec<Row>, Error> {
+pub(super) fn read(file: &Path, backup: &[u8]) -> Result<Vec<Row>, Error> {
     let text = std::str::from_utf8(backup).map_err(io::Error::other).map_err(about(file))?;
     read_backup(text).map_err(io::Error::other).map_err(about(file))
 }

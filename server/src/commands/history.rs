@@ -129,7 +129,7 @@ impl History {
     fn print(&self, kind: &str, data: &str) -> Result<(), Error> {
         match kind {
             _ if data.is_empty() => {}
-            "gap" => eprintln!("warning: events came too fast, and some are missing: {data:?}"),
+            "gap" => eprintln!("warning: events came too fast, and some may be missing: {data:?}"),
             _ if self.format.json => line(data)?,
             _ => {
                 let event = serde_json::from_str(data)

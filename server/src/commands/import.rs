@@ -1,5 +1,7 @@
 //! `rollcall import`.
 
+use std::borrow::Borrow;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -7,16 +9,17 @@ use rollcall_core::durable::Row;
 use rollcall_core::model::ADMIN;
 use rollcall_transport::client::{Export, Servers, export};
 use rollcall_transport::{Endpoint, tls};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::output::{Column, Format, printable, text};
 use super::{Remote, backup};
 use crate::Error;
 
-const COLUMNS: [Column; 3] = [
+const COLUMNS: [Column; 4] = [
     ("KIND", |row| text(&row["kind"])),
     ("OF", |row| text(&row["of"])),
     ("NAME", |row| text(&row["name"])),
+    ("OUTCOME", |row| text(&row["outcome"])),
 ];
 
 #[derive(Debug, Args)]
@@ -33,6 +36,9 @@ pub struct Import {
     /// Only list what would be copied
     #[arg(long)]
     dry_run: bool,
+    /// Also replace what Rollcall has already, where it differs
+    #[arg(long)]
+    overwrite: bool,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -43,10 +49,26 @@ impl Import {
     pub(super) async fn run(&self) -> Result<(), Error> {
         let Export { rows, disabled, skipped } =
             export(&self.source()?).await.map_err(Error::Nacos)?;
-        if !self.dry_run {
-            backup::put(&self.remote.http()?, &rows).await?;
+        let client = self.remote.http()?;
+        let held = backup::read("Rollcall's data".as_ref(), &client.backup().await?)?;
+        let held =
+            HashMap::<_, _>::from_iter(held.iter().filter_map(|row| Some((name_of(row)?, row))));
+        let (mut copies, mut report) = (Vec::new(), Vec::new());
+        for (name, row) in rows.iter().filter_map(|row| Some((name_of(row)?, row))) {
+            let outcome = match held.get(&name) {
+                None => "new",
+                Some(held) if is_same(held, row) => "same",
+                Some(_) if self.overwrite => "replaced",
+                Some(_) => "differs",
+            };
+            copies.extend(matches!(outcome, "new" | "replaced").then(|| row.clone()));
+            report
+                .push(json!({ "kind": name.0, "of": name.1, "name": name.2, "outcome": outcome }));
         }
-        self.format.print(&Vec::from_iter(rows.iter().filter_map(summary)), &COLUMNS)?;
+        if !self.dry_run {
+            backup::put(&client, &copies).await?;
+        }
+        let printed = self.format.print(&report, &COLUMNS);
         for (service, instance) in disabled {
             let (name, address) = (service.as_str(), instance.address());
             let warning = format!(
@@ -57,8 +79,9 @@ impl Import {
         for (name, why) in &skipped {
             eprintln!("skipped: {}", printable(&format!("{name}: {why}")));
         }
-        eprintln!("{} {} rows", if self.dry_run { "would copy" } else { "copied" }, rows.len());
-        if skipped.is_empty() { Ok(()) } else { Err(Error::Skipped(skipped.len())) }
+        let verb = if self.dry_run { "would copy" } else { "copied" };
+        eprintln!("{verb} {} of {} rows", copies.len(), rows.len());
+        if skipped.is_empty() { Ok(printed?) } else { Err(Error::Skipped(skipped.len())) }
     }
 
     fn source(&self) -> Result<Servers, Error> {
@@ -73,16 +96,27 @@ impl Import {
     }
 }
 
-/// It leaves the settings out, since a checker's may hold a password.
-fn summary(row: &Row) -> Option<Value> {
-    let (kind, of, name) = match row {
-        Row::Namespace(namespace) => ("namespace", namespace.id(), json!(namespace.name())),
-        Row::Service { service, .. } => ("service", service.as_str(), Value::Null),
-        Row::Cluster { service, name, .. } => ("cluster", service.as_str(), json!(name)),
+/// What a row is about: its kind, its namespace or service, and which part of that.
+fn name_of(row: &Row) -> Option<(&'static str, &str, Option<String>)> {
+    Some(match row {
+        Row::Namespace(namespace) => ("namespace", namespace.id(), None),
+        Row::Service { service, .. } => ("service", service.as_str(), None),
+        Row::Cluster { service, name, .. } => {
+            ("cluster", service.as_str(), Some(Borrow::<str>::borrow(name).into()))
+        }
         Row::Instance { service, instance } => {
-            ("instance", service.as_str(), json!(instance.address()))
+            ("instance", service.as_str(), Some(instance.address().to_string()))
         }
         _ => return None,
-    };
-    Some(json!({ "kind": kind, "of": of, "name": name }))
+    })
+}
+
+/// Each registry probes for itself.
+fn is_same(a: &Row, b: &Row) -> bool {
+    match (a, b) {
+        (Row::Instance { instance: a, .. }, Row::Instance { instance: b, .. }) => {
+            a.with_health(true) == b.with_health(true)
+        }
+        _ => a == b,
+    }
 }

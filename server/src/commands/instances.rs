@@ -109,10 +109,12 @@ impl Registration {
 impl Switching {
     pub(super) async fn set_enabled(&self, is_enabled: bool) -> Result<(), Error> {
         let (service, client) = (self.named.key()?, self.remote.http()?);
+        let wanted = (self.address.host(), self.address.port());
         let find = async || {
             let instances = client.catalog(&service).await?;
-            let found =
-                instances.into_iter().find(|one| bare(one.address()) == bare(&self.address));
+            let found = instances
+                .into_iter()
+                .find(|one| (one.address().host(), one.address().port()) == wanted);
             found.ok_or_else(|| Error::NoInstance(service.clone(), self.address.clone()))
         };
         let instance = find().await?;
@@ -138,11 +140,6 @@ fn rows(instances: &[Instance]) -> Vec<Value> {
         })
     };
     instances.iter().map(row).collect()
-}
-
-/// Clients write an IPv6 address with or without brackets.
-fn bare(address: &Address) -> (&str, u16) {
-    (address.ip().trim_matches(['[', ']']), address.port())
 }
 
 fn address(text: &str) -> Result<Address, Invalid> {

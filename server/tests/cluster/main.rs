@@ -1,4 +1,4 @@
-//! Real server processes in a cluster. `.ci/run` runs the ignored tests on a release build.
+//! Real server processes in a cluster.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 

@@ -105,7 +105,7 @@ async fn beats_count_on_any_node_and_their_end_is_noticed_on_all() {
 /// Its time is reported, and judged in `docs/performance.md`.
 #[tokio::test]
 #[ignore = "registers a million instances"]
-async fn an_empty_node_catches_up_with_a_million_instances_while_pushes_go_on() {
+async fn measure_an_empty_node_catching_up_with_a_million_instances() {
     const SERVICES: usize = 100_000;
     let mut cluster = Cluster::start_some(3, 2);
     eventually(async || {

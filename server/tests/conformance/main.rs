@@ -76,6 +76,7 @@ async fn replay(name: &str, server: &Endpoint, is_nacos: bool) -> Vec<String> {
             .unwrap();
         let body = String::from_utf8(body.into()).unwrap().replace(&server.to_string(), "NODE");
         let body = body.replace(&server.http().1.to_string(), "0").replace(server.host(), "HOST");
+        let body = body.replace(concat!('"', env!("CARGO_PKG_VERSION"), '"'), r#""VERSION""#);
         let body = serde_json::from_str(&body).map_or(
             body.trim().replace('\n', " "),
             |mut json: Value| {

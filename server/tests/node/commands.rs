@@ -150,11 +150,13 @@ async fn an_import_copies_durable_data_and_is_safe_to_repeat() {
         )
     };
     let empty = rows(&server).await;
-    assert!(import("--dry-run").contains("would copy 5 rows"));
+    assert!(import("--dry-run").contains("would copy 5 of 5 rows"));
     assert_eq!(rows(&server).await, empty);
-    for _ in 0..2 {
-        import("--json");
-        assert_eq!(rows(&server).await, rows(&nacos).await);
-    }
+    assert!(import("--json").contains("copied 5 of"));
+    assert_eq!(rows(&server).await, rows(&nacos).await);
+    server.ok("PUT /v1/ns/service", "serviceName=db&protectThreshold=0.9").await;
+    assert!(import("--json").contains("copied 0 of"));
+    assert!(import("--overwrite").contains("copied 1 of"));
+    assert_eq!(rows(&server).await, rows(&nacos).await);
     assert_eq!(server.list(&service("pay")).await, []);
 }

@@ -66,6 +66,7 @@ async fn only_instances_that_take_traffic_are_answered() {
         .register_batch(&service("pay"), instances.map(|it| it.validate().unwrap()).into())
         .await
         .unwrap();
+    server.ok("PUT /v1/ns/service", "serviceName=pay&protectThreshold=1").await;
     let v6 = format!("1 1000 82 {:032x}.addr.rollcall.", 1);
     let services = [
         "1 1000 80 7f000002.addr.rollcall.",

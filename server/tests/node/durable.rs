@@ -144,3 +144,30 @@ async fn switches_take_effect_and_only_debug_ones_are_forgotten() {
     server.ok("POST /v1/ns/instance", "serviceName=db&ip=127.0.0.2&port=1").await;
     assert_eq!(server.list(&service("db")).await, [persistent(1, 1.0)]);
 }
+
+#[tokio::test]
+async fn the_history_has_only_the_durable_writes_that_changed_something() {
+    let server = Server::start();
+    server.unchecked("db").await;
+    for (request, more) in [
+        ("DELETE /v1/ns/instance", ""),
+        ("PUT /v1/ns/health/instance", "&healthy=false"),
+        ("POST /v1/ns/instance", ""),
+        ("POST /v1/ns/instance", ""),
+        ("POST /v1/ns/instance", "&weight=2"),
+        ("PUT /v1/ns/health/instance", "&healthy=true"),
+        ("PUT /v1/ns/health/instance", "&healthy=false"),
+        ("DELETE /v1/ns/instance", ""),
+    ] {
+        server
+            .ok(request, &format!("serviceName=db&ip=127.0.0.2&port=1&ephemeral=false{more}"))
+            .await;
+    }
+    let expected =
+        ["DEREGISTER_INSTANCE", "HEALTH_STATE_CHANGE", "UPDATE_INSTANCE", "REGISTER_INSTANCE"];
+    crate::support::eventually(async || {
+        let page = server.json("GET /rollcall/history?ip=127.0.0.2&port=1", "").await;
+        page["events"].as_array().unwrap().iter().map(|event| &event["type"]).eq(&expected)
+    })
+    .await;
+}

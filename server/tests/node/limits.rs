@@ -36,7 +36,7 @@ async fn a_connection_holds_a_bounded_number_of_instances() {
 }
 
 #[tokio::test]
-#[ignore = "needs a release build to be quick"]
+#[ignore = "makes 100,000 calls"]
 async fn a_connection_holds_a_bounded_number_of_subscriptions() {
     let server = Server::start();
     let (connection, _stream) = Connection::open(&server.endpoint()).await.unwrap();

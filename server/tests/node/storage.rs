@@ -202,7 +202,7 @@ async fn the_log_is_compacted() {
 
 #[tokio::test]
 #[ignore = "a measurement, for a release build"]
-async fn a_hundred_thousand_instances_reload() {
+async fn measure_the_reload_of_a_hundred_thousand_instances() {
     let (mut server, home) = (Server::start(), TempDir::new().unwrap());
     let row = |n: u32| {
         let (service, ip) = (n / 10, std::net::Ipv4Addr::from_bits(0x7f01_0000 + n));

@@ -23,7 +23,7 @@ const CONNECTIONS: usize = 8;
 #[derive(Debug, Default)]
 pub struct Export {
     pub rows: Vec<Row>,
-    /// Ephemeral instances that are disabled. Nacos does not say whether an operator did that.
+    /// Instances that are disabled. Nacos does not say whether an operator did that.
     pub disabled: Vec<(ServiceKey, Instance)>,
     /// The names of what Rollcall cannot hold, and why.
     pub skipped: Vec<(String, Invalid)>,
@@ -160,10 +160,9 @@ async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, 
     }
     let mut disabled = Vec::new();
     for instance in instances {
+        disabled.extend((!instance.is_enabled()).then(|| (service.clone(), instance.clone())));
         if !instance.is_ephemeral() {
             rows.push(Row::Instance { service: service.clone(), instance });
-        } else if !instance.is_enabled() {
-            disabled.push((service.clone(), instance));
         }
     }
     Ok(Export { rows, disabled, skipped: Vec::new() })

@@ -111,8 +111,7 @@ async fn fill(
             .extend(Some(address(&name, ip)).filter(|it| it.record_type() == query_type)),
         Subject::Service(service) => {
             let list = find(front, service).await?;
-            let usable =
-                list.listing.instances().iter().filter(|it| it.is_healthy() && it.weight() > 0.0);
+            let usable = list.listing.instances().iter().filter(|it| it.weight() > 0.0);
             // One more than can fit, so that the answer is marked as cut.
             let most = bytes_max / RECORD_BYTES_MIN + 1;
             match query_type {
@@ -146,8 +145,9 @@ async fn find(
         return Err(ResponseCode::ServFail);
     }
     let is_open = |service: &ServiceKey| is_served(&|id| id == service.namespace());
+    // With this filter, no protect threshold passes a dead instance off as healthy.
     let list = async |service| {
-        registry.query(service, Filter::default()).await.map_err(|_| ResponseCode::ServFail)
+        registry.query(service, Filter::healthy_only()).await.map_err(|_| ResponseCode::ServFail)
     };
     if is_open(&asked) {
         let list = list(asked.clone()).await?;
@@ -198,7 +198,7 @@ fn some_of<T>(mut all: Vec<T>, most: usize) -> impl Iterator<Item = T> {
 }
 
 fn ip_of(instance: &Instance) -> Option<IpAddr> {
-    instance.address().ip().trim_matches(['[', ']']).parse().ok()
+    instance.address().host().parse().ok()
 }
 
 fn address(owner: &Name, ip: IpAddr) -> Record {

@@ -16,7 +16,6 @@ use super::{Call, Params};
 use crate::Member;
 use crate::auth::{Identity, Need, permit};
 use crate::front::Front;
-use crate::json::Writer;
 use crate::survey::{History, ask_all};
 
 const PAGE_DEFAULT: usize = 100;
@@ -71,15 +70,18 @@ pub(super) async fn page(call @ Call { params, .. }: &Call<'_>) -> Outcome {
 }
 
 pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>) -> Outcome {
-    let resumed = call.header(&LAST_EVENT_ID).and_then(|id| id.parse().ok());
-    let since = resumed.or(params.number("since")?);
-    let start = since.unwrap_or_else(|| call.registry.clock().now().epoch_us);
-    let query = Query { time_us: start..u64::MAX, ..selection(params)? };
+    let now_us = call.registry.clock().now().epoch_us;
+    let malformed = Invalid::Value { param: "since", expected: "microseconds, or an event's id" };
+    let since = call.header(&LAST_EVENT_ID).or(params.get("since"));
+    let (start, starts_us) =
+        since.map_or(Some((now_us, BTreeMap::new())), read_id).ok_or(malformed)?;
+    let question =
+        History { query: Query { time_us: start..u64::MAX, ..selection(params)? }, starts_us };
     let place = FOLLOWERS.try_acquire().map_err(|_| Unavailable::Overloaded)?;
     let (front, identity, (sender, response)) =
         (call.front.clone(), call.identity.clone(), reply::event_stream());
     tokio::task::spawn_local(async move {
-        stream(&front, &identity, query, sender).await;
+        stream(&front, &identity, question, sender).await;
         drop(place);
     });
     Ok(response)
@@ -89,41 +91,52 @@ pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>) -> Outcome {
 async fn stream(
     front: &Front,
     identity: &Identity,
-    query: Query,
+    mut question: History,
     mut out: EventSender,
 ) -> Option<()> {
-    let (mut question, mut written_at) = (History { query, starts_us: BTreeMap::new() }, None);
+    let mut written_at = None;
     loop {
         let answers = ask_all(front, &question).await.ok()?;
         permit(&front.registry, identity, Need::To(Action::Read, resource(&question.query)))
             .ok()?;
-        let (mut text, mut is_behind, mut resume_us) = (Writer::default(), false, u64::MAX);
+        let (mut text, mut is_behind) = (String::new(), false);
         for (member, excerpt) in &answers {
             let (Some(node), Some(excerpt)) = (member.node, excerpt) else { continue };
             question.starts_us.insert(node, excerpt.unread_us.start);
-            resume_us = resume_us.min(excerpt.unread_us.start);
             is_behind |= !excerpt.unread_us.is_empty();
             if excerpt.has_gap {
-                let gap = json!({ "node": member.address.to_string() });
-                text.raw("event: gap\ndata: ").value(&gap).raw("\n\n");
+                text += &format!(
+                    "event: gap\ndata: {}\n\n",
+                    json!({ "node": member.address.to_string() })
+                );
             }
         }
-        let events = in_order(&answers);
-        for event in &events {
-            text.raw("data: ").value(event).raw("\n\n");
+        for event in in_order(&answers) {
+            text += &format!("data: {}\n\n", serde_json::to_string(&event).ok()?);
         }
-        let has_gap = answers.iter().flat_map(|(_, excerpt)| excerpt).any(|one| one.has_gap);
-        if !events.is_empty()
-            || has_gap
-            || written_at.is_none_or(|at: Instant| at.elapsed() >= HEARTBEAT)
-        {
-            out.send(text.raw("id: ").value(&resume_us).raw("\n\n").finish()).await?;
+        if !text.is_empty() || written_at.is_none_or(|at: Instant| at.elapsed() >= HEARTBEAT) {
+            out.send(format!("{text}id: {}\n\n", write_id(&question)).into()).await?;
             written_at = Some(Instant::now());
         }
         if !is_behind {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+/// Where a follower started, and how far it has got with each node that has answered.
+fn write_id(History { query, starts_us }: &History) -> String {
+    let of_nodes = starts_us.iter().map(|(node, start)| format!(",{node}:{start}"));
+    [query.time_us.start.to_string()].into_iter().chain(of_nodes).collect()
+}
+
+fn read_id(id: &str) -> Option<(u64, BTreeMap<u32, u64>)> {
+    let of_node = |part: &str| {
+        let (node, start) = part.split_once(':')?;
+        Some((node.parse().ok()?, start.parse().ok()?))
+    };
+    let mut parts = id.split(',');
+    Some((parts.next()?.parse().ok()?, parts.map(of_node).collect::<Option<_>>()?))
 }
 
 /// All events that the parameters select, oldest first.
