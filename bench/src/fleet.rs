@@ -1,14 +1,16 @@
 //! The services and instances that workloads register, and the check of what comes back.
 
 use std::net::Ipv4Addr;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
+use clap::Args;
 use rollcall_core::model::{
     Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey, WEIGHT_MAX,
 };
 use rollcall_transport::client::{Client, List};
 
-use crate::{Error, Options, Target};
+use crate::{Error, Target};
 
 /// An instance's version travels in its weight, in steps that a 32-bit float holds exactly. New
 /// metadata would not do: r-nacos ignores it for an address that it knows.
@@ -20,6 +22,18 @@ pub(crate) const VERSION_MAX: u32 = ((WEIGHT_MAX - WEIGHT_BASE) * VERSIONS_PER_W
 /// How long a server may take to show a write.
 pub(crate) const SETTLE_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// What each service looks like.
+#[derive(Debug, Args)]
+pub(crate) struct Shape {
+    /// Instances in each service
+    #[arg(long, default_value = "10")]
+    pub(crate) instances: NonZeroUsize,
+
+    /// Bytes of metadata on each instance, beyond two short keys
+    #[arg(long, default_value = "0")]
+    metadata_bytes: usize,
+}
+
 /// Services that no earlier run has used, each with the same number of instances.
 #[derive(Debug)]
 pub(crate) struct Fleet {
@@ -30,16 +44,16 @@ pub(crate) struct Fleet {
 }
 
 impl Fleet {
-    pub(crate) fn new(services: usize, options: &Options) -> Result<Self, Error> {
+    pub(crate) fn new(services: usize, shape: &Shape) -> Result<Self, Error> {
         let run = fastrand::u32(..);
         let services =
             (0..services).map(|n| ServiceKey::new("", "", &format!("bench-{run:08x}-{n}")));
-        let padding = "x".repeat(options.metadata_bytes);
+        let padding = "x".repeat(shape.metadata_bytes);
         let mut entries = vec![("version", "1.4.2"), ("zone", "east-1")];
         entries.extend((!padding.is_empty()).then_some(("padding", &*padding)));
         Ok(Self {
             services: services.collect::<Result<_, _>>()?,
-            instances: options.instances.get(),
+            instances: shape.instances.get(),
             is_persistent: false,
             metadata: Metadata::new(&mut entries)?,
         })
@@ -100,6 +114,9 @@ impl Fleet {
         target: &Target,
         version: impl Fn(usize, usize) -> u32,
     ) -> Result<(), Error> {
+        if target.is_floor {
+            return Ok(());
+        }
         let client = Client::connect(target.reads()).await?;
         for (service, key) in self.services.iter().enumerate() {
             let expected: Vec<_> =

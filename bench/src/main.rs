@@ -2,27 +2,63 @@
 
 mod error;
 mod fleet;
+mod floor;
+mod footprint;
 mod measure;
 mod options;
+mod plot;
 mod push;
 mod report;
+mod results;
+mod run;
+mod storm;
 mod throughput;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use clap::Parser;
-use indicatif::{ProgressBar, ProgressStyle};
+use clap::{Parser, Subcommand};
 
 use error::Error;
 use measure::Measurement;
 use options::{Options, Target, Workload};
+use results::Results;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Runs workloads against Nacos-compatible servers, and checks what they answer.
+#[derive(Debug, Parser)]
+#[command(name = "rollcall-bench", version, args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// What to run
+    #[arg(default_values_t = Workload::USUAL)]
+    workloads: Vec<Workload>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run the whole comparison, and write its tables, JSON and plots
+    Compare {
+        /// What to run
+        #[arg(default_values_t = Workload::COMPARED)]
+        workloads: Vec<Workload>,
+        /// Where to write
+        #[arg(long, value_name = "DIRECTORY", default_value = "comparison")]
+        out: PathBuf,
+        #[command(flatten)]
+        options: Box<Options>,
+    },
+    /// Serve canned bytes, as the least that any server could do
+    Floor(floor::Floor),
+}
+
 fn main() -> ExitCode {
-    match start(Options::parse()) {
+    match start(Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -31,68 +67,27 @@ fn main() -> ExitCode {
     }
 }
 
-fn start(options: Options) -> Result<(), Error> {
-    let options = &options.prepare()?;
+fn start(Arguments { command, workloads, options }: Arguments) -> Result<(), Error> {
     rlimit::increase_nofile_limit(u64::MAX)?;
+    match command {
+        None => measure(&workloads, options).map(drop),
+        Some(Command::Floor(floor)) => floor.run(),
+        Some(Command::Compare { workloads, out, options }) => {
+            std::fs::create_dir_all(&out)?;
+            Ok(run::save(&measure(&workloads, *options)?, &out)?)
+        }
+    }
+}
+
+fn measure(workloads: &[Workload], options: Options) -> Result<Results, Error> {
+    let options = &options.prepare()?;
     let mut runtime = match options.threads.get() {
         1 => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    runtime.worker_threads(options.threads.get()).enable_all().build()?.block_on(run(options))
-}
-
-async fn run(options: &Options) -> Result<(), Error> {
-    println!("{}", report::heading(options));
-    for &workload in &options.workloads {
-        let mut rounds: Vec<Vec<Measurement>> =
-            options.servers.iter().map(|_| Vec::new()).collect();
-        // Servers take turns, so that a slow minute on the machine hits them all.
-        for round in 1..=options.rounds.get() {
-            for (target, measured) in options.servers.iter().zip(&mut rounds) {
-                let label =
-                    format!("{workload} on {}, round {round} of {}", target.name, options.rounds);
-                let outcome = with_progress(&label, measure(workload, target, options)).await;
-                measured
-                    .push(outcome.map_err(|cause| Error::During { label, cause: cause.into() })?);
-            }
-        }
-        println!("\n{}", report::table(workload, options, &rounds));
-        if let (Workload::PersistentRegister, Some(disk)) = (workload, &options.disk) {
-            let rate = measure::syncs_per_second(disk, options.warm_up())?;
-            println!("\nThe disk syncs {rate:.0} appends of 4 KiB a second.");
-        }
-    }
-    Ok(())
-}
-
-async fn measure(
-    workload: Workload,
-    target: &Target,
-    options: &Options,
-) -> Result<Measurement, Error> {
-    use rollcall_transport::client::{Client, HttpClient};
-    match workload {
-        Workload::Push => push::run(target, options).await,
-        Workload::GrpcRegister => throughput::register::<Client>(target, options).await,
-        Workload::HttpRegister => throughput::register::<HttpClient>(target, options).await,
-        Workload::PersistentRegister => throughput::register_persistent(target, options).await,
-        Workload::GrpcQuery => throughput::query::<Client>(target, options).await,
-        Workload::HttpQuery => throughput::query::<HttpClient>(target, options).await,
-    }
-}
-
-/// Shows a running clock on a terminal, and one line elsewhere.
-async fn with_progress<T>(label: &str, work: impl Future<Output = T>) -> T {
-    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
-    let bar =
-        ProgressBar::new_spinner().with_style(style.unwrap_or(ProgressStyle::default_spinner()));
-    if bar.is_hidden() {
-        eprintln!("{label}");
-    } else {
-        bar.set_message(label.to_owned());
-        bar.enable_steady_tick(Duration::from_millis(250));
-    }
-    let outcome = work.await;
-    bar.finish_and_clear();
-    outcome
+    runtime
+        .worker_threads(options.threads.get())
+        .enable_all()
+        .build()?
+        .block_on(run::all(workloads, options))
 }

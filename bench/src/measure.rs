@@ -53,6 +53,8 @@ pub(crate) struct Usage {
     pub(crate) elapsed: Duration,
     pub(crate) server_cpu: Option<Duration>,
     pub(crate) own_cpu: Option<Duration>,
+    /// At its end.
+    pub(crate) server_resident_bytes: Option<u64>,
 }
 
 /// Measures [`Usage`] from its start.
@@ -75,7 +77,8 @@ impl Meter {
             let (pid, before) = process?;
             cpu_time(pid)?.checked_sub(before)
         });
-        Usage { elapsed: self.started.elapsed(), server_cpu, own_cpu }
+        let server_resident_bytes = self.processes[0].and_then(|(pid, _)| resident_bytes(pid));
+        Usage { elapsed: self.started.elapsed(), server_cpu, own_cpu, server_resident_bytes }
     }
 }
 
@@ -85,6 +88,12 @@ fn cpu_time(pid: u32) -> Option<Duration> {
     let after_name = stat.rsplit_once(')')?.1.split_whitespace();
     let ticks = after_name.skip(11).take(2).map(|ticks| ticks.parse::<u32>().ok());
     Some(CPU_TICK * ticks.sum::<Option<u32>>()?)
+}
+
+pub(crate) fn resident_bytes(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
+    Some(kibibytes?.trim().parse::<u64>().ok()? * 1024)
 }
 
 /// How many appends of a page a file in `directory` takes in a second, each synced by itself.

@@ -1,4 +1,4 @@
-//! The command line.
+//! What to run, and against what.
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -6,22 +6,23 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum};
+use clap::{Args, ValueEnum};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::{ConnectOptions, OptionsError, Servers};
+use serde::Serialize;
 
-/// Runs workloads against Nacos-compatible servers, and checks what they answer.
-#[derive(Debug, Parser)]
-#[command(name = "rollcall-bench", version)]
+use crate::fleet::Shape;
+
+#[derive(Debug, Args)]
 pub(crate) struct Options {
-    /// What to run
-    #[arg(default_values_t = Workload::value_variants().to_vec())]
-    pub(crate) workloads: Vec<Workload>,
-
     /// A server, as NAME=ADDRESS or just ADDRESS. Repeat it to compare others with the first.
     /// Append ",ADDRESS" to read from another node than is written to, and "@PID" for CPU figures
     #[arg(long = "server", value_name = "SERVER", default_value = "127.0.0.1:8848")]
-    pub(crate) servers: Vec<Target>,
+    servers: Vec<Target>,
+
+    /// A running `rollcall-bench floor`, in the same form. What it answers is not checked
+    #[arg(long, value_name = "SERVER")]
+    floor: Option<Target>,
 
     /// How long each round is measured, after a warm-up of a fifth as long
     #[arg(long, default_value = "10", value_parser = seconds)]
@@ -31,13 +32,8 @@ pub(crate) struct Options {
     #[arg(long, default_value = "3")]
     pub(crate) rounds: NonZeroU32,
 
-    /// Instances in each service
-    #[arg(long, default_value = "10")]
-    pub(crate) instances: NonZeroUsize,
-
-    /// Bytes of metadata on each instance, beyond two short keys
-    #[arg(long, default_value = "0")]
-    pub(crate) metadata_bytes: usize,
+    #[command(flatten)]
+    pub(crate) shape: Shape,
 
     /// Services in the register and query workloads
     #[arg(long, default_value = "640")]
@@ -54,6 +50,19 @@ pub(crate) struct Options {
     /// Changes a second in the push workload
     #[arg(long, default_value = "20")]
     pub(crate) rate: NonZeroU32,
+
+    /// First measure CPU at rest, and memory for each connection and instance. It needs newly
+    /// started servers, and their PIDs
+    #[arg(long)]
+    pub(crate) footprint: bool,
+
+    /// The connections that the footprint is measured with
+    #[arg(long, default_value = "2000")]
+    pub(crate) idle_connections: NonZeroUsize,
+
+    /// The services that the footprint is measured with
+    #[arg(long, default_value = "50000")]
+    pub(crate) held_services: NonZeroUsize,
 
     /// A directory on the servers' disk. Its rate of syncs is shown beside persistent registrations
     #[arg(long, value_name = "DIRECTORY")]
@@ -77,7 +86,12 @@ impl Options {
         for target in &mut self.servers {
             target.way_in = self.connect.servers(Vec::new())?;
         }
+        self.floor.iter_mut().for_each(|floor| floor.is_floor = true);
         Ok(self)
+    }
+
+    pub(crate) fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.servers.iter().chain(&self.floor)
     }
 
     pub(crate) fn warm_up(&self) -> Duration {
@@ -90,10 +104,15 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("expected a number from 0.1 to 86400")
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Workload {
     /// The time from sending a change to each subscriber's receipt of it
     Push,
+    /// The same with ten times the subscribers
+    WidePush,
+    /// The same as push, while a service with ten times the subscribers churns
+    QuietPush,
     /// Registrations over gRPC, each with a new weight
     GrpcRegister,
     /// Queries over gRPC
@@ -104,6 +123,36 @@ pub(crate) enum Workload {
     HttpQuery,
     /// Registrations of persistent instances over gRPC, each with a new weight
     PersistentRegister,
+}
+
+impl Workload {
+    pub(crate) const USUAL: [Self; 6] = [
+        Self::Push,
+        Self::GrpcRegister,
+        Self::GrpcQuery,
+        Self::HttpRegister,
+        Self::HttpQuery,
+        Self::PersistentRegister,
+    ];
+    /// Registering over HTTP comes last, because its instances go on expiring for a while.
+    pub(crate) const COMPARED: [Self; 7] = [
+        Self::Push,
+        Self::WidePush,
+        Self::QuietPush,
+        Self::GrpcRegister,
+        Self::GrpcQuery,
+        Self::HttpQuery,
+        Self::HttpRegister,
+    ];
+
+    pub(crate) fn is_push(self) -> bool {
+        matches!(self, Self::Push | Self::WidePush | Self::QuietPush)
+    }
+
+    /// The floor knows one service at a time, and keeps nothing.
+    pub(crate) fn has_floor(self) -> bool {
+        !matches!(self, Self::QuietPush | Self::PersistentRegister)
+    }
 }
 
 impl fmt::Display for Workload {
@@ -117,6 +166,7 @@ impl fmt::Display for Workload {
 pub(crate) struct Target {
     pub(crate) name: String,
     pub(crate) pid: Option<u32>,
+    pub(crate) is_floor: bool,
     writes: Endpoint,
     reads: Endpoint,
     way_in: Servers,
@@ -142,6 +192,13 @@ impl FromStr for Target {
         let (writes, reads) = nodes.split_once(',').unwrap_or((nodes, nodes));
         let pid = pid.map(|pid| pid.trim().parse()).transpose()?;
         let (writes, reads) = (writes.parse()?, reads.parse()?);
-        Ok(Self { name: name.trim().into(), pid, writes, reads, way_in: Servers::default() })
+        Ok(Self {
+            name: name.trim().into(),
+            pid,
+            is_floor: false,
+            writes,
+            reads,
+            way_in: Servers::default(),
+        })
     }
 }

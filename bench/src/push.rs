@@ -19,7 +19,11 @@ use crate::{Error, Options, Target};
 
 const CONNECTS_AT_ONCE: usize = 64;
 
-pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measurement, Error> {
+pub(crate) async fn run(
+    target: &Target,
+    options: &Options,
+    subscribers: usize,
+) -> Result<Measurement, Error> {
     let interval = Duration::from_secs(1) / options.rate.get();
     let [unmeasured, measured] = [options.warm_up(), options.seconds]
         .map(|span| span.div_duration_f64(interval).ceil() as u32);
@@ -28,20 +32,16 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measuremen
         return Err(Error::TooManyChanges(changes));
     }
 
-    let fleet = Fleet::new(1, options)?;
-    let service = &fleet.services[0];
-    let publisher = Client::connect(target.writes()).await?;
-    let bystander = Client::connect(target.writes()).await?;
-    publisher.register(service, fleet.instance(0, 0, 1)?).await?;
-    fleet.register(&bystander, 0, 1..fleet.instances).await?;
-    fleet.settle(target, |_, _| 1).await?;
-
-    let (_subscribers, mut receipts) = subscribe(target, &fleet, options.subscribers.get()).await?;
+    let fleet = Fleet::new(1, &options.shape)?;
+    let (service, [publisher, _bystander]) = (&fleet.services[0], publish(target, &fleet).await?);
+    let (_subscribers, mut receipts) = subscribe(target, &fleet, subscribers).await?;
     let mut ledger = Ledger {
         fleet: &fleet,
         sent_at: Vec::new(),
         unmeasured: unmeasured as usize,
-        reached: vec![0; options.subscribers.get()],
+        reached: vec![0; subscribers],
+        is_floor: target.is_floor,
+        first_stamp: None,
         latencies: Latencies::new()?,
     };
     let mut random = fastrand::Rng::with_seed(options.seed);
@@ -78,8 +78,17 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measuremen
     Ok(Measurement { latencies: ledger.latencies, usage })
 }
 
+/// Registers the one service. The first client has its first instance, and the second all others.
+pub(crate) async fn publish(target: &Target, fleet: &Fleet) -> Result<[Client; 2], Error> {
+    let clients =
+        [Client::connect(target.writes()).await?, Client::connect(target.writes()).await?];
+    clients[0].register(&fleet.services[0], fleet.instance(0, 0, 1)?).await?;
+    fleet.register(&clients[1], 0, 1..fleet.instances).await?;
+    fleet.settle(target, |_, _| 1).await.map(|()| clients)
+}
+
 /// Connects the subscribers. Their lists come out of one channel, until the set is dropped.
-async fn subscribe(
+pub(crate) async fn subscribe(
     target: &Target,
     fleet: &Fleet,
     count: usize,
@@ -113,6 +122,9 @@ struct Ledger<'a> {
     unmeasured: usize,
     /// How many changes have reached each subscriber.
     reached: Vec<usize>,
+    /// The floor's lists show a change only by their stamp, which is one higher for each.
+    is_floor: bool,
+    first_stamp: Option<u64>,
     latencies: Latencies,
 }
 
@@ -120,7 +132,9 @@ impl Ledger<'_> {
     fn receive(&mut self, subscriber: usize, list: &List) -> Result<(), Error> {
         let wrong = |fault| Error::WrongList { service: list.service.name().into(), fault };
         let versions = self.fleet.versions(0, list)?;
-        let shown = (versions[0] as usize).wrapping_sub(1);
+        let stamps = list.stamp_ms.wrapping_sub(*self.first_stamp.get_or_insert(list.stamp_ms));
+        let shown =
+            if self.is_floor { stamps as usize } else { (versions[0] as usize).wrapping_sub(1) };
         if shown > self.sent_at.len() || versions[1..].iter().any(|&version| version != 1) {
             return Err(wrong("it shows a change that was never made"));
         }

@@ -87,7 +87,8 @@ pub(crate) async fn register<P: Protocol>(
     target: &Target,
     options: &Options,
 ) -> Result<Measurement, Error> {
-    register_fleet::<P>(Fleet::new(options.services.get(), options)?.into(), target, options).await
+    register_fleet::<P>(Fleet::new(options.services.get(), &options.shape)?.into(), target, options)
+        .await
 }
 
 /// The instances are removed afterwards, or their probes would load all later rounds.
@@ -95,7 +96,7 @@ pub(crate) async fn register_persistent(
     target: &Target,
     options: &Options,
 ) -> Result<Measurement, Error> {
-    let mut fleet = Fleet::new(options.services.get(), options)?;
+    let mut fleet = Fleet::new(options.services.get(), &options.shape)?;
     fleet.is_persistent = true;
     let (fleet, client) = (Arc::new(fleet), Client::open(target.writes()).await?);
     let measured = register_fleet::<Client>(fleet.clone(), target, options).await;
@@ -146,6 +147,7 @@ struct Reader<P> {
     client: P,
     fleet: Arc<Fleet>,
     random: fastrand::Rng,
+    is_floor: bool,
 }
 
 impl<P: Protocol> Worker for Reader<P> {
@@ -153,7 +155,8 @@ impl<P: Protocol> Worker for Reader<P> {
         let service = self.random.usize(..self.fleet.services.len());
         let list = self.client.get(&self.fleet.services[service], &Filter::default()).await?;
         if self.random.u32(..CHECK_EVERY) == 0 {
-            self.fleet.versions(service, &list)?;
+            // The floor has one list for all services. Checking it keeps the load the same.
+            self.fleet.versions(if self.is_floor { 0 } else { service }, &list)?;
         }
         Ok(())
     }
@@ -163,7 +166,7 @@ pub(crate) async fn query<P: Protocol>(
     target: &Target,
     options: &Options,
 ) -> Result<Measurement, Error> {
-    let fleet = Arc::new(Fleet::new(options.services.get(), options)?);
+    let fleet = Arc::new(Fleet::new(options.services.get(), &options.shape)?);
     let publisher = Client::connect(target.writes()).await?;
     for service in 0..fleet.services.len() {
         fleet.register(&publisher, service, 0..fleet.instances).await?;
@@ -176,6 +179,7 @@ pub(crate) async fn query<P: Protocol>(
             client: P::open(target.reads()).await?,
             fleet: fleet.clone(),
             random,
+            is_floor: target.is_floor,
         })
     });
     Ok(drive(try_join_all(readers).await?, target, options).await?.0)

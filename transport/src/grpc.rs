@@ -15,6 +15,8 @@ mod request;
 mod response;
 
 pub use connection::TRANSPORT;
+pub use cork::Corked;
+pub use framing::encode;
 
 /// The path of unary calls.
 pub const CALL_PATH: &str = "/Request/request";

@@ -20,13 +20,13 @@ fn fixture_backup() -> String {
     fs::read_to_string(format!("{FIXTURE}/backup.jsonl")).unwrap()
 }
 
-/// A copy of the fixture's data directory.
-fn unpack_fixture() -> TempDir {
+/// A copy of one of the fixture's data directories.
+fn unpack_fixture(name: &str) -> TempDir {
     let home = TempDir::new().unwrap();
     let mut tar = Command::new("tar");
     assert!(
         tar.arg("-xzf")
-            .arg(format!("{FIXTURE}/data.tar.gz"))
+            .arg(format!("{FIXTURE}/{name}.tar.gz"))
             .current_dir(&home)
             .status()
             .unwrap()
@@ -54,11 +54,27 @@ fn output(command: &mut Command) -> String {
 
 #[tokio::test]
 async fn format_1_opens_whole() {
-    let home = unpack_fixture();
+    let home = unpack_fixture("data");
     let server = Server::start_with(&["--data-dir", home.path().to_str().unwrap()]);
     assert_eq!(server.http("GET /rollcall/backup", "").await.1, fixture_backup());
     assert_eq!(server.list(&service("db")).await.len(), 2);
     server.ok("POST /v1/ns/instance", "serviceName=db&ip=127.0.0.2&port=9&ephemeral=false").await;
+}
+
+#[tokio::test]
+async fn format_1_keeps_its_accounts() {
+    let home = unpack_fixture("accounts");
+    let server =
+        Server::launch(Server::guarded_command().arg("--data-dir").arg(home.path()), unused_ip());
+    assert_eq!(
+        server.json("GET /v1/auth/users/search", "").await,
+        serde_json::json!(["ann", "nacos"])
+    );
+    let token = server.token_of("ann").await;
+    for (namespace, status) in [("dev", 200), ("prod", 403)] {
+        let list = format!("GET /v1/ns/instance/list?serviceName=payroll&namespaceId={namespace}");
+        assert_eq!(server.http_as(&token, &list).await.0, status);
+    }
 }
 
 #[tokio::test]
@@ -98,7 +114,7 @@ fn a_damaged_or_newer_directory_is_refused_and_left_alone() {
         ("log.redb", |_| None, "log.redb is damaged or missing"),
     ];
     for (file, damage, cause) in cases {
-        let home = unpack_fixture();
+        let home = unpack_fixture("data");
         let path = home.path().join(file);
         match damage(fs::read(&path).unwrap()) {
             Some(bytes) => fs::write(path, bytes).unwrap(),

@@ -22,21 +22,27 @@ const SPARE_BYTES: usize = 256;
 /// A socket that ignores flushes. Its owner keeps a clone, and calls [`poll_uncork`] each turn.
 ///
 /// [`poll_uncork`]: Self::poll_uncork
-#[derive(Clone, Debug)]
-pub(super) struct Corked(Rc<RefCell<Inner>>);
+#[derive(Debug)]
+pub struct Corked<S = Socket>(Rc<RefCell<Inner<S>>>);
 
 #[derive(Debug)]
-struct Inner {
-    socket: Socket,
+struct Inner<S> {
+    socket: S,
     gathered: BytesMut,
 }
 
-impl Corked {
-    pub(super) fn new(socket: Socket) -> Self {
+impl<S> Clone for Corked<S> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<S: AsyncWrite + Unpin> Corked<S> {
+    pub fn new(socket: S) -> Self {
         Self(Rc::new(RefCell::new(Inner { socket, gathered: BytesMut::new() })))
     }
 
-    pub(super) fn poll_uncork(&self, cx: &mut Context) -> Poll<io::Result<()>> {
+    pub fn poll_uncork(&self, cx: &mut Context) -> Poll<io::Result<()>> {
         let Inner { socket, gathered } = &mut *self.0.borrow_mut();
         while !gathered.is_empty() {
             match ready!(Pin::new(&mut *socket).poll_write(cx, gathered))? {
@@ -51,7 +57,7 @@ impl Corked {
     }
 }
 
-impl AsyncRead for Corked {
+impl<S: AsyncRead + Unpin> AsyncRead for Corked<S> {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context,
@@ -61,7 +67,7 @@ impl AsyncRead for Corked {
     }
 }
 
-impl AsyncWrite for Corked {
+impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }

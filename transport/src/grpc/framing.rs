@@ -93,7 +93,7 @@ impl Message {
 pub(crate) type Outgoing = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
 
 /// A whole message with its prefix.
-pub(crate) fn encode(kind: &str, json: &[u8]) -> Bytes {
+pub fn encode(kind: &str, json: &[u8]) -> Bytes {
     encode_head(kind, json, 0)
 }
 

@@ -1,0 +1,50 @@
+//! What a server takes at rest. Memory that it has freed before hides growth, so it should be new.
+
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use rollcall_transport::client::Client;
+use serde::Serialize;
+use tokio::time::sleep;
+
+use crate::fleet::Fleet;
+use crate::measure::{Meter, resident_bytes};
+use crate::{Error, Options, Target};
+
+const AT_ONCE: usize = 32;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Footprint {
+    pub(crate) server: String,
+    /// With no client.
+    pub(crate) idle_cores: f64,
+    pub(crate) bytes_per_connection: f64,
+    pub(crate) bytes_per_instance: f64,
+}
+
+pub(crate) async fn run(target: &Target, options: &Options) -> Result<Footprint, Error> {
+    let no_process = || Error::NoProcess(target.name.clone());
+    let resident = async || {
+        sleep(options.warm_up()).await;
+        target.pid.and_then(resident_bytes).map(|bytes| bytes as f64).ok_or_else(no_process)
+    };
+    let (at_start, meter) = (resident().await?, Meter::start(target));
+    sleep(options.seconds).await;
+    let usage = meter.stop();
+
+    let connecting =
+        stream::iter(0..options.idle_connections.get()).map(|_| Client::connect(target.writes()));
+    let clients: Vec<_> = connecting.buffer_unordered(AT_ONCE).try_collect().await?;
+    let connected = resident().await?;
+
+    let fleet = Fleet::new(options.held_services.get(), &options.shape)?;
+    let publishers = (0..fleet.services.len()).zip(clients.iter().take(AT_ONCE).cycle());
+    let registering = stream::iter(publishers)
+        .map(|(service, client)| fleet.register(client, service, 0..fleet.instances));
+    registering.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+    Ok(Footprint {
+        server: target.name.clone(),
+        idle_cores: usage.server_cpu.ok_or_else(no_process)?.div_duration_f64(usage.elapsed),
+        bytes_per_connection: (connected - at_start) / clients.len() as f64,
+        bytes_per_instance: (resident().await? - connected)
+            / (fleet.services.len() * fleet.instances) as f64,
+    })
+}

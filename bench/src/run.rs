@@ -1,0 +1,136 @@
+//! Runs workloads on all servers in turn, and prints each table as soon as it is known.
+
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use rollcall_transport::client::{Client, HttpClient};
+
+use crate::results::{Contest, Results, Summary};
+use crate::{
+    Error, Measurement, Options, Target, Workload, footprint, measure, plot, push, report, storm,
+    throughput,
+};
+
+/// How many times as many subscribers a wide push and a storm have.
+const WIDE: usize = 10;
+
+pub(crate) async fn all(workloads: &[Workload], options: &Options) -> Result<Results, Error> {
+    let mut results = Results::new(options);
+    println!("{}", report::heading(&results));
+    if options.footprint {
+        for target in options.targets().filter(|target| !target.is_floor) {
+            let label = format!("footprint of {}", target.name);
+            results.footprints.push(with_progress(label, footprint::run(target, options)).await?);
+        }
+        println!("\n{}", report::footprints(&results.footprints));
+    }
+    for &workload in workloads {
+        let targets = Vec::from_iter(
+            options.targets().filter(|target| !target.is_floor || workload.has_floor()),
+        );
+        let contest = contest(workload, &targets, options).await?;
+        println!("\n{}", report::contest(&contest));
+        results.workloads.push(contest);
+        if let (Workload::PersistentRegister, Some(disk)) = (workload, &options.disk) {
+            let rate = measure::syncs_per_second(disk, options.warm_up())?;
+            println!("\nThe disk syncs {rate:.0} appends of 4 KiB a second.");
+        }
+    }
+    Ok(results)
+}
+
+pub(crate) fn save(results: &Results, directory: &Path) -> std::io::Result<()> {
+    let mut tables = vec![report::heading(results)];
+    tables
+        .extend((!results.footprints.is_empty()).then(|| report::footprints(&results.footprints)));
+    for contest in &results.workloads {
+        tables.push(report::contest(contest));
+        std::fs::write(
+            directory.join(format!("{}.svg", contest.workload)),
+            plot::latency(contest),
+        )?;
+    }
+    std::fs::write(directory.join("results.md"), tables.join("\n\n") + "\n")?;
+    std::fs::write(directory.join("results.json"), serde_json::to_vec_pretty(results)?)
+}
+
+async fn contest(
+    workload: Workload,
+    targets: &[&Target],
+    options: &Options,
+) -> Result<Contest, Error> {
+    let mut rounds = Vec::from_iter(targets.iter().map(|_| Vec::new()));
+    // Servers take turns, so that a slow minute on the machine hits them all.
+    for round in 1..=options.rounds.get() {
+        for (target, measured) in targets.iter().zip(&mut rounds) {
+            let label =
+                format!("{workload} on {}, round {round} of {}", target.name, options.rounds);
+            measured.push(with_progress(label, round_of(workload, target, options)).await?);
+        }
+    }
+    let summaries = targets
+        .iter()
+        .zip(&rounds)
+        .filter_map(|(target, rounds)| Summary::of(target, rounds, options));
+    Ok(Contest { workload, load: load_of(workload, options), servers: summaries.collect() })
+}
+
+async fn round_of(
+    workload: Workload,
+    target: &Target,
+    options: &Options,
+) -> Result<Measurement, Error> {
+    let subscribers = options.subscribers.get();
+    match workload {
+        Workload::Push => push::run(target, options, subscribers).await,
+        Workload::WidePush => push::run(target, options, subscribers * WIDE).await,
+        Workload::QuietPush => {
+            storm::during(
+                target,
+                options,
+                subscribers * WIDE,
+                push::run(target, options, subscribers),
+            )
+            .await
+        }
+        Workload::GrpcRegister => throughput::register::<Client>(target, options).await,
+        Workload::HttpRegister => throughput::register::<HttpClient>(target, options).await,
+        Workload::PersistentRegister => throughput::register_persistent(target, options).await,
+        Workload::GrpcQuery => throughput::query::<Client>(target, options).await,
+        Workload::HttpQuery => throughput::query::<HttpClient>(target, options).await,
+    }
+}
+
+fn load_of(workload: Workload, options: &Options) -> String {
+    let Options { subscribers, rate, connections, services, shape, .. } = options;
+    let (wide, churn) = (subscribers.get() * WIDE, storm::CHANGES_PER_SECOND);
+    let load = match workload {
+        Workload::Push => format!("{subscribers} subscribers, {rate} changes/s"),
+        Workload::WidePush => format!("{wide} subscribers, {rate} changes/s"),
+        Workload::QuietPush => {
+            format!("{subscribers} subscribers, beside {wide} at {churn} changes/s")
+        }
+        _ => format!("{connections} connections, {services} services"),
+    };
+    format!("{load}, {} instances per service", shape.instances)
+}
+
+/// Shows a running clock on a terminal, and one line elsewhere.
+async fn with_progress<T>(
+    label: String,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
+    let bar =
+        ProgressBar::new_spinner().with_style(style.unwrap_or(ProgressStyle::default_spinner()));
+    if bar.is_hidden() {
+        eprintln!("{label}");
+    } else {
+        bar.set_message(label.clone());
+        bar.enable_steady_tick(Duration::from_millis(250));
+    }
+    let outcome = work.await;
+    bar.finish_and_clear();
+    outcome.map_err(|cause| Error::During { label, cause: cause.into() })
+}
