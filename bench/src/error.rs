@@ -13,7 +13,7 @@ pub(crate) enum Error {
     Undelivered(usize),
     #[error("{0} changes are more than distinct weights can tell apart; lower --rate or --seconds")]
     TooManyChanges(u32),
-    #[error("{0} needs the id of its process, as ADDRESS@PID")]
+    #[error("{0} needs the id of its running process, as ADDRESS@PID")]
     NoProcess(String),
     #[error(transparent)]
     Client(#[from] client::Error),

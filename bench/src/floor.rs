@@ -24,7 +24,7 @@ use canned::Canned;
 #[derive(Debug, Args)]
 pub(crate) struct Floor {
     /// Its HTTP address. gRPC is on this port + 1000
-    #[arg(default_value = "127.0.0.1:5848")]
+    #[arg(default_value = "127.0.0.1:4848")]
     address: Endpoint,
     #[command(flatten)]
     shape: Shape,

@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_core::model::{Filter, Instance, ServiceKey};
-use rollcall_transport::client::{self, Client, HttpClient, List, Servers};
+use rollcall_transport::client::{self, Client, HttpClient, List, Method, Params, Servers};
 use tokio::time::sleep_until;
 
 use crate::fleet::{Fleet, VERSION_MAX};
@@ -29,6 +29,11 @@ pub(crate) trait Protocol: Sized + Send + Sync + 'static {
         service: &ServiceKey,
         filter: &Filter,
     ) -> impl Future<Output = Result<List, client::Error>> + Send;
+
+    /// As [`get`](Self::get), but it reads no more of the answer than shows a success.
+    fn skim(&self, service: &ServiceKey) -> impl Future<Output = Result<(), client::Error>> + Send {
+        async { self.get(service, &Filter::default()).await.map(drop) }
+    }
 }
 
 impl Protocol for Client {
@@ -56,6 +61,10 @@ impl Protocol for HttpClient {
 
     async fn get(&self, service: &ServiceKey, filter: &Filter) -> Result<List, client::Error> {
         self.query(service, filter).await
+    }
+
+    async fn skim(&self, service: &ServiceKey) -> Result<(), client::Error> {
+        self.call(Method::GET, "/v1/ns/instance/list", &Params::of(service)).await.map(drop)
     }
 }
 
@@ -153,12 +162,12 @@ struct Reader<P> {
 impl<P: Protocol> Worker for Reader<P> {
     async fn step(&mut self) -> Result<(), Error> {
         let service = self.random.usize(..self.fleet.services.len());
-        let list = self.client.get(&self.fleet.services[service], &Filter::default()).await?;
-        if self.random.u32(..CHECK_EVERY) == 0 {
-            // The floor has one list for all services. Checking it keeps the load the same.
-            self.fleet.versions(if self.is_floor { 0 } else { service }, &list)?;
+        if self.random.u32(..CHECK_EVERY) > 0 {
+            return Ok(self.client.skim(&self.fleet.services[service]).await?);
         }
-        Ok(())
+        let list = self.client.get(&self.fleet.services[service], &Filter::default()).await?;
+        // The floor has one list for all services. Checking it keeps the load the same.
+        self.fleet.versions(if self.is_floor { 0 } else { service }, &list).map(drop)
     }
 }
 
