@@ -5,6 +5,7 @@
 mod access;
 mod accounts;
 mod backup;
+mod browsers;
 mod catalog;
 mod clients;
 mod cluster;

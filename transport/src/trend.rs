@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rollcall_core::runtime::{Histogram, Meter, Tally};
+use rollcall_core::runtime::{Counter, Histogram, Meter, Tally};
 use serde::{Deserialize, Serialize};
 
 use crate::front::Front;
@@ -34,6 +34,11 @@ impl Trend {
 
 pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Tally {
     samples.iter().rev().take(SAMPLES_PER_MINUTE).map(part).cloned().sum()
+}
+
+/// One counter, over all threads.
+pub(crate) fn sum(meters: &[Meter], part: impl Fn(&Meter) -> &Counter) -> u64 {
+    meters.iter().map(|meter| part(meter).get()).sum()
 }
 
 /// One histogram, over all threads.

@@ -40,7 +40,7 @@ impl Services {
         }
         let params = (Params::default().with("namespaceId", &self.namespace))
             .with("serviceNameParam", self.pattern.as_deref().unwrap_or(""))
-            .page(1, i32::MAX as usize);
+            .unpaged();
         let page: Page =
             self.remote.http()?.json(Method::GET, "/v1/ns/catalog/services", &params).await?;
         Ok(self.format.print(&page.service_list, &COLUMNS)?)

@@ -178,7 +178,7 @@ async fn of_cluster(
     struct Page {
         list: Box<RawValue>,
     }
-    let params = Params::of(service).with("clusterName", name).page(1, i32::MAX as usize);
+    let params = Params::of(service).with("clusterName", name).unpaged();
     match client.json::<Page>(Method::GET, "/v1/ns/catalog/instances", &params).await {
         Err(Error::Refused { code: 404, .. }) => Ok(Vec::new()),
         page => read_instances(page?.list.get().as_bytes(), service),

@@ -112,7 +112,7 @@ impl HttpClient {
         struct Page {
             instances: Box<RawValue>,
         }
-        let params = Params::of(service).page(1, i32::MAX as usize);
+        let params = Params::of(service).unpaged();
         let answer: Answer = self.json(Method::GET, "/v2/ns/catalog/instances", &params).await?;
         read_instances(answer.data.instances.get().as_bytes(), service)
     }

@@ -32,6 +32,11 @@ impl Params {
             .with("clusterName", cluster)
     }
 
+    /// All as one page, of the largest size that Nacos reads.
+    pub fn unpaged(self) -> Self {
+        self.page(1, i32::MAX as usize)
+    }
+
     /// `number` is from 1.
     pub fn page(self, number: usize, size: usize) -> Self {
         self.with_plain("pageNo", number).with_plain("pageSize", size)

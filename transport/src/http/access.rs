@@ -4,18 +4,15 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use http::header::{AUTHORIZATION, HOST, HeaderName, ORIGIN, USER_AGENT};
+use http::header::{AUTHORIZATION, HeaderName};
 use rollcall_core::history::Author;
 use rollcall_core::model::{Action, Resource};
 
 use super::{Call, Refusal};
-use crate::Endpoint;
 use crate::auth::{Credentials, Identity, Need, Visitor, permit};
 
 const ACCESS_TOKEN: HeaderName = HeaderName::from_static("accesstoken");
-const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 /// Every route names one.
 #[derive(Clone, Copy, Debug)]
@@ -153,58 +150,6 @@ impl Call<'_> {
     /// Who the history is to name.
     pub(super) fn author(&self) -> Author {
         Author { ip: self.client_ip(), user: self.identity.as_ref().map(|user| user.name.clone()) }
-    }
-
-    /// Refuses what a browser sends for a page of another site. With auth off, such a page could
-    /// otherwise change a registry that only its reader can reach.
-    pub(super) fn check_site(&self, access: Access) -> Result<(), Refusal> {
-        match access {
-            Access::Page => Ok(()),
-            _ if self.is_cross_site() => Err(Refusal::CrossSite),
-            _ if self.is_rebound() => Err(Refusal::Rebound),
-            _ => Ok(()),
-        }
-    }
-
-    /// Whether a browser on this host calls by a name that any site could have pointed at loopback.
-    fn is_rebound(&self) -> bool {
-        let is_browser = || {
-            self.header(&ORIGIN).is_some()
-                || self
-                    .head
-                    .headers
-                    .get(USER_AGENT)
-                    .is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"))
-        };
-        let is_own = |host: Endpoint| {
-            let host = host.host();
-            host.parse::<IpAddr>().is_ok()
-                || host.rsplit('.').next() == Some("localhost")
-                || host == self.site.state.address.host()
-        };
-        !self.site.guard.is_on()
-            && self.peer.to_canonical().is_loopback()
-            && is_browser()
-            && !self.site.door.trusts(self.peer)
-            && !self.header(&HOST).is_none_or(|host| {
-                let host = host
-                    .rsplit_once(':')
-                    .filter(|(_, port)| !port.ends_with(']'))
-                    .map_or(host, |(host, _)| host);
-                host.parse().is_ok_and(is_own)
-            })
-    }
-
-    fn is_cross_site(&self) -> bool {
-        match (self.header(&FETCH_SITE), self.header(&ORIGIN)) {
-            (Some(site), _) => !matches!(site, "same-origin" | "none"),
-            (None, None) => false,
-            (None, Some(origin)) => {
-                let host = origin.split_once("://").map(|(_, host)| host);
-                host.is_none()
-                    || ![&HOST, &FORWARDED_HOST].iter().any(|name| self.header(name) == host)
-            }
-        }
     }
 
     /// `None` if it is blank.

@@ -10,7 +10,7 @@ use rollcall_core::runtime::{Counter, Meter, Protocol, Purpose, Tally};
 use super::Call;
 use super::reply::{self, Outcome};
 use crate::Role;
-use crate::trend::{last_minute, total};
+use crate::trend::{last_minute, sum, total};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MICROS_PER_SECOND: f64 = 1e6;
@@ -133,10 +133,6 @@ fn own(Call { registry, site, .. }: &Call) -> Vec<Family> {
             Value::Gauge(site.state.log_index() as f64),
         ),
     ]
-}
-
-fn sum(meters: &[Meter], part: impl Fn(&Meter) -> &Counter) -> u64 {
-    meters.iter().map(|meter| part(meter).get()).sum()
 }
 
 fn label(variant: impl fmt::Debug) -> String {

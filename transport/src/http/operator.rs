@@ -8,6 +8,7 @@ use super::access::Access;
 use super::reply::Outcome;
 use super::{Call, clients, cluster};
 use crate::auth::Visitor;
+use crate::trend::sum;
 
 /// SDKs ask for the status to see whether a server is up, so only the figures are guarded.
 pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
@@ -43,9 +44,8 @@ pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
 /// The counts are those since the node started. They are never reset, as metrics read them too.
 pub(super) async fn push_state(call: &Call<'_>) -> Outcome {
     let meters = call.registry.meters();
-    let total: u64 = meters.iter().map(|meter| meter.pushes.get()).sum();
-    let succeeded =
-        total.saturating_sub(meters.iter().map(|meter| meter.failed_pushes.get()).sum());
+    let total = sum(meters, |meter| &meter.pushes);
+    let succeeded = total.saturating_sub(sum(meters, |meter| &meter.failed_pushes));
     let ratio = if total == 0 { json!(0) } else { json!(succeeded as f64 / total as f64) };
     Ok(call
         .dialect
