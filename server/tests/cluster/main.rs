@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod churn;
 mod clients;
 mod crashes;
 mod durable;
