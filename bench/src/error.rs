@@ -9,6 +9,10 @@ pub(crate) enum Error {
     During { label: String, cause: Box<Self> },
     #[error("the server gave a wrong list for {service}: {fault}")]
     WrongList { service: String, fault: &'static str },
+    #[error("the server answered {0:?}")]
+    Unexpected(String),
+    #[error("the server has stopped answering")]
+    Stalled(#[from] tokio::time::error::Elapsed),
     #[error("{0} subscribers never received the last change")]
     Undelivered(usize),
     #[error("{0} changes are more than distinct weights can tell apart; lower --rate or --seconds")]
@@ -22,9 +26,18 @@ pub(crate) enum Error {
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]
+    Dns(#[from] hickory_proto::ProtoError),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Task(#[from] tokio::task::JoinError),
     #[error(transparent)]
     Histogram(#[from] hdrhistogram::CreationError),
+}
+
+impl Error {
+    /// Quotes the start of `answer`.
+    pub(crate) fn unexpected(answer: &[u8]) -> Self {
+        Self::Unexpected(String::from_utf8_lossy(&answer[..answer.len().min(300)]).into())
+    }
 }

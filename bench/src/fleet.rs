@@ -1,15 +1,18 @@
 //! The services and instances that workloads register, and the check of what comes back.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use compact_str::ToCompactString;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_core::model::{
-    Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey, WEIGHT_MAX,
+    Address, Filter, FuzzyPattern, Instance, InstanceSpec, Metadata, ServiceKey, WEIGHT_MAX,
 };
-use rollcall_transport::client::{Client, List};
+use rollcall_transport::client::{Client, read_instances, requests};
 
+use crate::lean::{self, Grpc};
 use crate::{Error, Target};
 
 /// An instance's version travels in its weight, in steps that a 32-bit float holds exactly. New
@@ -19,6 +22,12 @@ const VERSIONS_PER_WEIGHT: f64 = 16.0;
 const WEIGHT_BASE: f64 = 1.0;
 pub(crate) const VERSION_MAX: u32 = ((WEIGHT_MAX - WEIGHT_BASE) * VERSIONS_PER_WEIGHT) as u32;
 
+/// Every instance has an address of its own, among so many from this one on.
+const FIRST_IP: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 0);
+const IPS: usize = 0xfe_0000;
+
+/// Connects or requests that are under way at once, outside what is measured.
+pub(crate) const AT_ONCE: usize = 32;
 /// How long a server may take to show a write.
 pub(crate) const SETTLE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -40,14 +49,15 @@ pub(crate) struct Fleet {
     pub(crate) services: Vec<ServiceKey>,
     pub(crate) instances: usize,
     pub(crate) is_persistent: bool,
+    /// What all the services' names start with.
+    prefix: String,
     metadata: Metadata,
 }
 
 impl Fleet {
     pub(crate) fn new(services: usize, shape: &Shape) -> Result<Self, Error> {
-        let run = fastrand::u32(..);
-        let services =
-            (0..services).map(|n| ServiceKey::new("", "", &format!("bench-{run:08x}-{n}")));
+        let prefix = format!("bench-{:08x}-", fastrand::u32(..));
+        let services = (0..services).map(|n| ServiceKey::new("", "", &format!("{prefix}{n}")));
         let padding = "x".repeat(shape.metadata_bytes);
         let mut entries = vec![("version", "1.4.2"), ("zone", "east-1")];
         entries.extend((!padding.is_empty()).then_some(("padding", &*padding)));
@@ -55,24 +65,42 @@ impl Fleet {
             services: services.collect::<Result<_, _>>()?,
             instances: shape.instances.get(),
             is_persistent: false,
+            prefix,
             metadata: Metadata::new(&mut entries)?,
         })
     }
 
-    /// Every instance has an address of its own, in 127.0.0.0/8.
+    /// How many instances it has in all.
+    pub(crate) fn len(&self) -> usize {
+        self.services.len() * self.instances
+    }
+
+    /// The service and index of each instance.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let instances = self.instances;
+        (0..self.len()).map(move |n| (n / instances, n % instances))
+    }
+
+    /// What its services match, and no others.
+    pub(crate) fn pattern(&self) -> Result<FuzzyPattern, Error> {
+        Ok(format!("public>>DEFAULT_GROUP>>{}*", self.prefix).parse()?)
+    }
+
     pub(crate) fn instance(
         &self,
         service: usize,
         index: usize,
         version: u32,
     ) -> Result<Instance, Error> {
-        let ip = Ipv4Addr::from_bits(
-            0x7f01_0000 + ((service * self.instances + index) % 0xfe_0000) as u32,
-        );
+        let offset = (service * self.instances + index) % IPS;
+        let ip = Ipv4Addr::from_bits(FIRST_IP.to_bits() + offset as u32);
         let spec = InstanceSpec {
             weight: WEIGHT_BASE + f64::from(version) / VERSIONS_PER_WEIGHT,
             metadata: self.metadata.clone(),
-            ..InstanceSpec::at(Address::new(&ip.to_string(), (index % 60_000) as i64 + 1024)?)
+            ..InstanceSpec::at(Address::new(
+                &ip.to_compact_string(),
+                (index % 60_000) as i64 + 1024,
+            )?)
         };
         let instance = spec.validate()?;
         Ok(if self.is_persistent { instance.into_persistent() } else { instance })
@@ -90,22 +118,38 @@ impl Fleet {
         Ok(client.register_batch(&self.services[service], batch).await?)
     }
 
-    /// The version of each instance, if `list` has exactly the instances of `service`.
-    pub(crate) fn versions(&self, service: usize, list: &List) -> Result<Vec<u32>, Error> {
-        let wrong = |fault| Error::WrongList { service: list.service.name().into(), fault };
-        let mut listed = list.instances()?;
-        if listed.len() != self.instances {
-            return Err(wrong("it has too many or too few instances"));
-        }
-        listed.sort_by_cached_key(|one| one.address().ip().parse::<Ipv4Addr>().ok());
-        let version = |(index, one): (usize, &Instance)| {
-            let sent = self.instance(service, index, 1)?;
-            if (one.address(), one.metadata()) != (sent.address(), sent.metadata()) {
-                return Err(wrong("it has an instance that was not registered"));
-            }
-            Ok(((one.weight() - WEIGHT_BASE) * VERSIONS_PER_WEIGHT) as u32)
+    /// Which instance of `service` has `ip`.
+    pub(crate) fn index_of(&self, service: usize, ip: IpAddr) -> Option<usize> {
+        let IpAddr::V4(ip) = ip else { return None };
+        let offset = ip.to_bits().checked_sub(FIRST_IP.to_bits())? as usize;
+        Some((offset + IPS - service * self.instances % IPS) % IPS)
+    }
+
+    /// The index and version of each instance in `hosts`, in order.
+    pub(crate) fn read(&self, service: usize, hosts: &[u8]) -> Result<Vec<(usize, u32)>, Error> {
+        let recognise = |one: &Instance| {
+            let index = self.index_of(service, one.address().ip().parse().ok()?)?;
+            let sent = self.instance(service, index, 1).ok()?;
+            let version = ((one.weight() - WEIGHT_BASE) * VERSIONS_PER_WEIGHT) as u32;
+            let is_as_sent = (one.address(), one.metadata()) == (sent.address(), sent.metadata());
+            // Nothing listens at a persistent instance's address.
+            (is_as_sent && (one.is_healthy() || self.is_persistent)).then_some((index, version))
         };
-        listed.iter().enumerate().map(version).collect()
+        let listed = read_instances(hosts, &self.services[service])?;
+        let listed: Option<Vec<_>> = listed.iter().map(recognise).collect();
+        let mut listed =
+            listed.ok_or_else(|| self.wrong(service, "an instance is not as it was registered"))?;
+        listed.sort_unstable();
+        Ok(listed)
+    }
+
+    /// The version of each instance, if `hosts` are exactly those of `service`.
+    pub(crate) fn versions(&self, service: usize, hosts: &[u8]) -> Result<Vec<u32>, Error> {
+        let (indexes, versions): (Vec<_>, _) = self.read(service, hosts)?.into_iter().unzip();
+        if !indexes.into_iter().eq(0..self.instances) {
+            return Err(self.wrong(service, "it has too many or too few instances"));
+        }
+        Ok(versions)
     }
 
     /// Waits until the server lists each instance at `version(service, index)`.
@@ -117,25 +161,29 @@ impl Fleet {
         if target.is_floor {
             return Ok(());
         }
-        let client = Client::connect(target.reads()).await?;
-        for (service, key) in self.services.iter().enumerate() {
-            let expected: Vec<_> =
-                (0..self.instances).map(|index| version(service, index)).collect();
+        let grpc = Grpc::open(target.reads(), drop).await?;
+        let check = async |service| {
+            let query = requests::query(&self.services[service], &Filter::default());
+            let listed = self.versions(service, &lean::hosts(&grpc.call(&query).await?)?)?;
+            let is_level = (0..).zip(listed).all(|(index, it)| it == version(service, index));
+            is_level
+                .then_some(())
+                .ok_or_else(|| self.wrong(service, "it lacks an acknowledged change"))
+        };
+        let settling = stream::iter(0..self.services.len()).map(async |service| {
             let deadline = Instant::now() + SETTLE_TIMEOUT;
             loop {
-                match self.versions(service, &client.query(key, &Filter::default()).await?) {
-                    Ok(versions) if versions == expected => break,
-                    _ if Instant::now() < deadline => {
-                        tokio::time::sleep(Duration::from_millis(50)).await
-                    }
-                    Ok(_) => {
-                        let fault = "it lacks an acknowledged change";
-                        return Err(Error::WrongList { service: key.name().into(), fault });
-                    }
-                    Err(error) => return Err(error),
+                match check(service).await {
+                    Err(Error::WrongList { .. }) if Instant::now() < deadline => {}
+                    outcome => return outcome,
                 }
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
-        }
-        Ok(())
+        });
+        settling.buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    pub(crate) fn wrong(&self, service: usize, fault: &'static str) -> Error {
+        Error::WrongList { service: self.services[service].name().into(), fault }
     }
 }

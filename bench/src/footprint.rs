@@ -5,11 +5,9 @@ use rollcall_transport::client::Client;
 use serde::Serialize;
 use tokio::time::sleep;
 
-use crate::fleet::Fleet;
+use crate::fleet::{AT_ONCE, Fleet};
 use crate::measure::{Meter, resident_bytes};
 use crate::{Error, Options, Target};
-
-const AT_ONCE: usize = 32;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Footprint {
@@ -36,15 +34,14 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Footprint,
     let connected = resident().await?;
 
     let fleet = Fleet::new(options.held_services.get(), &options.shape)?;
-    let publishers = (0..fleet.services.len()).zip(clients.iter().take(AT_ONCE).cycle());
-    let registering = stream::iter(publishers)
-        .map(|(service, client)| fleet.register(client, service, 0..fleet.instances));
+    // As with SDKs, no connection has two instances of one service.
+    let registering = stream::iter(fleet.places().zip(clients.iter().cycle()))
+        .map(|((service, index), client)| fleet.register(client, service, index..index + 1));
     registering.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
     Ok(Footprint {
         server: target.name.clone(),
         idle_cores: usage.server_cpu.ok_or_else(no_process)?.div_duration_f64(usage.elapsed),
         bytes_per_connection: (connected - at_start) / clients.len() as f64,
-        bytes_per_instance: (resident().await? - connected)
-            / (fleet.services.len() * fleet.instances) as f64,
+        bytes_per_instance: (resident().await? - connected) / fleet.len() as f64,
     })
 }

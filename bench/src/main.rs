@@ -4,15 +4,18 @@ mod error;
 mod fleet;
 mod floor;
 mod footprint;
+mod lean;
 mod measure;
 mod options;
 mod plot;
 mod push;
+mod reconnect;
 mod report;
 mod results;
 mod run;
-mod storm;
+mod target;
 mod throughput;
+mod workload;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,9 +23,12 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use error::Error;
+use fleet::Fleet;
 use measure::Measurement;
-use options::{Options, Target, Workload};
+use options::Options;
 use results::Results;
+use target::Target;
+use workload::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -4,16 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rollcall_transport::client::{Client, HttpClient};
+use tokio::time::timeout;
 
 use crate::results::{Contest, Results, Summary};
-use crate::{
-    Error, Measurement, Options, Target, Workload, footprint, measure, plot, push, report, storm,
-    throughput,
-};
+use crate::{Error, Options, Target, Workload, footprint, measure, plot, report};
 
-/// How many times as many subscribers a wide push and a storm have.
-const WIDE: usize = 10;
+/// How long a round may take beyond its measured time, for setting up and checking.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 pub(crate) async fn all(workloads: &[Workload], options: &Options) -> Result<Results, Error> {
     let mut results = Results::new(options);
@@ -66,54 +63,15 @@ async fn contest(
         for (target, measured) in targets.iter().zip(&mut rounds) {
             let label =
                 format!("{workload} on {}, round {round} of {}", target.name, options.rounds);
-            measured.push(with_progress(label, round_of(workload, target, options)).await?);
+            let round = timeout(2 * options.seconds + PATIENCE, workload.run(target, options));
+            measured.push(with_progress(label, async { round.await? }).await?);
         }
     }
     let summaries = targets
         .iter()
         .zip(&rounds)
         .filter_map(|(target, rounds)| Summary::of(target, rounds, options));
-    Ok(Contest { workload, load: load_of(workload, options), servers: summaries.collect() })
-}
-
-async fn round_of(
-    workload: Workload,
-    target: &Target,
-    options: &Options,
-) -> Result<Measurement, Error> {
-    let subscribers = options.subscribers.get();
-    match workload {
-        Workload::Push => push::run(target, options, subscribers).await,
-        Workload::WidePush => push::run(target, options, subscribers * WIDE).await,
-        Workload::QuietPush => {
-            storm::during(
-                target,
-                options,
-                subscribers * WIDE,
-                push::run(target, options, subscribers),
-            )
-            .await
-        }
-        Workload::GrpcRegister => throughput::register::<Client>(target, options).await,
-        Workload::HttpRegister => throughput::register::<HttpClient>(target, options).await,
-        Workload::PersistentRegister => throughput::register_persistent(target, options).await,
-        Workload::GrpcQuery => throughput::query::<Client>(target, options).await,
-        Workload::HttpQuery => throughput::query::<HttpClient>(target, options).await,
-    }
-}
-
-fn load_of(workload: Workload, options: &Options) -> String {
-    let Options { subscribers, rate, connections, services, shape, .. } = options;
-    let (wide, churn) = (subscribers.get() * WIDE, storm::CHANGES_PER_SECOND);
-    let load = match workload {
-        Workload::Push => format!("{subscribers} subscribers, {rate} changes/s"),
-        Workload::WidePush => format!("{wide} subscribers, {rate} changes/s"),
-        Workload::QuietPush => {
-            format!("{subscribers} subscribers, beside {wide} at {churn} changes/s")
-        }
-        _ => format!("{connections} connections, {services} services"),
-    };
-    format!("{load}, {} instances per service", shape.instances)
+    Ok(Contest { workload, load: workload.load(options), servers: summaries.collect() })
 }
 
 /// Shows a running clock on a terminal, and one line elsewhere.

@@ -18,9 +18,8 @@ const SMALL: &str =
 async fn node(index: u32) -> ((Node, TempDir), String) {
     let ip = Ipv4Addr::from_bits(0x7f00_0001 + ((1 + std::process::id() % 0x3fff) << 10) + index);
     let home = TempDir::new().unwrap();
-    let flags =
-        ["--bind", &ip.to_string(), "--port", "18848", "--data-dir", home.path().to_str().unwrap()];
-    let settings = Settings::parse_from(["rollcall"].into_iter().chain(flags));
+    let flags = format!("rollcall --bind {ip} --port 18848 --dns-port 8600 --data-dir");
+    let settings = Settings::parse_from(flags.split(' ').chain(home.path().to_str()));
     ((Node::start(&settings).await.unwrap(), home), format!("{ip}:18848"))
 }
 
@@ -36,6 +35,17 @@ async fn every_workload_gives_a_row_for_each_server() {
     let report = String::from_utf8(output.stdout).unwrap();
     let rows = |name| report.lines().filter(|line| line.starts_with(name)).count();
     assert_eq!((rows("| a |"), rows("| b |")), (6, 6), "{report}");
+}
+
+#[tokio::test]
+async fn the_workloads_beyond_the_usual_ones_each_give_a_row() {
+    let (_node, address) = node(5).await;
+    let workloads = ["udp-push", "deploy", "fuzzy-watch", "http-beat", "dns-query", "reconnect"];
+    let output = bench(&[&workloads[..], &["--server", &format!("a={address}")]].concat());
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let report = String::from_utf8(output.stdout).unwrap();
+    let rows = report.lines().filter(|line| line.starts_with("| a |") && !line.contains("| 0 ("));
+    assert_eq!(rows.count(), workloads.len(), "{report}");
 }
 
 #[tokio::test]

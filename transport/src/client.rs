@@ -27,7 +27,7 @@ mod link;
 mod list;
 mod options;
 mod params;
-mod requests;
+pub mod requests;
 mod servers;
 mod supervisor;
 
@@ -39,7 +39,7 @@ pub use events::{SentEvent, SentEvents};
 pub use export::{Export, export};
 pub use grpc::{Client, Subscription};
 pub use http::HttpClient;
-pub use list::{List, ServiceNames};
+pub use list::{List, ServiceNames, read_instances};
 pub use options::{ConnectOptions, OptionsError};
 pub use params::Params;
 pub use servers::Servers;
@@ -81,9 +81,13 @@ impl Error {
 
     /// Whether another connection, or a later try, may do better.
     pub fn is_transient(&self) -> bool {
+        /// gRPC's status. The other codes are Nacos's.
+        const UNAVAILABLE: i64 = 14;
         matches!(
             self,
-            Self::Connection(_) | Self::Timeout | Self::Refused { code: 300 | 301 | 503, .. }
+            Self::Connection(_)
+                | Self::Timeout
+                | Self::Refused { code: UNAVAILABLE | 300 | 301 | 503, .. }
         )
     }
 }

@@ -137,7 +137,8 @@ async fn measure_an_empty_node_catching_up_with_a_million_instances() {
     eventually(async || {
         let (sent_at, changed) = (Instant::now(), [instance(80, waits.len() as f64)]);
         publishers[0].register(&pay, changed[0].clone()).await.unwrap();
-        waits.push(pushed(&mut subscription, &changed).await.received_at - sent_at);
+        pushed(&mut subscription, &changed).await;
+        waits.push(sent_at.elapsed());
         cluster.nodes[2].http("GET /v1/console/health/readiness", "").await.0 == 200
     })
     .await;

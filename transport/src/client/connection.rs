@@ -47,7 +47,7 @@ impl Connection {
         within(SERVER_TIMEOUT, async {
             let connection = Self::dial(servers).await?;
             Envelope::of_success(
-                &connection.send(requests::internal("ServerCheckRequest")).await?,
+                &connection.send(&requests::internal("ServerCheckRequest")).await?,
             )?;
             let stream = connection.set_up(SETUP).await?;
             // Nacos refuses calls that overtake the setup, and tells nobody when it has arrived.
@@ -63,7 +63,7 @@ impl Connection {
     /// Connects, and sends nothing.
     pub async fn dial(servers: impl Into<Servers>) -> Result<Self, Error> {
         let servers: Servers = servers.into();
-        let server = servers.endpoints.first().ok_or(Error::NoServers)?;
+        let server = servers.first()?;
         let handshake = h2::client::Builder::new()
             .initial_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
@@ -85,14 +85,15 @@ impl Connection {
 
     /// Sends a request of type `kind`, and returns the response whatever its code.
     pub async fn call(&self, kind: &'static str, json: &str) -> Result<Message, Error> {
-        self.send(Message::new(kind, json.to_owned().into())).await
+        self.send(&Message::new(kind, json.to_owned().into())).await
     }
 
     pub(super) async fn check_health(&self) -> Result<(), Error> {
-        Envelope::of_success(&self.send(requests::internal("HealthCheckRequest")).await?).map(drop)
+        Envelope::of_success(&self.send(&requests::internal("HealthCheckRequest")).await?).map(drop)
     }
 
-    pub(super) async fn send(&self, request: Message) -> Result<Message, Error> {
+    /// The same for one of [`requests`].
+    pub async fn send(&self, request: &Message) -> Result<Message, Error> {
         let request = request.encode(self.servers.token().await?);
         let (mut response, _writer) = self.start(&self.call_uri, request, true).await?;
         let mut reader = read(&mut response).await?;

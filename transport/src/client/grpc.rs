@@ -14,7 +14,7 @@ use super::{
 use crate::json;
 
 /// A gRPC client. Its instances and subscriptions follow it from server to server, and end when
-/// it is dropped. One that timed out on its way to a server is sent with the rest to the next.
+/// it is dropped. An instance that timed out on its way to a server is sent with the rest to the next.
 #[derive(Debug)]
 pub struct Client {
     wanted: Arc<Wanted>,
@@ -55,8 +55,7 @@ impl Client {
         if instance.is_ephemeral() {
             return self.register_batch(service, vec![instance]).await;
         }
-        self.call(|| requests::persistent(service, "registerInstance", &instance), |_, _| Ok(()))
-            .await
+        self.call(|| requests::register(service, &instance), |_, _| Ok(())).await
     }
 
     pub async fn deregister_persistent(
@@ -64,8 +63,8 @@ impl Client {
         service: &ServiceKey,
         instance: &Instance,
     ) -> Result<(), Error> {
-        self.call(|| requests::persistent(service, "deregisterInstance", instance), |_, _| Ok(()))
-            .await
+        let instance = instance.clone().into_persistent();
+        self.call(|| requests::deregister(service, &instance), |_, _| Ok(())).await
     }
 
     /// Removes all that this client publishes in `service`.
@@ -88,7 +87,7 @@ impl Client {
             };
             before.unwrap_or_default()
         };
-        let before = want(instances);
+        let before = want(instances.clone());
         // A retry sends what is wanted by then, so that it cannot undo a later call.
         let request = || {
             let published = lock(&self.wanted.published);
@@ -99,7 +98,10 @@ impl Client {
             )
         };
         let outcome = self.call(request, |_, _| Ok(())).await;
-        if outcome.as_ref().is_err_and(|error| !error.is_transient()) {
+        let is_latest = || {
+            lock(&self.wanted.published).get(service).map_or(&[][..], Vec::as_slice) == instances
+        };
+        if outcome.as_ref().is_err_and(|error| !error.is_transient()) && is_latest() {
             want(before);
         }
         outcome
@@ -187,9 +189,10 @@ impl Client {
             loop {
                 let mut changes = self.current.clone();
                 let connection = wait_for_connection(&mut changes).await?;
+                let request = request();
                 let outcome = tokio::select! {
                     biased;
-                    response = connection.send(request()) => {
+                    response = connection.send(&request) => {
                         response.and_then(|response| read(Envelope::of_success(&response)?, &response))
                     }
                     _ = changes.changed() => continue,

@@ -1,4 +1,4 @@
-//! The naming operations over HTTP, in v1, which every Nacos-compatible server has.
+//! Calls over HTTP. The naming operations use v1, which every Nacos-compatible server has.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -170,12 +170,7 @@ impl HttpClient {
 
 impl Shared {
     async fn register(&self, service: &ServiceKey, instance: &Instance) -> Result<(), Error> {
-        let params = (Params::of(service).at(instance.address(), instance.cluster()))
-            .with_plain("weight", instance.weight())
-            .with_plain("healthy", instance.is_healthy())
-            .with_plain("enabled", instance.is_enabled())
-            .with_plain("ephemeral", instance.is_ephemeral())
-            .with("metadata", instance.metadata().as_json());
+        let params = Params::of(service).with_instance(instance);
         self.call(Method::POST, INSTANCE, &params).await.map(drop)
     }
 

@@ -97,7 +97,7 @@ impl Link {
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
-                let socket = TokioIo::new(servers.dial(server.http(), b"http/1.1").await?);
+                let socket = TokioIo::new(servers.at(server).dial_http().await?);
                 let (sender, driver) = http1::handshake(socket).await.map_err(Error::connection)?;
                 let host = server.to_string().try_into().map_err(Error::connection)?;
                 Open { sender, host, driver: Task::spawn(driver) }

@@ -1,7 +1,5 @@
 //! Lists as a server sends them.
 
-use std::time::Instant;
-
 use bytes::Bytes;
 use rollcall_core::model::{Instance, ServiceKey};
 use serde::Deserialize;
@@ -16,7 +14,6 @@ pub struct List {
     pub service: ServiceKey,
     /// The server's `lastRefTime`.
     pub stamp_ms: u64,
-    pub received_at: Instant,
     hosts: Bytes,
 }
 
@@ -26,7 +23,8 @@ impl List {
     }
 }
 
-pub(super) fn read_instances(json: &[u8], service: &ServiceKey) -> Result<Vec<Instance>, Error> {
+/// Reads the `hosts` of a list.
+pub fn read_instances(json: &[u8], service: &ServiceKey) -> Result<Vec<Instance>, Error> {
     let read = |host: InstanceJson| {
         let (ephemeral, instance) = (host.ephemeral, host.validate(service, "")?);
         Ok(if ephemeral == Some(false) { instance.into_persistent() } else { instance })
@@ -57,7 +55,6 @@ impl ListJson<'_> {
         List {
             service: service.clone(),
             stamp_ms: self.last_ref_time,
-            received_at: Instant::now(),
             hosts: self
                 .hosts
                 .map_or("[]".into(), |hosts| message.slice_ref(hosts.get().as_bytes())),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rollcall_core::model::{Address, ServiceKey};
+use rollcall_core::model::{Address, Instance, ServiceKey};
 
 /// Encoded as a query or a form is.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,20 @@ impl Params {
         self.with("ip", address.ip())
             .with_plain("port", address.port())
             .with("clusterName", cluster)
+    }
+
+    /// All that a registration says of `instance`.
+    pub fn with_instance(self, instance: &Instance) -> Self {
+        self.at(instance.address(), instance.cluster())
+            .with_plain("weight", instance.weight())
+            .with_plain("healthy", instance.is_healthy())
+            .with_plain("enabled", instance.is_enabled())
+            .with_plain("ephemeral", instance.is_ephemeral())
+            .with("metadata", instance.metadata().as_json())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
     }
 
     /// All as one page, of the largest size that Nacos reads.

@@ -1,6 +1,6 @@
 //! The gRPC requests that a client sends, and what it reads from their responses.
 
-use rollcall_core::model::{Filter, Group, Instance, ServiceKey};
+use rollcall_core::model::{Filter, FuzzyPattern, Group, Instance, ServiceKey};
 use serde::Deserialize;
 
 use super::list::ListJson;
@@ -38,8 +38,8 @@ pub(super) fn publish(
     held: Option<&Instance>,
 ) -> Message {
     match (instances, held) {
-        ([one], _) => return single("InstanceRequest", service, "registerInstance", one),
-        ([], Some(held)) => return single("InstanceRequest", service, "deregisterInstance", held),
+        ([one], _) => return register(service, one),
+        ([], Some(held)) => return deregister(service, held),
         _ => {}
     }
     let mut json = about(service);
@@ -47,18 +47,28 @@ pub(super) fn publish(
     finish("BatchInstanceRequest", &mut json)
 }
 
-/// `action` is `registerInstance` or `deregisterInstance`.
-pub(super) fn persistent(service: &ServiceKey, action: &str, instance: &Instance) -> Message {
-    single("PersistentInstanceRequest", service, action, instance)
+pub fn register(service: &ServiceKey, instance: &Instance) -> Message {
+    single(service, "registerInstance", instance)
 }
 
-pub(super) fn subscribe(service: &ServiceKey, filter: &Filter, subscribe: bool) -> Message {
+pub(super) fn deregister(service: &ServiceKey, instance: &Instance) -> Message {
+    single(service, "deregisterInstance", instance)
+}
+
+pub fn subscribe(service: &ServiceKey, filter: &Filter, subscribe: bool) -> Message {
     let mut json = about(service);
     json.raw(r#","subscribe":"#).value(&subscribe).raw(r#","clusters":"#).value(filter.clusters());
     finish("SubscribeServiceRequest", &mut json)
 }
 
-pub(super) fn query(service: &ServiceKey, filter: &Filter) -> Message {
+/// Starts a fuzzy watch.
+pub fn watch(pattern: &FuzzyPattern) -> Message {
+    let mut json = naming(pattern.resource().namespace.unwrap_or(""), "", "");
+    json.raw(r#","watchType":"WATCH","initializing":true,"receivedGroupKeys":[]"#);
+    finish("NamingFuzzyWatchRequest", json.raw(r#","groupKeyPattern":"#).value(pattern.as_str()))
+}
+
+pub fn query(service: &ServiceKey, filter: &Filter) -> Message {
     let mut json = about(service);
     json.raw(r#","cluster":"#).value(filter.clusters());
     finish("ServiceQueryRequest", json.raw(r#","healthyOnly":"#).value(&filter.is_healthy_only()))
@@ -75,7 +85,9 @@ pub(super) fn internal(kind: &'static str) -> Message {
     Message::new(kind, r#"{"headers":{},"module":"internal"}"#.into())
 }
 
-fn single(kind: &'static str, service: &ServiceKey, action: &str, instance: &Instance) -> Message {
+fn single(service: &ServiceKey, action: &str, instance: &Instance) -> Message {
+    let kind =
+        if instance.is_ephemeral() { "InstanceRequest" } else { "PersistentInstanceRequest" };
     let mut json = about(service);
     write_instance(json.raw(r#","type":"#).value(action).raw(r#","instance":"#), None, instance);
     finish(kind, &mut json)

@@ -72,6 +72,15 @@ impl Servers {
         Self { endpoints: [server.clone()].into(), ..self.clone() }
     }
 
+    pub fn first(&self) -> Result<&Endpoint, Error> {
+        self.endpoints.first().ok_or(Error::NoServers)
+    }
+
+    /// Connects to the first one's HTTP port.
+    pub async fn dial_http(&self) -> Result<Socket, Error> {
+        self.dial(self.first()?.http(), b"http/1.1").await
+    }
+
     pub(super) fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
     }
@@ -91,7 +100,7 @@ impl Servers {
     }
 
     /// Logs in when it has to.
-    pub(super) async fn token(&self) -> Result<Option<Bytes>, Error> {
+    pub async fn token(&self) -> Result<Option<Bytes>, Error> {
         let Some(login) = &self.login else { return Ok(self.token.clone()) };
         match login.fresh_token() {
             Some(token) => Ok(Some(token)),

@@ -60,7 +60,7 @@ impl Wanted {
             all.push(requests::subscribe(&watched.service, &watched.filter, true));
         }
         let redo = async |request: Message| loop {
-            let response = connection.send(request.clone()).await?;
+            let response = connection.send(&request).await?;
             match Envelope::of_success(&response) {
                 Ok(envelope) => self.receive(&envelope, &response),
                 Err(error) if error.is_transient() => {

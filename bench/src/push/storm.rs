@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 
-use crate::fleet::{Fleet, VERSION_MAX};
-use crate::{Error, Options, Target, push};
+use super::{Audience, Kind, Script};
+use crate::fleet::VERSION_MAX;
+use crate::{Error, Fleet, Options, Target};
 
 pub(crate) const CHANGES_PER_SECOND: u32 = 1000;
 
@@ -22,7 +23,10 @@ pub(crate) async fn during<T>(
     let (target, fleet) = (target.clone(), Fleet::new(1, &options.shape)?);
     let storm = spawn_blocking(move || {
         tokio::runtime::LocalRuntime::new()?.block_on(async {
-            tokio::select! { failed = rage(&target, &fleet, subscribers, started) => failed, _ = stopped => Ok(()) }
+            tokio::select! {
+                failed = rage(&target, &fleet, subscribers, started) => failed,
+                _ = stopped => Ok(()),
+            }
         })
     });
     let outcome = match starting.await {
@@ -40,14 +44,14 @@ async fn rage(
     subscribers: usize,
     started: oneshot::Sender<()>,
 ) -> Result<(), Error> {
-    let [publisher, _bystander] = push::publish(target, fleet).await?;
-    let (_subscribers, mut receipts) = push::subscribe(target, fleet, subscribers).await?;
+    let script = Script::start(Kind::Weights, fleet, target).await?;
+    let mut audience = Audience::gather(Kind::Weights, subscribers, fleet, target).await?;
     let _ = started.send(());
     let mut ticks = tokio::time::interval(Duration::from_secs(1) / CHANGES_PER_SECOND);
-    for version in (2..=VERSION_MAX).cycle() {
+    for change in (0..VERSION_MAX as usize - 1).cycle() {
         ticks.tick().await;
-        publisher.register(&fleet.services[0], fleet.instance(0, 0, version)?).await?;
-        while receipts.try_recv().is_ok() {}
+        script.make(change).await?;
+        while audience.receipts.try_recv().is_ok() {}
     }
     Ok(())
 }

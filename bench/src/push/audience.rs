@@ -1,0 +1,120 @@
+//! The subscribers of a push workload. They only note what comes and when: it is checked later.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use rollcall_core::model::Filter;
+use rollcall_transport::client::{Message, requests};
+use tokio::sync::mpsc;
+
+use super::{Kind, udp};
+use crate::fleet::AT_ONCE;
+use crate::lean::{self, Grpc};
+use crate::{Error, Fleet, Target};
+
+/// The lists that are expected to be on their way at once.
+const RECENT_MAX: usize = 8;
+
+pub(super) struct Receipt {
+    pub(super) subscriber: usize,
+    pub(super) at: Instant,
+    pub(super) stamp: u64,
+    pub(super) list: Distinct,
+}
+
+/// A list's instances. Subscribers that get the same bytes share them, and so one check.
+#[derive(Clone, Default)]
+pub(super) struct Distinct {
+    pub(super) number: u64,
+    pub(super) hosts: Bytes,
+}
+
+/// Connected until it is dropped.
+pub(super) struct Audience {
+    pub(super) receipts: mpsc::UnboundedReceiver<Result<Receipt, Error>>,
+    _subscribers: Vec<Box<dyn Any>>,
+}
+
+/// Where one subscriber reports to.
+#[derive(Clone)]
+pub(super) struct Seat {
+    subscriber: usize,
+    receipts: mpsc::UnboundedSender<Result<Receipt, Error>>,
+    /// The latest first.
+    recent: Arc<Mutex<VecDeque<Distinct>>>,
+}
+
+impl Audience {
+    pub(super) async fn gather(
+        kind: Kind,
+        count: usize,
+        fleet: &Fleet,
+        target: &Target,
+    ) -> Result<Self, Error> {
+        let ((sender, receipts), recent) = (mpsc::unbounded_channel(), Arc::default());
+        let packets = udp::Packets::default();
+        let joining = stream::iter(0..count).map(async |subscriber| {
+            let seat = Seat { subscriber, receipts: sender.clone(), recent: Arc::clone(&recent) };
+            Ok::<Box<dyn Any>, Error>(match kind {
+                Kind::Weights | Kind::Deploy => Box::new(subscribe(seat, fleet, target).await?),
+                Kind::Fuzzy => Box::new(watch(seat, fleet, target).await?),
+                Kind::Udp => Box::new(udp::subscribe(seat, packets.clone(), fleet, target).await?),
+            })
+        });
+        Ok(Self { receipts, _subscribers: joining.buffer_unordered(AT_ONCE).try_collect().await? })
+    }
+}
+
+impl Seat {
+    pub(super) fn report_list(&self, at: Instant, json: &Bytes) {
+        let stamp = lean::field(json, r#""lastRefTime":"#);
+        self.report(at, stamp.and_then(|stamp| Ok((stamp, self.share(&lean::hosts(json)?)))));
+    }
+
+    pub(super) fn report(&self, at: Instant, content: Result<(u64, Distinct), Error>) {
+        let receipt = |(stamp, list)| Receipt { subscriber: self.subscriber, at, stamp, list };
+        // This fails only once the round is over.
+        let _ = self.receipts.send(content.map(receipt));
+    }
+
+    fn share(&self, hosts: &[u8]) -> Distinct {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.iter().find(|known| known.hosts == hosts).cloned().unwrap_or_else(|| {
+            let number = recent.front().map_or(0, |latest| latest.number + 1);
+            // A copy, so that the connection has its buffer back.
+            let new = Distinct { number, hosts: Bytes::copy_from_slice(hosts) };
+            recent.truncate(RECENT_MAX - 1);
+            recent.push_front(new.clone());
+            new
+        })
+    }
+}
+
+async fn subscribe(seat: Seat, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
+    let pushed = seat.clone();
+    let on_push = move |push: Message| pushed.report_list(Instant::now(), &push.json);
+    let grpc = Grpc::open(target.reads(), on_push).await?;
+    let reply =
+        grpc.call(&requests::subscribe(&fleet.services[0], &Filter::default(), true)).await?;
+    seat.report_list(Instant::now(), &reply);
+    Ok(grpc)
+}
+
+/// Its stamps count the services that it has heard of.
+async fn watch(seat: Seat, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
+    let mut counts = 0..;
+    let mut count =
+        move || seat.report(Instant::now(), Ok((counts.next().unwrap_or(0), Distinct::default())));
+    count();
+    let on_push = move |push: Message| {
+        if push.kind == "NamingFuzzyWatchChangeNotifyRequest" {
+            count();
+        }
+    };
+    let grpc = Grpc::open(target.reads(), on_push).await?;
+    grpc.call(&requests::watch(&fleet.pattern()?)).await.map(|_| grpc)
+}

@@ -1,0 +1,79 @@
+//! The changes that a push workload makes, and how many of them a list shows.
+
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use rollcall_transport::client::Client;
+
+use super::Kind;
+use crate::fleet::AT_ONCE;
+use crate::{Error, Fleet, Target};
+
+pub(super) struct Script<'a> {
+    pub(super) kind: Kind,
+    pub(super) fleet: &'a Fleet,
+    publishers: Vec<Client>,
+}
+
+impl<'a> Script<'a> {
+    /// Registers what there is before the first change.
+    pub(super) async fn start(
+        kind: Kind,
+        fleet: &'a Fleet,
+        target: &Target,
+    ) -> Result<Self, Error> {
+        // In a deploy each instance has its own, and one starts before another stops.
+        let count = if kind == Kind::Deploy { fleet.instances + 1 } else { 2 };
+        let connecting = stream::iter(0..count).map(|_| Client::connect(target.writes()));
+        let publishers: Vec<_> = connecting.buffer_unordered(AT_ONCE).try_collect().await?;
+        let script = Self { kind, fleet, publishers };
+        match kind {
+            Kind::Fuzzy => return Ok(script),
+            Kind::Weights | Kind::Udp => {
+                script.register(0, 0, 1).await?;
+                fleet.register(&script.publishers[1], 0, 1..fleet.instances).await?;
+            }
+            Kind::Deploy => {
+                let registering =
+                    stream::iter(0..fleet.instances).map(|n| script.register(0, n, 1));
+                registering.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+            }
+        }
+        fleet.settle(target, |_, _| 1).await.map(|()| script)
+    }
+
+    /// `change` counts from 0.
+    pub(super) async fn make(&self, change: usize) -> Result<(), Error> {
+        match (self.kind, change / 2) {
+            (Kind::Weights | Kind::Udp, _) => self.register(0, 0, change as u32 + 2).await,
+            (Kind::Fuzzy, _) => self.register(change, 0, 1).await,
+            (Kind::Deploy, step) if change.is_multiple_of(2) => {
+                self.register(0, self.fleet.instances + step, 1).await
+            }
+            (Kind::Deploy, step) => {
+                Ok(self.publisher(step).deregister(&self.fleet.services[0]).await?)
+            }
+        }
+    }
+
+    /// How many changes lead to `hosts`, or `None` if no number of them does.
+    pub(super) fn shown(&self, hosts: &[u8]) -> Result<Option<usize>, Error> {
+        if self.kind != Kind::Deploy {
+            let versions = self.fleet.versions(0, hosts)?;
+            let are_others_unchanged = versions[1..].iter().all(|&version| version == 1);
+            return Ok((versions[0] as usize).checked_sub(1).filter(|_| are_others_unchanged));
+        }
+        let listed = self.fleet.read(0, hosts)?;
+        let stopped = listed.first().map_or(0, |(index, _)| *index);
+        let is_run = listed.iter().zip(stopped..).all(|(listed, index)| *listed == (index, 1));
+        let spare = listed.len().checked_sub(self.fleet.instances).filter(|&spare| spare <= 1);
+        Ok(spare.filter(|_| is_run).map(|spare| 2 * stopped + spare))
+    }
+
+    async fn register(&self, service: usize, index: usize, version: u32) -> Result<(), Error> {
+        let instance = self.fleet.instance(service, index, version)?;
+        Ok(self.publisher(index).register(&self.fleet.services[service], instance).await?)
+    }
+
+    fn publisher(&self, index: usize) -> &Client {
+        &self.publishers[index % self.publishers.len()]
+    }
+}

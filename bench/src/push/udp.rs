@@ -1,0 +1,95 @@
+//! A subscriber as 1.x SDKs are: it polls over HTTP, and is pushed to over UDP.
+
+use std::convert::Infallible;
+use std::io::Read;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use flate2::read::GzDecoder;
+use rollcall_transport::client::Params;
+use serde::Deserialize;
+use tokio::net::UdpSocket;
+use tokio::time::interval_at;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::audience::Seat;
+use crate::lean::Http;
+use crate::{Error, Fleet, Target};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+
+/// The last packet and what it held, so that one that all get is unpacked once.
+#[derive(Clone, Default)]
+pub(super) struct Packets(Arc<Mutex<(Vec<u8>, Unpacked)>>);
+
+#[derive(Clone, Default)]
+struct Unpacked {
+    list: Bytes,
+    acknowledgement: Bytes,
+}
+
+impl Packets {
+    fn unpack(&self, packet: &[u8]) -> Result<Unpacked, Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Push {
+            data: String,
+            last_ref_time: u64,
+        }
+
+        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.0 != packet {
+            let mut json = packet.to_vec();
+            if packet.starts_with(GZIP_MAGIC) {
+                json.clear();
+                GzDecoder::new(packet).read_to_end(&mut json)?;
+            }
+            let Push { data, last_ref_time } =
+                serde_json::from_slice(&json).map_err(|_| Error::unexpected(&json))?;
+            let ack = format!(r#"{{"type":"push-ack","lastRefTime":"{last_ref_time}","data":""}}"#);
+            *last = (packet.into(), Unpacked { list: data.into(), acknowledgement: ack.into() });
+        }
+        Ok(last.1.clone())
+    }
+}
+
+pub(super) async fn subscribe(
+    seat: Seat,
+    packets: Packets,
+    fleet: &Fleet,
+    target: &Target,
+) -> Result<AbortOnDropHandle<()>, Error> {
+    let ((socket, _), mut http) =
+        (target.datagram_socket().await?, Http::open(target.reads()).await?);
+    let own = socket.local_addr()?;
+    let params = (Params::of(&fleet.services[0]).with_plain("clientIP", own.ip()))
+        .with_plain("udpPort", own.port());
+    seat.report_list(Instant::now(), &http.call("GET", "/instance/list", &params).await?);
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        let polling = async {
+            let mut polls = interval_at((Instant::now() + POLL_INTERVAL).into(), POLL_INTERVAL);
+            loop {
+                polls.tick().await;
+                http.call("GET", "/instance/list", &params).await?;
+            }
+        };
+        let Err(error): Result<Infallible, Error> = tokio::select! {
+            failed = polling => failed,
+            failed = receive(&socket, &seat, &packets) => failed,
+        };
+        seat.report(Instant::now(), Err(error));
+    })))
+}
+
+async fn receive(socket: &UdpSocket, seat: &Seat, packets: &Packets) -> Result<Infallible, Error> {
+    let mut packet = Vec::with_capacity(u16::MAX.into());
+    loop {
+        packet.clear();
+        let (_, from) = socket.recv_buf_from(&mut packet).await?;
+        let (at, Unpacked { list, acknowledgement }) = (Instant::now(), packets.unpack(&packet)?);
+        seat.report_list(at, &list);
+        socket.send_to(&acknowledgement, from).await?;
+    }
+}

@@ -1,0 +1,77 @@
+//! A fleet's clients all lose their connections, and come back at once.
+//!
+//! Each has one instance, and subscribes to its own service. It is back when it holds a list with
+//! the new version of every instance there.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use memchr::memmem;
+use rollcall_core::model::Filter;
+use rollcall_transport::client::{self, Message, Servers, requests};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::fleet::SETTLE_TIMEOUT;
+use crate::lean::Grpc;
+use crate::measure::{Latencies, Measurement, Meter};
+use crate::{Error, Fleet, Options, Target};
+
+pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measurement, Error> {
+    let fleet = Arc::new(Fleet::new(options.services.get(), &options.shape)?);
+    let (_, clients) = wave(&fleet, 1, target).await?;
+    let meter = Meter::start(target);
+    drop(clients);
+    let (latencies, _clients) = wave(&fleet, 2, target).await?;
+    let usage = meter.stop();
+    fleet.settle(target, |_, _| 2).await.map(|()| Measurement { latencies, usage })
+}
+
+async fn wave(
+    fleet: &Arc<Fleet>,
+    version: u32,
+    target: &Target,
+) -> Result<(Latencies, Vec<Grpc>), Error> {
+    let (start, mut latencies, mut clients) = (Instant::now(), Latencies::new()?, Vec::new());
+    let joining = fleet.places().map(|place| join(fleet.clone(), place, version, target.writes()));
+    let mut tasks = JoinSet::from_iter(joining);
+    while let Some(joined) = timeout(SETTLE_TIMEOUT, tasks.join_next()).await? {
+        let (client, at) = joined??;
+        latencies.record(at - start);
+        clients.push(client);
+    }
+    Ok((latencies, clients))
+}
+
+async fn join(
+    fleet: Arc<Fleet>,
+    (service, index): (usize, usize),
+    version: u32,
+    server: Servers,
+) -> Result<(Grpc, Instant), Error> {
+    let (instance, service) = (fleet.instance(service, index, version)?, &fleet.services[service]);
+    let (weight, instances) = (format!(r#""weight":{}"#, instance.weight()), fleet.instances);
+    let complete = Arc::new(Notify::new());
+    let look = {
+        let complete = complete.clone();
+        move |list: &Bytes| {
+            if memmem::find_iter(list, &weight).count() == instances {
+                complete.notify_one();
+            }
+        }
+    };
+    let grpc = loop {
+        let look = look.clone();
+        // As an SDK does, it tries again if the server is too busy to greet it.
+        match Grpc::open(server.clone(), move |push: Message| look(&push.json)).await {
+            Err(Error::Client(client::Error::Timeout)) => {}
+            opened => break opened?,
+        }
+    };
+    grpc.call(&requests::register(service, &instance)).await?;
+    look(&grpc.call(&requests::subscribe(service, &Filter::default(), true)).await?);
+    complete.notified().await;
+    Ok((grpc, Instant::now()))
+}

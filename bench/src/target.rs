@@ -1,0 +1,64 @@
+//! A server under test.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use rollcall_transport::Endpoint;
+use rollcall_transport::client::Servers;
+use tokio::net::{UdpSocket, lookup_host};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub(crate) name: String,
+    pub(crate) pid: Option<u32>,
+    pub(crate) is_floor: bool,
+    /// Its login and TLS.
+    pub(crate) way_in: Servers,
+    writes: Endpoint,
+    reads: Endpoint,
+}
+
+impl Target {
+    pub(crate) fn writes(&self) -> Servers {
+        self.way_in.at(&self.writes)
+    }
+
+    pub(crate) fn reads(&self) -> Servers {
+        self.way_in.at(&self.reads)
+    }
+
+    /// A socket on the address from which the node for reads is reached, and that node's address.
+    pub(crate) async fn datagram_socket(&self) -> io::Result<(UdpSocket, IpAddr)> {
+        let server = lookup_host(self.reads.http()).await?.next().ok_or(io::ErrorKind::NotFound)?;
+        let any: IpAddr = if server.is_ipv4() {
+            Ipv4Addr::UNSPECIFIED.into()
+        } else {
+            Ipv6Addr::UNSPECIFIED.into()
+        };
+        let route = UdpSocket::bind((any, 0)).await?;
+        route.connect(server).await?;
+        Ok((UdpSocket::bind((route.local_addr()?.ip(), 0)).await?, server.ip()))
+    }
+}
+
+impl FromStr for Target {
+    type Err = Box<dyn std::error::Error + Send + Sync>;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (text, pid) =
+            text.split_once('@').map_or((text, None), |(text, pid)| (text, Some(pid)));
+        let (name, nodes) = text.split_once('=').unwrap_or((text, text));
+        let (writes, reads) = nodes.split_once(',').unwrap_or((nodes, nodes));
+        let pid = pid.map(|pid| pid.trim().parse()).transpose()?;
+        let (writes, reads) = (writes.parse()?, reads.parse()?);
+        Ok(Self {
+            name: name.trim().into(),
+            pid,
+            is_floor: false,
+            writes,
+            reads,
+            way_in: Servers::default(),
+        })
+    }
+}
