@@ -13,6 +13,7 @@
 
 mod command;
 mod description;
+mod dispatch;
 mod feed;
 mod feeds;
 mod inquiry;
@@ -32,22 +33,21 @@ pub use listing::{Encoder, Listing, StampedList};
 
 pub use crate::store::OVERLAY_LIFE;
 
-use crate::durable::Fact;
 use crate::history::{Author, Detail, Event, Kind, Log, Reason};
 use crate::layout::Layout;
-use crate::model::{Filter, Origin, ServiceKey, SessionId};
+use crate::model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, PAUSE};
 use feeds::Feeds;
 use publishers::Publishers;
-pub(crate) use publishers::keep_last_at_each_address;
 
 /// How often slow timers are looked at. They fire up to this late; pushes never wait for it.
 pub const TICK: Duration = Duration::from_millis(100);
 
-/// The most timers of each kind that one timeout handles, so that commands get their turn.
-const TIMERS_PER_STEP: usize = 256;
+/// The most timers of each kind that one timeout handles, and about as many claims of a session
+/// that has ended, so that commands get their turn.
+const STEP: usize = 256;
 
 /// How long a read waits when a list has changed faster than its stamp can rise.
 const READ_RETRY: Duration = Duration::from_millis(1);
@@ -78,6 +78,8 @@ pub struct Shard {
     timeout_at: Moment,
     /// Missed beats count from this moment on, or with `None` not at all.
     checking_since: Option<Moment>,
+    /// For leases that have no timing of their own.
+    beat_interval: Duration,
     watching_fronts: Vec<u16>,
     population_changes: VecDeque<(u16, ServiceKey, bool)>,
 }
@@ -104,6 +106,7 @@ impl Shard {
             waiting_reads: Vec::new(),
             timeout_at: now.moment + TICK,
             checking_since: Some(Moment::default()),
+            beat_interval: BeatTiming::DEFAULT.interval,
             watching_fronts: Vec::new(),
             population_changes: VecDeque::new(),
         }
@@ -131,113 +134,6 @@ impl Shard {
     /// How far behind its peers the shard has been since the last call, if it has heard from any.
     pub fn take_lag(&mut self) -> Option<Duration> {
         self.lag.take()
-    }
-
-    /// Applies `command`. Its reply comes out of [`poll_reply`](Self::poll_reply) with `ticket`.
-    pub fn handle_command(
-        &mut self,
-        ticket: Ticket,
-        command: Command,
-        author: Option<&Author>,
-        now: Now,
-    ) {
-        let mut record = |kind, service: &ServiceKey, reason| {
-            let event = Event::new(kind, service, reason, Detail::default());
-            self.history.record(event.by(author), now.epoch_us);
-        };
-        self.store.reason = command.reason();
-        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
-        let mut reply = Reply::Done;
-        match command {
-            Command::Publish { service, instances, .. }
-                if !instances.is_empty() && scene.store.is_persistent(&service) =>
-            {
-                reply = Reply::Persistent(service);
-            }
-            Command::Register { service, .. }
-            | Command::Beat { service, fallback: Some(_), .. }
-                if scene.store.is_persistent(&service) =>
-            {
-                reply = Reply::Persistent(service);
-            }
-            Command::Publish { session, service, instances } => {
-                reply =
-                    Reply::Replaced(self.publishers.publish(scene, session, &service, instances));
-            }
-            Command::Withdraw { session, service, address } => {
-                let count = self.publishers.publish(scene, session, &service, Instances::new());
-                if count == 0 {
-                    self.publishers.disown(scene, service, address);
-                }
-                reply = Reply::Replaced(count);
-            }
-            Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
-            Command::Disconnect { session, parting } => {
-                for service in self.feeds.disconnect(session) {
-                    record(Kind::UnsubscribeService, &service, Reason::Disconnect);
-                }
-                self.publishers.disconnect(scene, session, parting);
-            }
-            Command::Register { service, instance } => leases::register(scene, &service, instance),
-            Command::Deregister { service, address } => {
-                leases::deregister(scene, &service, &address)
-            }
-            Command::Beat { service, address, fallback } => {
-                let interval =
-                    leases::beat(scene, &service, &address, Some(&mut self.replica.beats));
-                reply = Reply::Beat(interval.or_else(|| {
-                    let interval = fallback.as_ref()?.metadata().beat_timing().interval;
-                    leases::register(scene, &service, fallback?);
-                    Some(interval)
-                }));
-            }
-            Command::Subscribe { session, service, filter } => {
-                if self.feeds.subscribe(session, &service, &filter, now.moment) {
-                    record(Kind::SubscribeService, &service, Reason::Request);
-                }
-                return self.read(ticket, service, filter, now);
-            }
-            Command::Unsubscribe { session, service } => {
-                if self.feeds.unsubscribe(session, &service) {
-                    record(Kind::UnsubscribeService, &service, Reason::Request);
-                }
-            }
-            Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
-            Command::Query { service, filter } => return self.read(ticket, service, filter, now),
-            Command::Lookup { service, address } => {
-                reply = Reply::Lookup(self.store.lookup(&service, &address))
-            }
-            Command::ListServices { group, limit } => {
-                reply = Reply::Services(self.store.page(&group, limit))
-            }
-            Command::Inquire(inquiry) => reply = Reply::Answer(self.answer(inquiry, now.moment)),
-            Command::Facts(facts) => {
-                for (service, fact) in facts {
-                    if let Fact::Overlay(address, _) = &fact {
-                        leases::retime(scene, &service, address);
-                    }
-                    scene.store.apply_fact(&service, fact, now.moment);
-                }
-            }
-            Command::Record(events) => events
-                .into_iter()
-                .for_each(|event| self.history.record(event.by(author), now.epoch_us)),
-            Command::Switches(switches) => {
-                self.checking_since =
-                    switches.health_checks.then(|| self.checking_since.unwrap_or(now.moment));
-                self.feeds.set_switches(&switches, now);
-            }
-            Command::WatchPopulation(is_watching) => {
-                self.watching_fronts.retain(|front| *front != ticket.front);
-                self.watching_fronts.extend(is_watching.then_some(ticket.front));
-            }
-            Command::ExcuseSilence => {
-                self.checking_since = self.checking_since.and(Some(now.moment))
-            }
-        }
-        // Lists are retired before the write is acknowledged, so its author never reads an old one.
-        self.settle(author, now);
-        self.replies.push_back((ticket, reply));
     }
 
     /// Handles all that `link` has received. A bad frame is passed to `on_error`, and otherwise
@@ -305,16 +201,18 @@ impl Shard {
 
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
         let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(scene, slot));
-        let more_due = (0..TIMERS_PER_STEP).all(|_| {
+        let more_due = (0..STEP).all(|_| {
             upkeep::check_next(scene, horizon, self.checking_since.unwrap_or(now.moment))
                 | self.publishers.disown_next(scene)
                 | retractions::expire_next(scene.store, now.moment)
                 | self.feeds.sweep_next(now.moment)
         });
         self.settle(None, now);
-        let more_empty = (0..TIMERS_PER_STEP).all(|_| self.store.clean_up_next(now.moment));
+        self.leave_next(now);
+        let more_empty = (0..STEP).all(|_| self.store.clean_up_next(now.moment));
 
-        let is_done = !more_due && !more_empty && grave.is_none();
+        let is_done =
+            !more_due && !more_empty && grave.is_none() && !self.publishers.is_anyone_leaving();
         self.timeout_at = if is_done { now.moment + TICK } else { now.moment };
         for (ticket, service, filter) in std::mem::take(&mut self.waiting_reads) {
             self.read(ticket, service, filter, now);
@@ -374,6 +272,15 @@ impl Shard {
         } else {
             self.waiting_reads.push((ticket, service, filter));
             self.timeout_at = self.timeout_at.min(now.moment + READ_RETRY);
+        }
+    }
+
+    fn leave_next(&mut self, now: Now) {
+        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        let author = self.publishers.leave_next(scene);
+        self.settle(author.as_ref(), now);
+        if self.publishers.is_anyone_leaving() {
+            self.timeout_at = self.timeout_at.min(now.moment);
         }
     }
 

@@ -88,7 +88,7 @@ impl Store {
         }
     }
 
-    /// The caller must go on to [`write`](Self::write) a claim.
+    /// The caller must go on to write a claim or a fact, or the service would never be cleaned up.
     pub(crate) fn find_or_create(&mut self, service: &ServiceKey) -> ServiceId {
         self.services.find_or_create(service, self.layout)
     }

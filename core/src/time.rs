@@ -18,6 +18,12 @@ impl Moment {
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.micros.saturating_sub(earlier.micros))
     }
+
+    /// The first moment from this one on that is a whole number of steps after the start.
+    pub(crate) fn rounded_up(self, step: Duration) -> Self {
+        let since_start = micros(self.since(Self::START)).next_multiple_of(micros(step));
+        Self::START + Duration::from_micros(since_start)
+    }
 }
 
 impl Add<Duration> for Moment {
@@ -105,9 +111,12 @@ impl<T: Ord> Timers<T> {
     }
 
     pub(crate) fn pop_due(&mut self, now: Moment) -> Option<T> {
-        if self.next_due()? > now {
-            return None;
-        }
+        self.pop_due_if(now, |_| true)
+    }
+
+    /// Takes the first, if it is due and wanted.
+    pub(crate) fn pop_due_if(&mut self, now: Moment, is_wanted: impl Fn(&T) -> bool) -> Option<T> {
+        self.waiting.first().filter(|(due, item)| *due <= now && is_wanted(item))?;
         self.waiting.pop_first().map(|(_, item)| item)
     }
 }

@@ -10,7 +10,7 @@ use rollcall_core::runtime::Durable;
 use rollcall_transport::auth::{hash_password, new_token_key};
 
 use crate::Error;
-use crate::data_dir::create_private;
+use crate::files::create_private;
 
 const PASSWORD_FILE: &str = "admin-password";
 const RETRY_WAIT: Duration = Duration::from_millis(250);

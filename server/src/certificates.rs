@@ -12,22 +12,28 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub(crate) struct Certificates {
-    pub(crate) own: Certified,
+    own: Certified,
     /// The authority that must have signed a client's certificate.
-    pub(crate) clients: Option<PathBuf>,
+    clients: Option<PathBuf>,
+    /// The files as they were just before they were last installed.
+    known: Vec<Option<Vec<u8>>>,
 }
 
 impl Certificates {
-    pub(crate) fn install(&self, door: &Door) -> Result<(), TlsError> {
+    pub(crate) fn new(own: Certified, clients: Option<PathBuf>) -> Self {
+        Self { own, clients, known: Vec::new() }
+    }
+
+    pub(crate) fn install(&mut self, door: &Door) -> Result<(), TlsError> {
+        self.known = self.contents();
         tls::server_config(&self.own, self.clients.as_deref()).map(|config| door.set_tls(config))
     }
 
     /// Files that are wrong, or only half replaced, leave the certificate as it is.
-    pub(crate) async fn follow(self, site: Arc<Site>) {
-        let mut known = self.contents();
+    pub(crate) async fn follow(mut self, site: Arc<Site>) {
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
-            if std::mem::replace(&mut known, self.contents()) != known {
+            if self.contents() != self.known {
                 match self.install(&site.door) {
                     Ok(()) => tracing::info!("the TLS certificate has been renewed"),
                     Err(error) => tracing::warn!(%error, "keeping the TLS certificate"),

@@ -2,11 +2,12 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::files;
 use crate::raft::{Store, StoreError};
 
 /// The layout of the directory that this release reads and writes.
@@ -94,22 +95,7 @@ impl DataDir {
 
 impl Identity {
     fn save(self, directory: &Path) -> Result<Self, DataDirError> {
-        let path = directory.join(IDENTITY_FILE);
-        let draft = path.with_extension("new");
-        fs::write(&draft, serde_json::to_vec(&self)?)?;
-        rename_durably(&draft, &path)?;
+        files::replace(&directory.join(IDENTITY_FILE), &[&serde_json::to_vec(&self)?])?;
         Ok(self)
     }
-}
-
-/// Puts `draft` in place of `path`. After a crash, `path` is the old file or the whole new one.
-pub(crate) fn rename_durably(draft: &Path, path: &Path) -> io::Result<()> {
-    File::open(draft)?.sync_all()?;
-    fs::rename(draft, path)?;
-    File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
-}
-
-/// Creates or empties a file that only its owner can read, as befits one with passwords in it.
-pub(crate) fn create_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }

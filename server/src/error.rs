@@ -37,8 +37,6 @@ pub enum Error {
          --cluster-secret-file, made with `openssl rand -hex 32`"
     )]
     NoSecret,
-    #[error("cannot read {path:?} as --cluster-secret-file: {source}")]
-    SecretFile { path: PathBuf, source: io::Error },
     #[error(transparent)]
     WeakSecret(#[from] WeakSecret),
     #[error("cannot use {path:?}: {source}")]

@@ -7,6 +7,7 @@ mod certificates;
 mod commands;
 mod data_dir;
 mod error;
+mod files;
 mod journal;
 mod members;
 mod node;

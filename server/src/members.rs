@@ -63,7 +63,7 @@ impl Members {
         })
     }
 
-    /// Picks up edits. A file that is wrong, or only half written, leaves the list as it is.
+    /// Picks up edits. A file that is empty or wrong leaves the list as it is.
     pub(crate) async fn follow(self) {
         let mut last_complaint = String::new();
         loop {

@@ -53,18 +53,18 @@ impl Node {
     /// Returns once the node listens. If it stands alone, it is then also ready.
     pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
-        let mut listeners = vec![
+        let listeners = vec![
             settings.listen("HTTP", 0, |address| Listener::bind(address, &http::TRANSPORT))?,
             settings.listen("gRPC", Endpoint::GRPC_OFFSET, |address| {
                 Listener::bind(address, &grpc::TRANSPORT)
             })?,
         ];
-        listeners
-            .extend(settings.listen_for_dns(|address| Listener::bind(address, &dns::TRANSPORT))?);
-        let dns_socket = settings.listen_for_dns(std::net::UdpSocket::bind)?;
-        let (door, admin, certificates) =
+        let dns_sockets = settings.listen_for_dns(|address| {
+            Ok((std::net::UdpSocket::bind(address)?, Listener::bind(address, &dns::TRANSPORT)?))
+        })?;
+        let (door, admin, mut certificates) =
             (settings.door(), settings.admin()?, settings.certificates());
-        certificates.iter().try_for_each(|certificates| certificates.install(&door))?;
+        certificates.iter_mut().try_for_each(|certificates| certificates.install(&door))?;
         let mut tasks = JoinSet::new();
         let (address, members, is_listed, peers) = match &settings.cluster_conf {
             None => (settings.address()?, 1, watch::channel(true).1, None),
@@ -93,7 +93,7 @@ impl Node {
             move || on_signal(Signal::Died)
         };
         let executor = Executor::best();
-        let plugs = settings.front_threads().saturating_add(4 + u16::from(dns_socket.is_some()));
+        let plugs = settings.front_threads().saturating_add(4 + u16::from(dns_sockets.is_some()));
         let (shards, mut ports) = builder.start(plugs, executor, on_signal.clone())?;
         let mut plug = || ports.plugs.pop().ok_or(Error::ThreadDied);
         let state = Arc::new(NodeState::new(origin, address));
@@ -114,8 +114,8 @@ impl Node {
             raft::start(store, wiring, on_death.clone())?,
             journal.start(ports.journal, on_death.clone())?,
         ];
-        if let Some(socket) = dns_socket {
-            workers.push(dns::start(socket, plug()?, site.clone(), on_death.clone())?);
+        if let Some(sockets) = dns_sockets {
+            workers.push(dns::start(sockets, plug()?, site.clone(), on_death.clone())?);
         }
         if let Some(peers) = peers {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);

@@ -156,14 +156,7 @@ impl Settings {
 
     /// `None` if the node has no use for an administrator.
     pub(crate) fn admin(&self) -> Result<Option<Admin>, Error> {
-        let password = match &self.admin_password_file {
-            Some(path) => Some(
-                std::fs::read_to_string(path)
-                    .map_err(|source| Error::File { path: path.clone(), source })?,
-            ),
-            None => std::env::var("ROLLCALL_ADMIN_PASSWORD").ok(),
-        };
-        let password = password.map(|text| text.trim_start_matches('\u{feff}').to_owned());
+        let password = secret(self.admin_password_file.as_deref(), "ROLLCALL_ADMIN_PASSWORD")?;
         let is_wanted =
             self.auth == Some(Switch::On) || password.is_some() || self.reset_admin_password;
         Ok(is_wanted.then_some(Admin { password, is_reset: self.reset_admin_password }))
@@ -171,14 +164,16 @@ impl Settings {
 
     pub(crate) fn door(&self) -> Door {
         let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
-        let usual = (files.saturating_sub(FILES_RESERVED).max(files / 2) / 2).min(CONNECTIONS_MAX);
+        let ports = 2 + u64::from(self.dns_port.is_some());
+        let usual =
+            (files.saturating_sub(FILES_RESERVED).max(files / 2) / ports).min(CONNECTIONS_MAX);
         let connections_max = self.max_connections.map_or(usual, |count| count.get().into());
         Door::new(connections_max as usize, self.trusted_proxies.clone())
     }
 
     pub(crate) fn certificates(&self) -> Option<Certificates> {
         let own = Certified { certificate: self.tls_cert.clone()?, key: self.tls_key.clone()? };
-        Some(Certificates { own, clients: self.tls_client_ca.clone() })
+        Some(Certificates::new(own, self.tls_client_ca.clone()))
     }
 
     /// The address of the port that is `offset` above the HTTP port.
@@ -215,12 +210,8 @@ impl Settings {
 
     /// It has no flag of its own, which every user of the host could read.
     pub(crate) fn cluster_secret(&self) -> Result<ClusterSecret, Error> {
-        let text = match &self.cluster_secret_file {
-            Some(path) => std::fs::read_to_string(path)
-                .map_err(|source| Error::SecretFile { path: path.clone(), source })?,
-            None => std::env::var("ROLLCALL_CLUSTER_SECRET").map_err(|_| Error::NoSecret)?,
-        };
-        Ok(ClusterSecret::new(&text)?)
+        let text = secret(self.cluster_secret_file.as_deref(), "ROLLCALL_CLUSTER_SECRET")?;
+        Ok(ClusterSecret::new(&text.ok_or(Error::NoSecret)?)?)
     }
 
     pub(crate) fn shards(&self) -> NonZeroU16 {
@@ -231,6 +222,14 @@ impl Settings {
     pub(crate) fn front_threads(&self) -> NonZeroU16 {
         self.front_threads.unwrap_or_else(|| share_of_cores(2))
     }
+}
+
+/// What `file` holds, or else the environment's `variable`.
+fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>, Error> {
+    let Some(path) = file else { return Ok(std::env::var(variable).ok()) };
+    let text = std::fs::read_to_string(path);
+    let text = text.map_err(|source| Error::File { path: path.into(), source })?;
+    Ok(Some(text.trim_start_matches('\u{feff}').into()))
 }
 
 fn network(text: &str) -> Result<IpNet, &'static str> {

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use crate::front::{self, Front, Transport};
+use crate::front::{self, Front, Listener, Transport};
 use crate::tls::Socket;
 use crate::{Site, Worker};
 use answer::{Carrier, answer};
@@ -33,7 +33,7 @@ const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;
 /// DNS over TCP.
 pub static TRANSPORT: Transport = Transport {
     serve,
-    refuse: |_, _| Box::pin(async {}),
+    refuse: |_| Box::pin(async {}),
     alpn: None,
     carries_beats: false,
     stall_timeout: None,
@@ -54,9 +54,9 @@ async fn exchange(socket: &mut Socket, front: &Front) -> Option<()> {
     socket.write_all(&[&length[..], &response].concat()).await.ok()
 }
 
-/// Answers on `socket`, from a thread of its own.
+/// Answers from a thread of its own, so that no push waits for a long answer.
 pub fn start(
-    socket: std::net::UdpSocket,
+    (socket, listener): (std::net::UdpSocket, Listener),
     plug: Plug,
     site: Arc<Site>,
     on_death: impl FnOnce() + Send + 'static,
@@ -65,6 +65,7 @@ pub fn start(
     let state = UdpSocketState::new((&socket).into())?;
     state.set_recv_buffer_size((&socket).into(), SOCKET_BUFFER_BYTES)?;
     front::spawn("dns", plug, site, on_death, async move |front| {
+        spawn_local(listener.serve_here(&front)?);
         let shared = Rc::new((UdpSocket::from_std(socket)?, state, front));
         let (mut buffer, room) = (vec![0; u16::MAX.into()], Arc::new(Semaphore::new(QUERIES_MAX)));
         loop {

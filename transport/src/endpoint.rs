@@ -1,7 +1,7 @@
 //! A node's address as people write it, and the ports that follow from it.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::str::FromStr;
 
 /// A host and its HTTP port. The other ports are at fixed offsets from that.
@@ -84,11 +84,13 @@ impl FromStr for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.host.parse() {
-            Ok(ip) => SocketAddr::new(ip, self.port).fmt(f),
-            Err(_) => write!(f, "{}:{}", self.host, self.port),
-        }
+        authority(self.http()).fmt(f)
     }
+}
+
+/// A host and a port as a URL has them. `host` has no brackets.
+pub(crate) fn authority((host, port): (&str, u16)) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 #[cfg(test)]

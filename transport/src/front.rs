@@ -55,6 +55,17 @@ impl Listener {
         socket.bind(address)?;
         Ok(Self { socket: socket.listen(BACKLOG)?.into_std()?, transport })
     }
+
+    /// Serves every connection on the calling thread, for as long as the future is polled.
+    pub(crate) fn serve_here(self, front: &Front) -> io::Result<impl Future + use<>> {
+        let ((orders, inbox), front) = (flume::bounded(ORDERS_MAX), front.clone());
+        let accepting = self.deal_out(vec![orders], front.site.clone())?;
+        Ok(async move { tokio::join!(accepting, obey(inbox, &front)) })
+    }
+
+    fn deal_out(self, to: Vec<flume::Sender<Order>>, site: Arc<Site>) -> io::Result<impl Future> {
+        Ok(accept(TcpListener::from_std(self.socket)?, self.transport, to, site))
+    }
 }
 
 enum Order {
@@ -88,13 +99,8 @@ impl Fronts {
                 site.clone(),
                 on_death.clone(),
                 async move |front| {
-                    for Listener { socket, transport } in listeners {
-                        spawn_local(accept(
-                            TcpListener::from_std(socket)?,
-                            transport,
-                            orders.clone(),
-                            front.site.clone(),
-                        ));
+                    for listener in listeners {
+                        spawn_local(listener.deal_out(orders.clone(), front.site.clone())?);
                     }
                     tokio::join!(obey(inbox, &front), follow_accounts(&front));
                     Ok(())

@@ -11,6 +11,7 @@ pub(crate) mod framing;
 mod gate;
 mod grants;
 mod push_stream;
+pub(crate) mod reader;
 mod request;
 mod response;
 

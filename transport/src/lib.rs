@@ -26,6 +26,7 @@ pub mod grpc;
 pub mod http;
 mod json;
 pub mod office;
+mod outgoing;
 pub mod peers;
 pub mod probe;
 mod site;

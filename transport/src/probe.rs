@@ -92,8 +92,7 @@ async fn get(
     expected_status: u16,
 ) -> Result<(), Finding> {
     let mut request = http_request(path, headers).map_err(|_| Finding::Unknown)?;
-    let authority =
-        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    let authority = crate::endpoint::authority((host, port));
     request.headers_mut().entry(HOST).or_insert(authority.try_into().map_err(|_| Finding::Faulty)?);
     let socket = TokioIo::new(connect(host, port).await?);
     let (mut sender, driver) = http1::handshake(socket).await.map_err(|_| Finding::Faulty)?;

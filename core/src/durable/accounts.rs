@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::write::check_room;
 use super::{Rejection, Row, Verdict};
 use crate::model::{ADMIN, ADMIN_ROLE, AccountName, Action, Permission, Resource, User};
 
@@ -206,13 +207,5 @@ impl Accounts {
 impl Account {
     fn is_admin(&self) -> bool {
         self.user.name.as_str() == ADMIN || self.roles.contains(ADMIN_ROLE)
-    }
-}
-
-pub(super) fn check_room(count: usize, is_known: bool, what: &str, max: usize) -> Verdict {
-    if is_known || count < max {
-        Ok(())
-    } else {
-        Err(Rejection::TooMany { what: what.into(), max })
     }
 }

@@ -8,9 +8,9 @@ use crate::model::{
 };
 
 /// The first line of a backup.
-pub const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
+const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
 /// Its last line, which shows that it was not cut short.
-pub const BACKUP_END: &str = r#"{"end":true}"#;
+const BACKUP_END: &str = r#"{"end":true}"#;
 
 /// One self-contained piece of durable data. A user's row comes before those of its roles.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +55,11 @@ pub enum RowError {
 
 pub fn write_rows(rows: &[Row], out: &mut Vec<u8>) -> serde_json::Result<()> {
     rows.iter().try_for_each(|row| serde_json::to_writer(&mut *out, row).map(|()| out.push(b'\n')))
+}
+
+pub fn write_backup(rows: &[Row], out: &mut Vec<u8>) -> serde_json::Result<()> {
+    out.extend([BACKUP_START, "\n"].concat().bytes());
+    write_rows(rows, out).map(|()| out.extend([BACKUP_END, "\n"].concat().bytes()))
 }
 
 pub fn read_rows(text: &str) -> impl Iterator<Item = Result<Row, RowError>> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::accounts::check_room;
+use super::write::check_room;
 use super::{AccountEdit, Accounts, Rejection, Row, Verdict, Write};
 use crate::model::{
     Address, Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Namespace,

@@ -129,3 +129,11 @@ impl From<Invalid> for Rejection {
         Self::Invalid(invalid.to_string())
     }
 }
+
+pub(super) fn check_room(count: usize, is_known: bool, what: &str, max: usize) -> Verdict {
+    if is_known || count < max {
+        Ok(())
+    } else {
+        Err(Rejection::TooMany { what: what.into(), max })
+    }
+}

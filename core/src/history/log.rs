@@ -20,6 +20,7 @@ const STEP: usize = 2048;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Query {
     pub namespace: Option<String>,
+    pub group: Option<String>,
     pub service: Option<ServiceKey>,
     pub address: Option<Address>,
     /// If it is empty, all but pushes.
@@ -121,6 +122,7 @@ impl Query {
     fn selects(&self, event: &Event) -> bool {
         self.service.as_ref().is_none_or(|service| *service == event.service)
             && self.namespace.as_ref().is_none_or(|id| id == event.service.namespace())
+            && self.group.as_ref().is_none_or(|name| name == event.service.group())
             && (self.address.is_none() || self.address == event.detail.address)
             && (self.kinds.is_empty() || self.kinds.contains(&event.kind))
     }
@@ -185,8 +187,8 @@ mod tests {
     }
 
     fn query(order: Order, limit: usize) -> Query {
-        let (namespace, service, address, kinds) = Default::default();
-        Query { namespace, service, address, kinds, time_us: 0..u64::MAX, order, limit }
+        let (namespace, group, service, address, kinds) = Default::default();
+        Query { namespace, group, service, address, kinds, time_us: 0..u64::MAX, order, limit }
     }
 
     #[test]
@@ -218,6 +220,16 @@ mod tests {
             }
             assert_eq!(times, expected);
         }
+    }
+
+    #[test]
+    fn a_group_selects_the_events_of_its_services() {
+        let mut log = Log::default();
+        for name in ["shop@@pay", "pay"] {
+            log.record(event(Kind::RegisterInstance, name), 1);
+        }
+        let found = log.read(&Query { group: Some("shop".into()), ..query(Order::NewestFirst, 9) });
+        assert_eq!(Vec::from_iter(found.events.iter().map(|it| it.service.group())), ["shop"]);
     }
 
     #[test]

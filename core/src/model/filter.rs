@@ -26,11 +26,11 @@ impl Filter {
         Ok(filter)
     }
 
-    /// The list exactly as it was written. SDKs key their caches on it, so replies echo it.
     pub fn healthy_only() -> Self {
         Self { healthy_only: true, ..Self::default() }
     }
 
+    /// The list exactly as it was written. SDKs key their caches on it, so replies echo it.
     pub fn clusters(&self) -> &str {
         &self.clusters
     }

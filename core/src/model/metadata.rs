@@ -25,6 +25,11 @@ impl BeatTiming {
         unhealthy_after: Duration::from_secs(15),
         expires_after: Duration::from_secs(30),
     };
+
+    /// How long a healthy instance may be silent.
+    pub(crate) fn silence_max(self) -> Duration {
+        self.unhealthy_after.min(self.expires_after)
+    }
 }
 
 /// A string map, held as one JSON object with sorted keys. Lists copy it as it is, and equal
@@ -47,19 +52,26 @@ impl Metadata {
     pub fn new<S: AsRef<str>>(entries: &mut [(S, S)]) -> Result<Self, Invalid> {
         let metadata = Self::within(METADATA_BYTES_MAX, entries)?;
         let timing = metadata.beat_timing();
-        if timing.unhealthy_after.min(timing.expires_after) < timing.interval {
+        if timing.silence_max() < timing.interval {
             return Err(Invalid::BeatTiming);
         }
         Ok(metadata)
     }
 
-    /// This map with all of `other`'s entries. Two valid maps always make one.
+    /// This map with all of `other`'s entries. Two valid maps always make one: if a timeout of one
+    /// is below the interval of the other, the interval gives way.
     pub(super) fn shadowed_by(&self, other: &Self) -> Self {
         if other.is_empty() {
             return self.clone();
         }
         let mut entries = Vec::from_iter(self.to_map().into_iter().chain(other.to_map()));
-        Self::within(usize::MAX, &mut entries).unwrap_or_else(|_| self.clone())
+        let mut both = Self::within(usize::MAX, &mut entries).unwrap_or_else(|_| self.clone());
+        if let Some(Preserved { timing, .. }) = both.preserved.as_deref_mut()
+            && timing.silence_max() < timing.interval
+        {
+            timing.interval = timing.silence_max() / 3;
+        }
+        both
     }
 
     fn within<S: AsRef<str>>(bytes_max: usize, entries: &mut [(S, S)]) -> Result<Self, Invalid> {
@@ -179,6 +191,14 @@ mod tests {
         for key in ["preserved.heart.beat.timeout", "preserved.ip.delete.timeout"] {
             assert_eq!(Metadata::new(&mut [(key, "4999")]), Err(Invalid::BeatTiming));
         }
+    }
+
+    #[test]
+    fn an_overlay_cannot_make_beats_too_rare_for_the_timeout() {
+        let (interval, timeout) = ("preserved.heart.beat.interval", "preserved.heart.beat.timeout");
+        let registered = Metadata::new(&mut [(interval, "500"), (timeout, "3000")]).unwrap();
+        let both = registered.shadowed_by(&Metadata::new(&mut [(interval, "5000")]).unwrap());
+        assert_eq!(both.beat_timing().interval, Duration::from_secs(1));
     }
 
     #[test]

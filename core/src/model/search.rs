@@ -30,6 +30,19 @@ impl Search {
         [&self.group, &self.name].iter().any(|it| matches!(it, Some(NameMatch::ContainsLike(_))))
     }
 
+    /// What the key of each service that it selects starts with.
+    pub(crate) fn prefix(&self) -> String {
+        let Some(namespace) = &self.namespace else { return String::new() };
+        let Some(NameMatch::Is(group)) = &self.group else {
+            return ServiceKey::prefix(namespace, None);
+        };
+        let name = match &self.name {
+            Some(NameMatch::Is(start) | NameMatch::StartsWith(start)) => start,
+            _ => "",
+        };
+        ServiceKey::prefix(namespace, Some(group)) + name
+    }
+
     pub(crate) fn matches_name(&self, service: &ServiceKey) -> bool {
         self.group.as_ref().is_none_or(|group| group.matches(service.group()))
             && self.name.as_ref().is_none_or(|name| name.matches(service.name()))
@@ -160,6 +173,17 @@ mod tests {
         }
         for pattern in ["dev>>shop>>pay", "dev>>shop>>p*l", "dev>>sh>>*", ">>*>>*"] {
             assert!(!matches(pattern), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_search_looks_only_where_its_services_can_be() {
+        for (pattern, prefix) in [
+            ("dev>>shop>>pay*", "dev##shop@@pay"),
+            ("dev>>shop>>*pay", "dev##shop@@"),
+            ("dev>>sh*>>pay", "dev##"),
+        ] {
+            assert_eq!(pattern.parse::<FuzzyPattern>().unwrap().search.prefix(), prefix);
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::store::Delta;
 /// The version of the frames that this release writes and reads.
 pub const FRAME_VERSION: u8 = 1;
 
-/// The largest frame that a link carries. Frames are cut at [`FRAME_BYTES_AIM`], but the last
+/// The largest frame that a link carries. Frames for peers are cut at [`FRAME_BYTES_AIM`], but the last
 /// piece of a repair adds 8 bytes for each claim in its slot.
 pub const FRAME_BYTES_MAX: usize = 32 * 1024 * 1024;
 

@@ -64,7 +64,7 @@ impl Replica {
         self.readiness.is_ready
     }
 
-    /// Reading a long journal counts as one too.
+    /// Reading a long journal counts as a pause too.
     pub(crate) fn handle_pause(&mut self, since: Moment, now: Moment) {
         self.origins.trust.handle_pause(since, now);
         self.readiness.keep_waiting(now);

@@ -1,24 +1,12 @@
 //! The task that moves a front thread's calls out, and its replies and pushes in.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
-use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::vec;
 
+use super::fan_out::FanOut;
 use super::lane::Duplex;
 use super::registry::Shared;
 use super::{Event, Registry};
-use crate::client::Parcel;
-use crate::model::SessionId;
-use crate::shard::Push;
-
-/// Subscribers woken before other work gets a turn. Pushes take turns at this, so one with
-/// thousands of subscribers does not hold up one with few.
-const SUBSCRIBERS_PER_TURN: usize = 64;
-
-/// With this many pushes half delivered, the lanes are left to fill, and shards coalesce.
-const DELIVERIES_MAX: usize = 1024;
 
 /// Calls are held back while each look at the sockets brings more, up to this many. A lone call
 /// waits for one look, and under load shards are woken less often.
@@ -28,8 +16,7 @@ const GATHERED_CALLS_MAX: usize = 64;
 struct Pump {
     /// The calls that were held back at the last turn.
     gathered: usize,
-    deliveries: VecDeque<(Rc<Parcel>, vec::IntoIter<SessionId>)>,
-    parcels_made: u64,
+    fan_out: FanOut,
 }
 
 pub(super) async fn run(registry: Registry, wake_after_io: fn(&mut Context)) {
@@ -61,15 +48,14 @@ impl Pump {
             hub.flush();
         }
 
-        let mut more = self.deliveries.len() >= DELIVERIES_MAX;
+        let mut more = self.fan_out.is_full();
         if !more {
             for event in hub.lanes.iter().filter_map(Duplex::receive).flatten() {
                 self.handle(event, shared);
             }
             more = hub.lanes.iter().any(Duplex::has_incoming);
         }
-        self.deliver(shared);
-        more || !self.deliveries.is_empty()
+        self.fan_out.turn(&shared.sessions.borrow()) || more
     }
 
     fn handle(&mut self, event: Event, shared: &Shared) {
@@ -81,30 +67,8 @@ impl Pump {
                 }
             }
             Event::Doubt(session) => shared.sessions.borrow().doubt(session),
-            Event::Populated(service, is_populated) => {
-                shared.sessions.borrow().tell_watchers(&service, is_populated);
-            }
-            Event::Push(Push { list, sessions, changed_at }) => {
-                self.parcels_made += 1;
-                let parcel = Parcel::new(self.parcels_made, list, changed_at);
-                self.deliveries.push_back((parcel, sessions.into_iter()));
-            }
-        }
-    }
-
-    fn deliver(&mut self, shared: &Shared) {
-        let sessions = shared.sessions.borrow();
-        let mut budget = SUBSCRIBERS_PER_TURN;
-        while budget > 0
-            && let Some((parcel, mut audience)) = self.deliveries.pop_front()
-        {
-            for session in audience.by_ref().take(budget) {
-                sessions.deliver(session, &parcel);
-                budget -= 1;
-            }
-            if audience.len() > 0 {
-                self.deliveries.push_back((parcel, audience));
-            }
+            Event::Populated(service, is_populated) => self.fan_out.add_news(service, is_populated),
+            Event::Push(push) => self.fan_out.add_push(push),
         }
     }
 }

@@ -16,11 +16,13 @@ use super::{Call, Clock, Durable, Error, Event, Meter, Plug, Session, Unavailabl
 use crate::durable::Rejection;
 use crate::history::Author;
 use crate::layout::Layout;
-use crate::model::{Address, Filter, Group, Instance, ServiceKey};
+use crate::model::{Address, Filter, Group, Instance, NameMatch, Search, ServiceKey};
 use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
 
-/// The most calls that one front thread has waiting on shards. It bounds the lanes both ways.
+/// With this many calls of one front thread waiting on shards, it refuses those that may be refused.
 const CALLS_MAX: usize = 32 * 1024;
+/// A page that ends beyond this many services is gathered in steps.
+const LISTED_AT_ONCE_MAX: usize = 16 * 1024;
 
 /// Calls the registry from one thread. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -186,7 +188,15 @@ impl Registry {
         size: usize,
     ) -> Result<ServicePage, Unavailable> {
         let skip = number.saturating_sub(1).saturating_mul(size);
-        let command = Command::ListServices { group, limit: skip.saturating_add(size) };
+        let limit = skip.saturating_add(size);
+        if limit > LISTED_AT_ONCE_MAX {
+            let namespace = Some(group.namespace().into());
+            let group = Some(NameMatch::Is(group.name().into()));
+            return self
+                .search(Search { namespace, group, ..Search::default() }.into(), skip, size)
+                .await;
+        }
+        let command = Command::ListServices { group, limit };
         let parts = self.on_each_shard(
             async |shard| reply!(self.call(shard, command.clone())?, Reply::Services(part) => part),
         );

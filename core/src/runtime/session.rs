@@ -17,9 +17,7 @@ use crate::client::{FuzzyPush, Parcel};
 use crate::durable::Rejection;
 use crate::history::Author;
 use crate::model::{AccountName, Address, Filter, FuzzyPattern, ServiceKey, SessionId};
-use crate::shard::{
-    Command, Holder, Instances, Parting, Reply, StampedList, keep_last_at_each_address,
-};
+use crate::shard::{Command, Holder, Instances, Parting, Reply, StampedList};
 use crate::time::Moment;
 
 /// A client that leaves this soon after it was asked to is moving. Some SDKs ignore the request,
@@ -88,12 +86,7 @@ impl Session {
     }
 
     /// Replaces all that this session publishes in `service`. No instances means deregister.
-    pub async fn publish(
-        &self,
-        service: ServiceKey,
-        mut instances: Instances,
-    ) -> Result<(), Error> {
-        keep_last_at_each_address(&mut instances);
+    pub async fn publish(&self, service: ServiceKey, instances: Instances) -> Result<(), Error> {
         let (shard, count) = (self.enter_shard_of(&service), instances.len());
         if self.instances.get() + count > INSTANCES_MAX {
             Box::pin(self.check_room(&service, count)).await?;

@@ -95,12 +95,20 @@ impl Sessions {
         (had_any == self.watchers.is_empty()).then_some(!had_any)
     }
 
-    pub(super) fn tell_watchers(&self, service: &ServiceKey, is_populated: bool) {
-        for inbox in self.watchers.iter().filter_map(|session| self.inboxes.get(session)) {
-            let mut inbox = inbox.borrow_mut();
-            if inbox.fuzzy.handle_change(service, is_populated) {
-                inbox.wake();
-            }
+    pub(super) fn watchers(&self) -> Vec<SessionId> {
+        self.watchers.iter().copied().collect()
+    }
+
+    pub(super) fn announce<'a>(
+        &self,
+        watcher: SessionId,
+        news: impl Iterator<Item = &'a (ServiceKey, bool)>,
+    ) {
+        let Some(mut inbox) = self.inboxes.get(&watcher).map(|it| it.borrow_mut()) else { return };
+        if news.filter(|(service, has_any)| inbox.fuzzy.handle_change(service, *has_any)).count()
+            > 0
+        {
+            inbox.wake();
         }
     }
 

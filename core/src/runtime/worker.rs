@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use super::journal_port::JournalLane;
 use super::lane::{Bell, Duplex};
-use super::ports::{JournalLane, LinkLane};
+use super::link_port::LinkLane;
 use super::{Call, Clock, Event, Meter};
 use crate::shard::{Push, Shard, Ticket};
 use crate::time::Now;

@@ -1,5 +1,6 @@
 //! What goes into a shard and what comes out.
 
+use std::ops::Deref;
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -10,8 +11,28 @@ use crate::history::{Event, Reason};
 use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId, Switches};
 use crate::time::Moment;
 
-/// What one session publishes in one service: usually a single instance.
-pub type Instances = SmallVec<[Instance; 1]>;
+/// What one session publishes in one service: usually a single instance. They are in order of
+/// address, and of several with one address the last counts.
+#[derive(Clone, Debug, Default)]
+pub struct Instances(SmallVec<[Instance; 1]>);
+
+impl FromIterator<Instance> for Instances {
+    fn from_iter<I: IntoIterator<Item = Instance>>(instances: I) -> Self {
+        let mut instances = SmallVec::<[_; 1]>::from_iter(instances);
+        instances.reverse();
+        instances.sort_by(|a, b| a.address().cmp(b.address()));
+        instances.dedup_by(|a, b| a.address() == b.address());
+        Self(instances)
+    }
+}
+
+impl Deref for Instances {
+    type Target = [Instance];
+
+    fn deref(&self) -> &[Instance] {
+        &self.0
+    }
+}
 
 /// Pairs a reply with its command. The shard only hands it back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

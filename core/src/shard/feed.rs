@@ -30,6 +30,9 @@ const GAP_MIN: Duration = Duration::from_millis(1);
 const GAP_MAX: Duration = Duration::from_millis(200);
 /// Pushes that may follow one without a gap, as when an instance leaves and its successor joins.
 const BURST: u32 = 2;
+/// Lists that are made for readers earn gaps too, and this much is forgiven. Then readers wait, and
+/// share the next list. Else a fleet that registers and subscribes would have one made for each.
+const READ_GAPS_FORGIVEN: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Feed {
@@ -38,6 +41,8 @@ pub(super) struct Feed {
     /// When the gaps that past pushes earned run out.
     paid_until: Moment,
     gap: Duration,
+    /// The same for the lists that were made for readers.
+    reads_paid_until: Moment,
 }
 
 /// The service through one filter.
@@ -115,8 +120,17 @@ impl Feed {
         now: Now,
     ) -> Option<StampedList> {
         let index = self.view_index(filter);
-        let ready = self.views[index].listing.is_some() || self.stamps.wait(now).is_zero();
-        ready.then(|| self.views[index].list(source, &self.stamps, now))
+        let view = &mut self.views[index];
+        if view.listing.is_some() {
+            return Some(view.list(source, &self.stamps, now));
+        }
+        let is_in_debt = self.reads_paid_until > now.moment + READ_GAPS_FORGIVEN;
+        (!is_in_debt && self.stamps.wait(now).is_zero()).then(|| {
+            let list = view.list(source, &self.stamps, now);
+            let cost = COST_PER_INSTANCE * list.listing.instances().len() as u32;
+            self.reads_paid_until = self.reads_paid_until.max(now.moment) + cost * GAP_PER_COST;
+            list
+        })
     }
 
     /// The earliest moment for the next push to all subscribers.
@@ -144,14 +158,22 @@ impl Feed {
         self.paid_until = self.paid_until.max(now.moment) + self.gap;
     }
 
-    /// Makes a push for one subscriber, unless it is about to get one anyway.
-    pub(super) fn push_to(&mut self, source: Source, session: SessionId, now: Now) -> Option<Push> {
-        let view = self.views.iter_mut().find(|view| view.subscribers.contains(&session))?;
-        (!view.changed).then(|| Push {
-            list: view.list(source, &self.stamps, now),
-            sessions: vec![session],
-            changed_at: None,
-        })
+    /// Makes pushes for those of `sessions` that are not about to get one anyway.
+    pub(super) fn push_to(
+        &mut self,
+        source: Source,
+        sessions: &[SessionId],
+        now: Now,
+        out: &mut impl Extend<Push>,
+    ) {
+        for view in self.views.iter_mut().filter(|view| !view.changed) {
+            let its_own = sessions.iter().filter(|session| view.subscribers.contains(session));
+            let sessions = Vec::from_iter(its_own.copied());
+            if !sessions.is_empty() {
+                let list = view.list(source, &self.stamps, now);
+                out.extend([Push { list, sessions, changed_at: None }]);
+            }
+        }
     }
 
     /// Frees the lists. Returns `false` if nobody has used the feed since the last sweep.

@@ -16,6 +16,8 @@ use crate::time::{Moment, Now, Timers};
 /// to a subscription, and in the others a late reply can overwrite a newer push. The delay
 /// outlasts the lead of a stamp that the client brought from another node.
 const FOLLOW_UP_AFTER: Duration = Duration::from_millis(200);
+/// Those that are due within the same span of this length share one push.
+const FOLLOW_UP_SPAN: Duration = Duration::from_millis(50);
 
 /// A step of the date that the follow-up push does not make up for.
 const DATE_STEP_MAX: Duration = Duration::from_millis(100);
@@ -37,7 +39,7 @@ pub(super) struct Feeds {
     feeds: HashMap<ServiceKey, Feed>,
     subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
     subscription_count: usize,
-    owed: Timers<(Audience, ServiceKey)>,
+    owed: Timers<(ServiceKey, Audience)>,
     /// At most one per filter of one service.
     made: VecDeque<Push>,
     sweeps: Timers<ServiceKey>,
@@ -69,7 +71,7 @@ impl Feeds {
         now: Moment,
     ) -> bool {
         self.open(service, now).subscribe(session, filter);
-        self.resend(session, service.clone(), now + FOLLOW_UP_AFTER);
+        self.resend(session, service.clone(), (now + FOLLOW_UP_AFTER).rounded_up(FOLLOW_UP_SPAN));
         let is_new = self.subscriptions.entry(session).or_default().insert(service.clone());
         self.subscription_count += usize::from(is_new);
         is_new
@@ -115,7 +117,7 @@ impl Feeds {
     }
 
     pub(super) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
-        self.owed.set(due, (Audience::One(session), service));
+        self.owed.set(due, (service, Audience::One(session)));
     }
 
     /// The current list, or `None` if it has to wait for the clock.
@@ -141,7 +143,7 @@ impl Feeds {
         if let Some(feed) = self.feeds.get_mut(service)
             && feed.handle_change(change, now.moment)
         {
-            self.owed.set(feed.push_at(now), (Audience::All, service.clone()));
+            self.owed.set(feed.push_at(now), (service.clone(), Audience::All));
         }
     }
 
@@ -166,7 +168,7 @@ impl Feeds {
     fn owe_all(&mut self, now: Now) {
         for (service, feed) in &mut self.feeds {
             if feed.owe_all() {
-                self.owed.set(feed.push_at(now), (Audience::All, service.clone()));
+                self.owed.set(feed.push_at(now), (service.clone(), Audience::All));
             }
         }
     }
@@ -177,12 +179,22 @@ impl Feeds {
 
     pub(super) fn poll_push(&mut self, store: &Store, now: Now) -> Option<Push> {
         while self.made.is_empty() {
-            let (audience, service) = self.owed.pop_due(now.moment)?;
+            let due = self.owed.next_due()?;
+            let (service, audience) = self.owed.pop_due(now.moment)?;
             let Some(feed) = self.feeds.get_mut(&service) else { continue };
             let source = Source { store, service: &service, style: self.style };
             match audience {
                 Audience::All => feed.push_to_all(source, now, &mut self.made),
-                Audience::One(session) => self.made.extend(feed.push_to(source, session, now)),
+                Audience::One(first) => {
+                    // Only single subscribers sort after one, and they are in ascending order.
+                    let mut sessions = vec![first];
+                    while let Some((_, Audience::One(session))) =
+                        self.owed.pop_due_if(due, |(other, _)| *other == service)
+                    {
+                        sessions.push(session);
+                    }
+                    feed.push_to(source, &sessions, now, &mut self.made);
+                }
             }
             if !self.is_pushing {
                 self.made.clear();

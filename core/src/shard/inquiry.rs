@@ -1,4 +1,4 @@
-//! What operators ask a shard, and its answers. None changes anything, and each takes little time.
+//! What operators ask a shard, and its answers. None changes anything.
 
 use std::iter::Sum;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::Scene;
 use super::retractions::retract;
-use crate::model::{Address, Instance, ServiceKey};
+use crate::model::{Address, BeatTiming, Instance, ServiceKey};
 use crate::replication::{Beats, Relayed};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, micros};
@@ -39,18 +39,18 @@ pub(super) fn deregister(scene: &mut Scene, service: &ServiceKey, address: &Addr
     }
 }
 
-/// Returns the interval at which to beat, or `None` if there is no such lease. Without `relay`,
+/// Returns the lease's timing, or `None` if there is no such lease. Without `relay`,
 /// the beat is not passed on.
 pub(super) fn beat(
     scene: &mut Scene,
     service: &ServiceKey,
     address: &Address,
     relay: Option<&mut Beats>,
-) -> Option<Duration> {
+) -> Option<BeatTiming> {
     let (store, now) = (&*scene.store, scene.now.moment);
     let id = store.find(service)?;
     let (_, lease) = store.best_at(id, address, is_lease)?;
-    let interval = store.beat_timing(id, &lease.record.instance).interval;
+    let timing = store.beat_timing(id, &lease.record.instance);
     let own = own_lease(store, id, address)
         .filter(|&own| store.claim(own).record.stamp == lease.record.stamp);
     let can_relay =
@@ -64,7 +64,7 @@ pub(super) fn beat(
         }
         (None, _) => grant(scene, id, in_health(lease, true), now),
     }
-    Some(interval)
+    Some(timing)
 }
 
 /// Counts a beat for one of this origin's leases.
@@ -182,9 +182,5 @@ fn in_health(lease: &Claim, healthy: bool) -> Record {
 /// How long `instance` may be silent before its state changes.
 fn silence_allowed(store: &Store, service: ServiceId, instance: &Instance) -> Duration {
     let timing = store.beat_timing(service, instance);
-    if instance.is_healthy() {
-        timing.unhealthy_after.min(timing.expires_after)
-    } else {
-        timing.expires_after
-    }
+    if instance.is_healthy() { timing.silence_max() } else { timing.expires_after }
 }

@@ -6,8 +6,8 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::retractions::retract;
-use super::{Instances, Parting, Scene};
-use crate::history::Reason;
+use super::{Parting, STEP, Scene};
+use crate::history::{Author, Reason};
 use crate::model::{Address, Instance, ServiceKey, SessionId};
 use crate::replication::{GRACE, PRESENT_FOR};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
@@ -28,16 +28,27 @@ pub(super) struct Publishers {
     pub(super) doubted: BTreeSet<SessionId>,
     /// When to look again at each, and the stamp of the request.
     disowned: VecDeque<(Moment, ServiceKey, Address, u64)>,
+    leaving: VecDeque<Leaver>,
+}
+
+/// A session that has ended, and the claims that it still has.
+#[derive(Debug)]
+struct Leaver {
+    author: Option<Author>,
+    parked_until: Option<Moment>,
+    /// By service.
+    claims: Vec<Claims>,
 }
 
 impl Publishers {
-    /// Replaces what `session` publishes in `service`. Returns how many instances that was.
+    /// Replaces what `session` publishes in `service` by `instances`, which are in order of
+    /// address. Returns how many instances that was.
     pub(super) fn publish(
         &mut self,
         scene: &mut Scene,
         session: SessionId,
         service: &ServiceKey,
-        mut instances: Instances,
+        instances: &[Instance],
     ) -> usize {
         let (store, now) = (&mut *scene.store, scene.now);
         let service = match store.find(service) {
@@ -48,9 +59,8 @@ impl Publishers {
         let services = self.sessions.entry(session).or_default();
         let before = services.remove(&service).unwrap_or_default();
 
-        keep_last_at_each_address(&mut instances);
         let mut after = Claims::with_capacity(instances.len());
-        for instance in &instances {
+        for instance in instances {
             let unchanged = store.claims_at(service, instance.address()).find(|(id, claim)| {
                 claim.listed
                     && claim.record.instance == *instance
@@ -89,16 +99,18 @@ impl Publishers {
             .collect()
     }
 
-    /// Ends the session's claims, or parks them if its client may be on its way to another node.
-    pub(super) fn disconnect(&mut self, scene: &mut Scene, session: SessionId, parting: Parting) {
-        let mut held: Vec<_> = self
-            .sessions
-            .remove(&session)
-            .into_iter()
-            .flat_map(HashMap::into_values)
-            .flatten()
-            .collect();
-        held.sort_unstable();
+    /// Has [`leave_next`](Self::leave_next) end the session's claims before all others, or park them
+    /// if its client may be on its way to another node.
+    pub(super) fn disconnect(
+        &mut self,
+        scene: &Scene,
+        session: SessionId,
+        parting: Parting,
+        author: Option<&Author>,
+    ) {
+        let Some(services) = self.sessions.remove(&session) else { return };
+        let mut claims = Vec::from_iter(services.into_values());
+        claims.sort_unstable();
         let now = scene.now.moment;
         let parked_until = match parting {
             // A client that gave up on a paused node has closed its connection too.
@@ -107,16 +119,34 @@ impl Publishers {
             Parting::Silent => Some(now),
             Parting::Closed => None,
         };
-        for id in held {
-            if let Some(due) = parked_until {
+        self.leaving.push_front(Leaver { author: author.cloned(), parked_until, claims });
+    }
+
+    pub(super) fn is_anyone_leaving(&self) -> bool {
+        !self.leaving.is_empty()
+    }
+
+    /// Works off about a step of one ended session's claims, and all that it has in a service at
+    /// once. Returns whose they were.
+    pub(super) fn leave_next(&mut self, scene: &mut Scene) -> Option<Author> {
+        let (mut leaver, now, mut count) = (self.leaving.pop_front()?, scene.now.moment, 0);
+        scene.store.reason = Some(Reason::Disconnect);
+        while let Some(claims) = leaver.claims.pop_if(|_| count < STEP) {
+            count += claims.len();
+            for id in claims {
+                let Some(due) = leaver.parked_until else {
+                    release(scene, id);
+                    continue;
+                };
                 let Claim { service, ref record, .. } = *scene.store.claim(id);
                 let parked = Record { kind: Kind::Parked, ..record.clone() };
                 scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
                 scene.store.erase(id, now);
-            } else {
-                release(scene, id);
             }
         }
+        let author = leaver.author.clone();
+        self.leaving.extend(Some(leaver).filter(|leaver| !leaver.claims.is_empty()));
+        author
     }
 
     /// Notes that the session's client has answered, and so did not make the later claims.
@@ -189,13 +219,6 @@ impl Publishers {
         }
         true
     }
-}
-
-/// Sorts a batch by address. Of instances with one address, the last counts.
-pub(crate) fn keep_last_at_each_address(instances: &mut Instances) {
-    instances.reverse();
-    instances.sort_by(|a, b| a.address().cmp(b.address()));
-    instances.dedup_by(|a, b| a.address() == b.address());
 }
 
 /// Covers the claims from `before` that no connection holds any more. Returns whether there are

@@ -1,7 +1,7 @@
 //! A service's durable data, laid over what its claims elect.
 //!
-//! Only a race between nodes gives a service both kinds of instance. Both are then listed, and at
-//! one address the persistent one wins.
+//! Only a race between nodes, a restore or an import gives a service both kinds of instance. Both are
+//! then listed, and at one address the persistent one wins.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -28,9 +28,7 @@ impl Store {
         step: usize,
         keep: usize,
     ) -> (ServicePage, Option<ServiceKey>) {
-        let prefix =
-            search.namespace.as_ref().map(|id| ServiceKey::prefix(id, None)).unwrap_or_default();
-        let mut page = ServicePage::default();
+        let (prefix, mut page) = (search.prefix(), ServicePage::default());
         for (count, (key, &id)) in (1..).zip(self.services.catalog.starting_with(&prefix, after)) {
             if search.matches_name(key)
                 && (!search.is_populated || self.services.get(id).listed > 0)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::catalog::Catalog;
 use super::durable::Durable;
@@ -150,5 +151,7 @@ impl Services {
 }
 
 fn fold(hasher: &DefaultHashBuilder, key: &ServiceKey) -> u64 {
-    hasher.hash_one(key.as_str().to_ascii_lowercase())
+    let mut folded = SmallVec::<[u8; 128]>::from_slice(key.as_str().as_bytes());
+    folded.make_ascii_lowercase();
+    hasher.hash_one(&folded[..])
 }

@@ -107,7 +107,7 @@ impl Node {
     }
 
     pub(crate) fn publish(&mut self, by: u64, service: &ServiceKey, instances: &[Instance]) {
-        let (session, instances) = (session(by), instances.into());
+        let (session, instances) = (session(by), instances.iter().cloned().collect());
         self.call(service, Command::Publish { session, service: service.clone(), instances });
     }
 

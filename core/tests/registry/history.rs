@@ -9,7 +9,8 @@ use crate::harness::{Node, address, instance, ms, service, session};
 fn events(node: &mut Node, kinds: Vec<Kind>) -> Vec<Event> {
     let (namespace, service, address) = Default::default();
     let (time_us, order) = (0..u64::MAX, Order::OldestFirst);
-    let query = Query { namespace, service, address, kinds, time_us, order, limit: 100 };
+    let query =
+        Query { namespace, group: None, service, address, kinds, time_us, order, limit: 100 };
     match node.call_all(&Command::Inquire(Inquiry::History(query.into()))).pop() {
         Some(Reply::Answer(Answer::History(excerpt))) => excerpt.events,
         other => panic!("{other:?}"),

@@ -1,6 +1,7 @@
 //! Instances that live on beats.
 
-use rollcall_core::shard::TICK;
+use rollcall_core::model::{InstanceSpec, Metadata, Switches};
+use rollcall_core::shard::{Command, TICK};
 
 use crate::harness::{Node, address, instance, ms, service};
 
@@ -42,4 +43,16 @@ fn many_leases_expire_together_and_on_time() {
     assert_eq!(node.listed(&pay).len(), 5000);
     node.wait(2 * TICK);
     assert_eq!(node.listed(&pay), []);
+}
+
+#[test]
+fn the_switch_sets_the_interval_only_of_leases_with_no_timing_of_their_own() {
+    let (mut node, pay) = (Node::new(1), service("pay"));
+    node.call_all(&Command::Switches(
+        Switches { beat_interval_ms: 10_000, ..Switches::default() }.into(),
+    ));
+    let metadata = Metadata::new(&mut [("preserved.heart.beat.timeout", "8000")]).unwrap();
+    let hasty = InstanceSpec { metadata, ..InstanceSpec::at(address(81)) }.validate().unwrap();
+    assert_eq!(node.beat(&pay, address(80), Some(instance(80, 1.0))), Some(ms(10_000)));
+    assert_eq!(node.beat(&pay, address(81), Some(hasty)), Some(ms(5000)));
 }

@@ -1,12 +1,14 @@
 //! Shards on real threads, called through the handle.
 
+use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::num::NonZeroU16;
 use std::sync::mpsc;
 
-use futures_util::future::{FutureExt, join_all};
+use futures_util::future::{FutureExt, join_all, try_join_all};
+use rollcall_core::client::FuzzyPush;
 use rollcall_core::history::Author;
-use rollcall_core::model::{Filter, Group};
+use rollcall_core::model::{Filter, FuzzyPattern, Group};
 use rollcall_core::runtime::{Builder, Executor, Outbound, Ports, Signal};
 use rollcall_core::shard::{Encoder, ShardConfig};
 use rollcall_core::{Registry, Unavailable};
@@ -51,7 +53,7 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
             };
             for weight in 1..=100 {
                 let batch = [instance(80, weight.into())];
-                publisher.publish(service("pay"), batch.clone().into()).await.unwrap();
+                publisher.publish(service("pay"), batch.iter().cloned().collect()).await.unwrap();
                 for _ in 0..2 {
                     let list = far.query(service("pay"), Filter::default()).await.unwrap();
                     assert_eq!(list.listing.instances(), batch);
@@ -62,6 +64,33 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
             pushed(&[]).await;
         });
     }
+}
+
+#[test]
+fn every_fuzzy_watcher_hears_of_every_service_however_many_come_at_once() {
+    with_registry(Executor::best(), encode, async |near, far, _| {
+        let (ip, pattern) = ([127, 0, 0, 1].into(), ">>*>>s*".parse::<FuzzyPattern>().unwrap());
+        let watchers = Vec::from_iter((0..70).map(|_| far.open_session(ip)));
+        for watcher in &watchers {
+            watcher.watch(pattern.clone(), false, BTreeSet::new()).await.unwrap();
+        }
+        let services = BTreeSet::from_iter((0..5000).map(|n| service(&format!("s{n}"))));
+        let publisher = near.open_session(ip);
+        let one = || [instance(80, 1.0)].into_iter().collect();
+        try_join_all(services.iter().map(|it| publisher.publish(it.clone(), one()))).await.unwrap();
+        for watcher in &watchers {
+            let mut unheard = services.clone();
+            while !unheard.is_empty() {
+                poll_fn(|cx| watcher.poll_can_push(cx)).await;
+                let Some(Outbound::Fuzzy(FuzzyPush::Changed { service, is_populated: true })) =
+                    watcher.take_push()
+                else {
+                    panic!()
+                };
+                assert!(unheard.remove(&service));
+            }
+        }
+    });
 }
 
 #[test]
@@ -83,6 +112,8 @@ fn calls_past_the_limit_are_refused_and_change_nothing() {
         assert!(join_all(calls).await.iter().all(Result::is_ok));
         let page = registry.list_services(Group::new("", "").unwrap(), 1, 2).await.unwrap();
         assert_eq!((page.total, page.services), (32_768, vec![service("s0"), service("s1")]));
+        let last = registry.list_services(Group::new("", "").unwrap(), 16_384, 2).await.unwrap();
+        assert_eq!((last.total, last.services), (32_768, vec![service("s9998"), service("s9999")]));
     });
 }
 

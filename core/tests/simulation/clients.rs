@@ -155,7 +155,7 @@ impl World {
             (service_of(id), instance_of(id, truth.version, self.metadata.clone()));
         let command = match self.clients[id].connection {
             Some((_, session)) => {
-                Command::Publish { session, service, instances: [instance].into() }
+                Command::Publish { session, service, instances: [instance].into_iter().collect() }
             }
             None => Command::Register { service, instance },
         };

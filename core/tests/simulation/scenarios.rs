@@ -40,7 +40,7 @@ impl World {
     }
 
     fn publish(&mut self, node: u32, version: u32) -> SessionId {
-        let (session, instances) = (self.open(node), [guest(version)].into());
+        let (session, instances) = (self.open(node), [guest(version)].into_iter().collect());
         self.command(node, Command::Publish { session, service: service_of(GUEST), instances });
         session
     }
@@ -158,7 +158,7 @@ fn the_survivors_record_what_went_with_a_node() {
     world.wait(secs(40));
     let (namespace, address, kinds) = (None, Some(address_of(GUEST)), Vec::new());
     let (service, time_us, order) = (Some(service_of(GUEST)), 0..u64::MAX, Order::OldestFirst);
-    let query = Query { namespace, service, address, kinds, time_us, order, limit: 9 };
+    let query = Query { namespace, group: None, service, address, kinds, time_us, order, limit: 9 };
     let Some(Reply::Answer(Answer::History(excerpt))) =
         world.command(0, Command::Inquire(Inquiry::History(query.into())))
     else {

@@ -1,7 +1,7 @@
 //! `rollcall backup`, `restore` and `recover`.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -10,8 +10,8 @@ use rollcall_transport::client::HttpClient;
 
 use super::Remote;
 use super::output::line;
-use crate::Error;
-use crate::data_dir::{DataDir, create_private, rename_durably};
+use crate::data_dir::DataDir;
+use crate::{Error, files};
 
 /// A request takes no further row once it has this much. Encoded, it stays below the body's limit.
 const REQUEST_BYTES: usize = 128 * 1024;
@@ -29,11 +29,7 @@ impl Transfer {
     pub(super) async fn back_up(&self) -> Result<(), Error> {
         let (file, backup) = (&self.file, self.remote.http()?.backup().await?);
         let rows = read(file, &backup)?.len();
-        let draft = file.with_added_extension("part");
-        let written = create_private(&draft)
-            .and_then(|mut draft| draft.write_all(&backup))
-            .and_then(|()| rename_durably(&draft, file));
-        written.inspect_err(|_| drop(fs::remove_file(&draft))).map_err(about(file))?;
+        files::replace(file, &[&backup]).map_err(about(file))?;
         Ok(line(format!("saved {rows} rows"))?)
     }
 

@@ -4,14 +4,12 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::Args;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use rollcall_transport::client::{self, HttpClient, Method, Params, SentEvent};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Remote;
-use super::output::{Column, Format, cells, line, text};
+use super::output::{Column, Format, cells, line, local_time, text};
 use crate::Error;
 
 const PAGE_MAX: usize = 1000;
@@ -146,9 +144,4 @@ fn detail(event: &Value) -> String {
     let changes = keys.iter().filter_map(|&key| Some(format!("{key}={}", event.get(key)?)));
     let words = Vec::from_iter(event.get("address").map(text).into_iter().chain(changes));
     if words.is_empty() { "-".into() } else { words.join(" ") }
-}
-
-pub(super) fn local_time(epoch_us: u64) -> String {
-    let time = epoch_us.try_into().ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
-    time.unwrap_or_default().to_zoned_datetime(TimeZone::system()).strftime("%F %T%.3f").to_string()
 }

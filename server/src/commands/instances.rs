@@ -1,12 +1,13 @@
 //! `rollcall instances`, `watch`, `register`, `disable` and `enable`.
 
 use clap::Args;
-use rollcall_core::model::{Address, Filter, Instance, InstanceSpec, Invalid, Metadata};
+use rollcall_core::model::{
+    Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, Metadata,
+};
 use rollcall_transport::client::{Client, Method, Params};
 use serde_json::{Value, json};
 
-use super::history::local_time;
-use super::output::{Column, Format, line, text};
+use super::output::{Column, Format, line, local_time, text};
 use super::{Named, Remote};
 use crate::{Error, stop_signal};
 
@@ -41,7 +42,7 @@ pub struct Registration {
     #[arg(long, default_value_t = 1.0)]
     weight: f64,
     /// Its cluster
-    #[arg(long, value_name = "NAME", default_value = "DEFAULT")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_CLUSTER)]
     cluster: String,
     /// An entry of its metadata. Repeat it for more
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = entry)]

@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use clap::Args;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::Value;
 use tabwriter::TabWriter;
 
@@ -58,4 +60,9 @@ pub(crate) fn printable(text: &str) -> String {
         if c.is_control() { out += &format!("\\u{:04x}", u32::from(c)) } else { out.push(c) }
     }
     out
+}
+
+pub(super) fn local_time(epoch_us: u64) -> String {
+    let time = epoch_us.try_into().ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
+    time.unwrap_or_default().to_zoned_datetime(TimeZone::system()).strftime("%F %T%.3f").to_string()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::{Entry, LogId, StoreError, Vote};
-use crate::data_dir::{create_private, rename_durably};
+use crate::files::{create_private, rename_durably};
 
 /// Entries by index, as JSON, and the [`Marks`] after the last possible one. One table takes
 /// fewer pages for each sync than two.

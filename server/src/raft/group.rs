@@ -33,7 +33,7 @@ const LEADER_LIFE: Duration = Duration::from_secs(1);
 /// no leader for this long refuses writes at once.
 const COMMIT_TIMEOUT: Duration = Duration::from_millis(2500);
 const RETRY_WAIT: Duration = Duration::from_millis(10);
-/// A starting node that finds no leader in this time serves what it has.
+/// A starting node that finds no leader in this time serves what it has, if it has a vote.
 const CATCH_UP_WAIT: Duration = Duration::from_secs(3);
 
 /// An entry's index, and what became of each of its writes.

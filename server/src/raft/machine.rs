@@ -109,24 +109,17 @@ impl RaftSnapshotBuilder<Types> for Draft {
     type SnapshotData = Bytes;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Bytes>> {
-        let snapshot = encode(std::mem::take(&mut self.rows), "", "").await?;
+        let snapshot = encode(std::mem::take(&mut self.rows), write_rows).await?;
         self.file.save(&self.meta, &snapshot).await?;
         Ok(Snapshot { meta: self.meta.clone(), snapshot })
     }
 }
 
-/// Writes `rows` on another thread, between two lines that may be empty.
+/// Writes `rows` on another thread.
 pub(super) async fn encode(
     rows: Vec<Row>,
-    first: &'static str,
-    last: &'static str,
+    write: fn(&[Row], &mut Vec<u8>) -> serde_json::Result<()>,
 ) -> io::Result<Bytes> {
-    let encoding = spawn_blocking(move || {
-        let line = |text: &str| text.lines().flat_map(|text| [text, "\n"]).collect::<String>();
-        let mut out = line(first).into_bytes();
-        write_rows(&rows, &mut out)?;
-        out.extend(line(last).bytes());
-        Ok(out.into())
-    });
-    encoding.await?
+    let mut out = Vec::new();
+    Ok(spawn_blocking(move || write(&rows, &mut out).map(|()| out.into())).await??)
 }

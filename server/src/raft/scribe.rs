@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_channel::oneshot;
 use rollcall_core::Unavailable;
-use rollcall_core::durable::{BACKUP_END, BACKUP_START, Verdict};
+use rollcall_core::durable::{Verdict, write_backup};
 use rollcall_core::runtime::DurableRequest;
 use serde_json::value::RawValue;
 use tokio::task::spawn_local;
@@ -74,7 +74,7 @@ async fn back_up(group: Rc<Group>, reply: oneshot::Sender<Result<Bytes, Unavaila
     {
         let mut rows = group.tables.borrow().rows();
         rows.iter_mut().for_each(|row| row.set_token_key(|| None));
-        machine::encode(rows, BACKUP_START, BACKUP_END).await.map_err(|_| Unavailable::Stopping)
+        machine::encode(rows, write_backup).await.map_err(|_| Unavailable::Stopping)
     } else {
         Err(Unavailable::NotFormed)
     };

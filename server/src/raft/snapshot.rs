@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::disk::{FULL_RETRY, is_lack_of_room};
 use super::{LogId, SnapshotMeta, StoreError};
-use crate::data_dir::{create_private, rename_durably};
+use crate::files;
 
 #[derive(Serialize, Deserialize)]
 struct Head<'a> {
@@ -100,14 +100,7 @@ fn read(path: &Path) -> Result<Option<(SnapshotMeta, Bytes)>, StoreError> {
 fn write(path: &Path, meta: &SnapshotMeta, rows: &[u8]) -> io::Result<()> {
     let meta = &*serde_json::value::to_raw_value(meta)?;
     let head = serde_json::to_string(&Head { meta, checksum: checksum(meta.get(), rows) })? + "\n";
-    let draft = path.with_extension("new");
-    let written = create_private(&draft).and_then(|mut file| {
-        file.write_all(head.as_bytes())?;
-        file.write_all(rows)?;
-        rename_durably(&draft, path)
-    });
-    // Half a snapshot would only take the room that the log needs.
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
+    files::replace(path, &[head.as_bytes(), rows])
 }
 
 fn checksum(meta: &str, rows: &[u8]) -> u64 {

@@ -1,19 +1,12 @@
 //! A node that stands alone, across its runs.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use rollcall_core::model::{Filter, Instance, InstanceSpec, Metadata};
 
-use crate::support::{
-    BINARY, PORT, Server, eventually, instance, refusal, service, spec, unused_ip,
-};
-
-fn data_dir(server: &Server) -> PathBuf {
-    server.home.path().join(format!("rollcall-data/{PORT}"))
-}
+use crate::support::{BINARY, Server, eventually, instance, refusal, service, spec, unused_ip};
 
 async fn listed(server: &Server) -> Vec<Instance> {
     server
@@ -36,7 +29,7 @@ async fn register(server: &Server, port: u16) {
         .await;
     let has_marker =
         |bytes: Vec<u8>| bytes.windows(cluster.len()).any(|window| window == cluster.as_bytes());
-    eventually(async || has_marker(fs::read(data_dir(server).join("journal")).unwrap())).await;
+    eventually(async || has_marker(fs::read(server.data_dir().join("journal")).unwrap())).await;
 }
 
 #[tokio::test]
@@ -70,7 +63,7 @@ async fn a_restarted_node_lists_what_it_had_and_nothing_that_was_deregistered() 
 #[tokio::test]
 async fn a_torn_journal_is_read_up_to_the_tear_and_an_old_one_not_at_all() {
     let mut server = Server::start();
-    let journal = data_dir(&server).join("journal");
+    let journal = server.data_dir().join("journal");
     register(&server, 80).await;
     server.kill();
     fs::write(&journal, [fs::read(&journal).unwrap(), vec![0xff; 40]].concat()).unwrap();
@@ -98,7 +91,7 @@ async fn the_journal_is_rewritten_as_it_grows_and_loses_nothing() {
     for weight in 1..=600 {
         client.register(&pay, heavy(weight.into())).await.unwrap();
     }
-    let journal = data_dir(&server).join("journal");
+    let journal = server.data_dir().join("journal");
     eventually(async || fs::metadata(&journal).unwrap().len() < 10_000_000).await;
     server.signal("TERM");
     server.wait();
@@ -110,7 +103,7 @@ async fn the_journal_is_rewritten_as_it_grows_and_loses_nothing() {
 #[test]
 fn a_data_directory_in_use_or_of_another_format_is_refused_and_left_alone() {
     let mut server = Server::start();
-    let directory = data_dir(&server);
+    let directory = server.data_dir();
     let start = || {
         refusal(
             Command::new(BINARY)

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use rollcall_core::durable::{BACKUP_END, BACKUP_START};
 use rollcall_transport::client::HttpClient;
 use tempfile::TempDir;
 
 use crate::support::{
     BINARY, PORT, Server, eventually, instance, persistent, refusal, service, unused_ip,
 };
+
+const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
+const BACKUP_END: &str = r#"{"end":true}"#;
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 

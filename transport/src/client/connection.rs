@@ -8,7 +8,8 @@ use http::{Method, Request, Uri};
 
 use super::requests::{self, Envelope};
 use super::{Error, Message, SERVER_TIMEOUT, Servers, Task, within};
-use crate::grpc::framing::{GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, Reader, encode};
+use crate::grpc::framing::{GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, encode};
+use crate::grpc::reader::Reader;
 use crate::grpc::{CALL_PATH, STREAM_PATH};
 use crate::json::Writer;
 

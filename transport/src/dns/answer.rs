@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
+use hashbrown::HashSet;
 use hickory_proto::op::{
     Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode,
 };
@@ -22,7 +23,8 @@ const TTL: u32 = 0;
 /// The largest datagram that no path has to split.
 const UDP_BYTES_MAX: u16 = 1232;
 /// The least that a record takes, which bounds how many are worth making.
-const RECORD_BYTES_MIN: usize = 16;
+const A_BYTES_MIN: usize = 16;
+const SRV_BYTES_MIN: usize = 20;
 /// SRV weights are whole numbers, so they are scaled to give the heaviest instance this.
 const WEIGHT_SCALE: f64 = 1000.0;
 
@@ -111,17 +113,22 @@ async fn fill(
             .extend(Some(address(&name, ip)).filter(|it| it.record_type() == query_type)),
         Subject::Service(service) => {
             let list = find(front, service).await?;
-            let usable = list.listing.instances().iter().filter(|it| it.weight() > 0.0);
+            let usable = shuffled(list.listing.instances()).filter(|it| it.weight() > 0.0);
             // One more than can fit, so that the answer is marked as cut.
-            let most = bytes_max / RECORD_BYTES_MIN + 1;
+            let most = |record_bytes_min| bytes_max / record_bytes_min + 1;
             match query_type {
-                RecordType::SRV => add_services(response, &name, usable.collect(), most),
+                RecordType::SRV => {
+                    let weights = list.listing.instances().iter().map(Instance::weight);
+                    let heaviest = weights.fold(0.0, f64::max);
+                    add_services(response, &name, usable.take(most(SRV_BYTES_MIN)), heaviest);
+                }
                 RecordType::A | RecordType::AAAA => {
-                    let is_wanted = |ip: &IpAddr| ip.is_ipv4() == (query_type == RecordType::A);
-                    let mut ips = Vec::from_iter(usable.filter_map(ip_of).filter(is_wanted));
-                    ips.sort_unstable();
-                    ips.dedup();
-                    response.answers.extend(some_of(ips, most).map(|ip| address(&name, ip)));
+                    let (is_v6, mut seen) = (query_type == RecordType::AAAA, HashSet::new());
+                    let of_family = usable.filter(|it| it.address().ip().contains(':') == is_v6);
+                    let ips = of_family.filter_map(ip_of).filter(|&ip| seen.insert(ip));
+                    response
+                        .answers
+                        .extend(ips.take(most(A_BYTES_MIN)).map(|ip| address(&name, ip)));
                 }
                 _ => {}
             }
@@ -172,10 +179,14 @@ async fn find(
     }
 }
 
-fn add_services(response: &mut Message, owner: &Name, instances: Vec<&Instance>, most: usize) {
-    let heaviest = instances.iter().map(|instance| instance.weight()).fold(0.0, f64::max);
-    let mut named = hashbrown::HashSet::new();
-    for instance in some_of(instances, most) {
+fn add_services<'a>(
+    response: &mut Message,
+    owner: &Name,
+    instances: impl Iterator<Item = &'a Instance>,
+    heaviest: f64,
+) {
+    let mut named = HashSet::new();
+    for instance in instances {
         let (host, ip) = (instance.address().ip(), ip_of(instance));
         let of_host =
             || Name::from_labels(host.trim_end_matches('.').split('.').map(str::as_bytes)).ok();
@@ -189,12 +200,12 @@ fn add_services(response: &mut Message, owner: &Name, instances: Vec<&Instance>,
     }
 }
 
-/// At random, because many clients take only the first.
-fn some_of<T>(mut all: Vec<T>, most: usize) -> impl Iterator<Item = T> {
+/// Many clients take only the first.
+fn shuffled(instances: &[Instance]) -> impl Iterator<Item = &Instance> {
+    let mut left = Vec::from_iter(instances);
     std::iter::from_fn(move || {
-        (!all.is_empty()).then(|| all.swap_remove(fastrand::usize(..all.len())))
+        (!left.is_empty()).then(|| left.swap_remove(fastrand::usize(..left.len())))
     })
-    .take(most)
 }
 
 fn ip_of(instance: &Instance) -> Option<IpAddr> {

@@ -28,7 +28,7 @@ pub struct Transport {
     /// Serves one connection, from the given address, until it ends.
     pub serve: fn(Socket, SocketAddr, Front) -> LocalBoxFuture<'static, ()>,
     /// Tells a client that the node is too busy for it.
-    pub refuse: fn(Socket, Front) -> LocalBoxFuture<'static, ()>,
+    pub refuse: fn(Socket) -> LocalBoxFuture<'static, ()>,
     /// Its name in a TLS handshake. `None` is a protocol that never has TLS.
     pub alpn: Option<&'static [u8]>,
     /// Whether a client that is turned away may have come to keep an instance alive.
@@ -123,7 +123,7 @@ pub(super) async fn admit(
     };
     match excess {
         None => (transport.serve)(socket, peer, front).await,
-        Some(_) => timeout(REFUSAL_TIMEOUT, (transport.refuse)(socket, front)).await.ok()?,
+        Some(_) => timeout(REFUSAL_TIMEOUT, (transport.refuse)(socket)).await.ok()?,
     }
     Some(())
 }

@@ -16,14 +16,16 @@ use rollcall_core::runtime::Protocol;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::framing::{Message, Outgoing, Reader, StreamError, ok_trailers, response_head};
+use super::framing::{Message, StreamError, ok_trailers, response_head};
 use super::grants::Grants;
+use super::reader::Reader;
 use super::request::{self, Kind, Operation, Refusal};
 use super::response::{self, Answer};
 use crate::Site;
 use crate::auth::{Credentials, Identity, Visitor, permit};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
+use crate::outgoing::Outgoing;
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
 const SETUP_WAIT: Duration = Duration::from_secs(1);

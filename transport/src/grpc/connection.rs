@@ -17,12 +17,13 @@ use tokio::time::{Sleep, sleep_until, timeout};
 use super::call::{Caller, reject};
 use super::calls::Calls;
 use super::cork::Corked;
-use super::framing::{Outgoing, StreamError};
+use super::framing::StreamError;
 use super::gate::Gate;
 use super::push_stream::{Heard, PushStream};
 use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
 use crate::Phase;
 use crate::front::{Front, Transport};
+use crate::outgoing::Outgoing;
 use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,7 +39,7 @@ const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
 /// Nacos's gRPC protocol. Closing is the quickest way to send an SDK on to its next server.
 pub static TRANSPORT: Transport = Transport {
     serve,
-    refuse: |_, _| Box::pin(async {}),
+    refuse: |_| Box::pin(async {}),
     alpn: Some(b"h2"),
     carries_beats: false,
     stall_timeout: None,

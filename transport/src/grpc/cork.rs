@@ -43,17 +43,24 @@ impl<S: AsyncWrite + Unpin> Corked<S> {
     }
 
     pub fn poll_uncork(&self, cx: &mut Context) -> Poll<io::Result<()>> {
+        ready!(self.poll_write_out(cx))?;
+        let Inner { socket, gathered } = &mut *self.0.borrow_mut();
+        // An idle connection keeps no buffer.
+        *gathered = BytesMut::new();
+        // TLS may still hold some of it.
+        Pin::new(socket).poll_flush(cx)
+    }
+
+    fn poll_write_out(&self, cx: &mut Context) -> Poll<io::Result<()>> {
         let Inner { socket, gathered } = &mut *self.0.borrow_mut();
         while !gathered.is_empty() {
             match ready!(Pin::new(&mut *socket).poll_write(cx, gathered))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                // An idle connection keeps no buffer.
-                all if all == gathered.len() => *gathered = BytesMut::new(),
+                all if all == gathered.len() => gathered.clear(),
                 some => gathered.advance(some),
             }
         }
-        // TLS may still hold some of it.
-        Pin::new(socket).poll_flush(cx)
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -78,7 +85,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Corked<S> {
         bufs: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         if self.0.borrow().gathered.len() >= GATHER_BYTES_MAX {
-            ready!(self.poll_uncork(cx))?;
+            ready!(self.poll_write_out(cx))?;
         }
         let gathered = &mut self.0.borrow_mut().gathered;
         let bytes = bufs.iter().map(|buf| buf.len()).sum();

@@ -1,18 +1,11 @@
 //! gRPC's length-prefixed messages and statuses, and Nacos's `Payload` envelope.
 
-use std::task::{Context, Poll, ready};
-
-use bytes::buf::Chain;
-use bytes::{Buf, BufMut, Bytes, BytesMut};
-use h2::RecvStream;
+use bytes::{BufMut, Bytes};
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use prost::Message as _;
 
-use super::MESSAGE_BYTES_MAX;
-use crate::budget::Share;
-
 /// A flag for compression, then the length.
-const PREFIX_BYTES: usize = 5;
+pub(super) const PREFIX_BYTES: usize = 5;
 const METADATA_BYTES_MAX: usize = 64 * 1024;
 
 pub(crate) const GRPC_CONTENT_TYPE: HeaderValue = HeaderValue::from_static("application/grpc");
@@ -65,7 +58,7 @@ impl Message {
         Self { kind: kind.into(), json, headers: Vec::new() }
     }
 
-    fn decode(payload: Bytes) -> Option<Self> {
+    pub(super) fn decode(payload: Bytes) -> Option<Self> {
         let Payload { metadata, body } = Payload::decode(payload).ok()?;
         let Metadata { kind, headers } =
             Metadata::decode(Some(metadata).filter(|it| it.len() <= METADATA_BYTES_MAX)?).ok()?;
@@ -88,9 +81,6 @@ impl Message {
         frame(&self.kind, header.as_deref(), &self.json, 0)
     }
 }
-
-/// An outgoing message: a head of its own, then bytes that it may share, then a fixed tail.
-pub(crate) type Outgoing = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
 
 /// A whole message with its prefix.
 pub fn encode(kind: &str, json: &[u8]) -> Bytes {
@@ -128,11 +118,6 @@ fn frame(kind: &[u8], header: Option<&[u8]>, json: &[u8], more: usize) -> Bytes 
     open(&mut out, 2, json.len() + more);
     out.put_slice(json);
     out.into()
-}
-
-/// A message that shares nothing.
-pub(super) fn whole(message: Bytes) -> Outgoing {
-    message.chain(Bytes::new()).chain(&[][..])
 }
 
 /// A fault below Nacos's messages, which ends a stream with a gRPC status.
@@ -181,92 +166,6 @@ pub(super) fn response_head() -> http::Response<()> {
     *response.headers_mut() = HeaderMap::with_capacity(1);
     response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
     response
-}
-
-/// Reads the messages of one HTTP/2 stream.
-///
-/// Flow-control credit is returned only for whole messages, so the connection's window bounds
-/// what a peer can make this buffer, however many streams it opens.
-#[derive(Debug)]
-pub(crate) struct Reader {
-    stream: RecvStream,
-    bytes_max: usize,
-    /// The rest of the last frame. A message that lies within it is not copied.
-    frame: Bytes,
-    /// The start of a message that spans frames.
-    partial: BytesMut,
-    /// What that takes of the server's memory, if it is a call's request.
-    share: Option<Share>,
-}
-
-impl Reader {
-    pub(crate) fn new(stream: RecvStream, bytes_max: usize) -> Self {
-        Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new(), share: None }
-    }
-
-    pub(super) fn of_call(stream: RecvStream) -> Self {
-        Self { share: Some(Share::default()), ..Self::new(stream, MESSAGE_BYTES_MAX) }
-    }
-
-    pub(crate) async fn next(&mut self) -> Result<Option<Message>, StreamError> {
-        std::future::poll_fn(|cx| self.poll_next(cx)).await
-    }
-
-    pub(crate) fn poll_next(
-        &mut self,
-        cx: &mut Context,
-    ) -> Poll<Result<Option<Message>, StreamError>> {
-        loop {
-            if let Some(mut framed) = self.take_whole()? {
-                self.stream.flow_control().release_capacity(framed.len())?;
-                framed.advance(PREFIX_BYTES);
-                return Poll::Ready(
-                    Message::decode(framed).map(Some).ok_or(StreamError::Malformed),
-                );
-            }
-            match ready!(self.stream.poll_data(cx)) {
-                Some(frame) => self.frame = frame?,
-                None if self.partial.is_empty() => return Poll::Ready(Ok(None)),
-                None => return Poll::Ready(Err(StreamError::Malformed)),
-            }
-        }
-    }
-
-    /// The next message with its prefix, or `None` once the frame is used up.
-    fn take_whole(&mut self) -> Result<Option<Bytes>, StreamError> {
-        if self.partial.is_empty() {
-            let needed = self.bytes_needed(&self.frame)?;
-            if needed <= self.frame.len() {
-                return Ok(Some(self.frame.split_to(needed)));
-            }
-        }
-        loop {
-            let missing = self.bytes_needed(&self.partial)? - self.partial.len();
-            if missing == 0 {
-                self.share.iter_mut().for_each(|share| *share = Share::default());
-                return Ok(Some(std::mem::take(&mut self.partial).freeze()));
-            }
-            if self.frame.is_empty() {
-                return Ok(None);
-            }
-            self.partial.put(self.frame.split_to(missing.min(self.frame.len())));
-            if self.share.as_mut().is_some_and(|share| !share.grow_to(self.partial.len())) {
-                return Err(StreamError::Overloaded);
-            }
-        }
-    }
-
-    /// The size of the message that `start` begins, as far as that is known.
-    fn bytes_needed(&self, start: &[u8]) -> Result<usize, StreamError> {
-        match start.first_chunk::<PREFIX_BYTES>() {
-            None => Ok(PREFIX_BYTES),
-            Some([0, length @ ..]) => match u32::from_be_bytes(*length) as usize {
-                length if length > self.bytes_max => Err(StreamError::TooLarge(self.bytes_max)),
-                length => Ok(PREFIX_BYTES + length),
-            },
-            Some(_) => Err(StreamError::Compressed),
-        }
-    }
 }
 
 #[cfg(test)]

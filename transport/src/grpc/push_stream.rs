@@ -8,9 +8,11 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::call::Caller;
-use super::framing::{Message, Outgoing, Reader, StreamError, response_head};
+use super::framing::{Message, StreamError, response_head};
+use super::reader::Reader;
 use super::response;
 use crate::json::{self, Text};
+use crate::outgoing::Outgoing;
 
 /// A setup or an acknowledgement is small, and so needs no deadline and no share of the budget.
 const INCOMING_BYTES_MAX: usize = 64 * 1024;

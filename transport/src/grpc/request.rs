@@ -17,6 +17,8 @@ use crate::json::{self, BatchJson, InstanceJson, Malformed, Text};
 
 /// A response repeats the id, and waits in memory for as long as its client does not read.
 const ID_BYTES_MAX: usize = 128;
+/// A fuzzy watch is renewed with all that it has matched. No message holds more real keys than this.
+const RECEIVED_KEYS_MAX: usize = super::MESSAGE_BYTES_MAX / 16;
 
 /// A request's type, which decides its response's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,7 +142,7 @@ struct Fields<'a> {
     page_size: Option<i64>,
     group_key_pattern: Text<'a>,
     watch_type: Text<'a>,
-    received_group_keys: Option<BatchJson<Text<'a>>>,
+    received_group_keys: Option<BatchJson<Text<'a>, RECEIVED_KEYS_MAX>>,
     initializing: Option<bool>,
     is_initializing: Option<bool>,
 }
@@ -256,4 +258,22 @@ fn publish<'a>(
     let instances = instances.into_iter().map(|instance| instance.validate(&service, ""));
     let instances = instances.collect::<Result<_, _>>()?;
     Ok(Operation::Publish(service, instances))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_is_renewed_with_more_keys_than_a_batch_may_have_instances() {
+        let keys = Vec::from_iter((0..60_000).map(|n| format!("public@@DEFAULT_GROUP@@s{n}")));
+        let json = serde_json::json!({
+            "watchType": "WATCH", "groupKeyPattern": "public>>*>>*", "receivedGroupKeys": keys,
+        });
+        let (.., renewal) =
+            decode(&Message::new("NamingFuzzyWatchRequest", json.to_string().into()));
+        assert!(
+            matches!(renewal, Ok(Operation::Watch { received, .. }) if received.len() == 60_000)
+        );
+    }
 }

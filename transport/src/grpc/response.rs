@@ -10,12 +10,12 @@ use rollcall_core::durable::Rejection;
 use rollcall_core::model::ServiceKey;
 use rollcall_core::runtime::Outbound;
 use rollcall_core::shard::{ServicePage, StampedList};
-
 use serde_json::json;
 
-use super::framing::{Outgoing, encode, encode_head, whole};
+use super::framing::{encode, encode_head};
 use super::request::{Kind, Refusal};
 use crate::json::{Naming, Writer, write_list_head};
+use crate::outgoing::{Outgoing, unshared};
 
 /// A refusal may quote its request, which may be megabytes long.
 const REFUSAL_BYTES_MAX: usize = 1024;
@@ -47,7 +47,7 @@ pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing
             json.raw(r#","count":"#).value(&page.total).raw(r#","serviceNames":"#).value(&names);
         }
     }
-    whole(encode(name, json.raw("}").as_bytes()))
+    unshared(encode(name, json.raw("}").as_bytes()))
 }
 
 pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoing {
@@ -85,7 +85,7 @@ pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoi
         "ServiceListResponse" => r#","count":0,"serviceNames":[]"#,
         _ => "",
     });
-    whole(encode(name, json.raw("}").as_bytes()))
+    unshared(encode(name, json.raw("}").as_bytes()))
 }
 
 pub(super) fn push(push: &Outbound) -> Outgoing {
@@ -129,7 +129,7 @@ fn fuzzy_push(push: &FuzzyPush) -> Outgoing {
     };
     (json["headers"], json["module"]) = (json!({}), "naming".into());
     (json["requestId"], json["syncType"]) = ("0".into(), sync_type.into());
-    whole(encode(name, json.to_string().as_bytes()))
+    unshared(encode(name, json.to_string().as_bytes()))
 }
 
 fn list_push(parcel: &Parcel) -> Outgoing {
@@ -146,12 +146,12 @@ pub(super) fn setup_ack() -> Outgoing {
         r#"{"headers":{},"module":"internal","requestId":"0","abilityTable":"#,
         r#"{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":true,"lock":false,"mcp":false}}"#
     );
-    whole(encode("SetupAckRequest", json.as_bytes()))
+    unshared(encode("SetupAckRequest", json.as_bytes()))
 }
 
 /// Its id is that of no push.
 pub(super) fn detection() -> Outgoing {
-    whole(encode(
+    unshared(encode(
         "ClientDetectionRequest",
         br#"{"headers":{},"module":"internal","requestId":"0"}"#,
     ))
@@ -162,7 +162,7 @@ pub(super) fn reset(to: Option<&(String, u16)>) -> Outgoing {
     let mut json = start(r#"{"headers":{},"module":"internal""#, "0");
     let (host, port) = to.map_or(("", String::new()), |(host, port)| (host, port.to_string()));
     json.raw(r#","serverIp":"#).value(host).raw(r#","serverPort":"#).value(&port);
-    whole(encode("ConnectResetRequest", json.raw("}").as_bytes()))
+    unshared(encode("ConnectResetRequest", json.raw("}").as_bytes()))
 }
 
 /// The response's type, and the fields that it always has.

@@ -59,7 +59,7 @@ fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'stat
     })
 }
 
-fn refuse(socket: Socket, _: Front) -> LocalBoxFuture<'static, ()> {
+fn refuse(socket: Socket) -> LocalBoxFuture<'static, ()> {
     let busy = service_fn(async |_| {
         Ok::<_, Infallible>(Dialect::V1.refuse(&Unavailable::Overloaded.into()))
     });

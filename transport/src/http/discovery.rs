@@ -33,12 +33,7 @@ pub(super) async fn targets(Call { registry, params, .. }: &Call<'_>) -> Outcome
 }
 
 fn target(instance: &Instance) -> String {
-    let (ip, port) = (instance.address().ip(), instance.address().port());
-    if ip.contains(':') && !ip.starts_with('[') {
-        format!("[{ip}]:{port}")
-    } else {
-        format!("{ip}:{port}")
-    }
+    crate::endpoint::authority((instance.address().host(), instance.address().port()))
 }
 
 /// Prometheus drops the whole answer for one label that it does not accept.

@@ -152,6 +152,7 @@ fn selection(params: &Params) -> Result<Query, Invalid> {
     let service = params.service_if_any()?;
     Ok(Query {
         namespace: params.namespace_if_any()?.map(String::from),
+        group: params.get("groupName").filter(|_| service.is_none()).map(String::from),
         service,
         address: params.get("ip").or(params.get("port")).map(|_| params.address()).transpose()?,
         kinds: kinds.map(kind).collect::<Result<_, _>>()?,

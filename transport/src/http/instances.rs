@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::header::{HeaderName, USER_AGENT};
 use rollcall_core::model::{
-    Address, BeatTiming, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, ServiceKey,
+    Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, ServiceKey,
 };
 use rollcall_core::shard::Lookup;
 use serde::Serialize;
@@ -138,10 +138,9 @@ pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Out
         fallback.as_ref().map_or_else(|| params.address(), |full| Ok(full.address().clone()))?;
     let interval = registry.beat(service, address, fallback, call.author()).await?;
     let switches = registry.durable().switches();
-    let own_interval = interval.filter(|interval| *interval != BeatTiming::DEFAULT.interval);
     let usual_interval = Duration::from_millis(switches.beat_interval_ms.into());
     Ok(Dialect::V1.data(&Answer {
-        client_beat_interval: own_interval.unwrap_or(usual_interval).as_millis(),
+        client_beat_interval: interval.unwrap_or(usual_interval).as_millis(),
         // On the second of these, an SDK registers again.
         code: if interval.is_some() { 10200 } else { 20404 },
         light_beat_enabled: switches.light_beats,

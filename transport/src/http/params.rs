@@ -28,12 +28,17 @@ impl<'a> Params<'a> {
         let mut all = path
             .chain(form_urlencoded::parse(query.as_bytes()))
             .chain(form_urlencoded::parse(body));
-        let params = Self(all.by_ref().take(PARAMS_MAX).collect());
+        let mut params = Self(all.by_ref().take(PARAMS_MAX).collect());
+        for (name, _) in
+            params.0.iter_mut().filter(|(name, _)| name.trim_ascii().len() < name.len())
+        {
+            *name = name.trim_ascii().to_owned().into();
+        }
         if all.next().is_some() { Err(Refusal::TooLarge) } else { Ok(params) }
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&str> {
-        let named = self.0.iter().filter(|(key, _)| key.trim_ascii().eq_ignore_ascii_case(name));
+        let named = self.0.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name));
         named.map(|(_, value)| value.trim()).find(|value| !value.is_empty())
     }
 

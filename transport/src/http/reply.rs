@@ -1,6 +1,5 @@
 //! Responses in each version's shape.
 
-use bytes::buf::Chain;
 use bytes::{Buf, Bytes};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
@@ -13,14 +12,13 @@ use serde_json::json;
 
 use super::refusal::{Code, Refusal};
 use crate::json::{Naming, Writer, write_list_head};
+use crate::outgoing::{Outgoing, unshared};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain;charset=UTF-8");
 const ENVELOPE: &str = r#"{"code":0,"message":"success","data":"#;
 
-/// A head of its own, then bytes that it may share, then a fixed tail.
-type Body = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
-pub(super) type Response = http::Response<Either<Full<Body>, Channel<Body>>>;
+pub(super) type Response = http::Response<Either<Full<Outgoing>, Channel<Outgoing>>>;
 pub(super) type Outcome = Result<Response, Refusal>;
 
 /// A version of the API. v1 answers bare, and later ones wrap the same in `{code, message, data}`.
@@ -134,7 +132,7 @@ pub(super) fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Respo
 }
 
 /// Writes the body of a response that is already under way.
-pub(super) struct EventSender(Sender<Body>);
+pub(super) struct EventSender(Sender<Outgoing>);
 
 impl EventSender {
     /// Waits while the client is slow. `None` once it has gone.
@@ -156,11 +154,7 @@ fn whole(content_type: HeaderValue, body: Bytes) -> Response {
     respond(content_type, unshared(body))
 }
 
-fn unshared(body: Bytes) -> Body {
-    body.chain(Bytes::new()).chain(&[][..])
-}
-
-fn respond(content_type: HeaderValue, body: Body) -> Response {
+fn respond(content_type: HeaderValue, body: Outgoing) -> Response {
     let mut response = Response::new(Either::Left(Full::new(body)));
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response

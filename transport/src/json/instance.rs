@@ -70,30 +70,30 @@ pub(crate) fn instance_id(service: &ServiceKey, address: &Address, cluster: &str
 
 /// A list of bounded length.
 #[derive(Debug)]
-pub(crate) struct BatchJson<T>(pub(crate) Vec<T>);
+pub(crate) struct BatchJson<T, const MAX: usize = BATCH_MAX>(pub(crate) Vec<T>);
 
-impl<T> Default for BatchJson<T> {
+impl<T, const MAX: usize> Default for BatchJson<T, MAX> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for BatchJson<T> {
+impl<'de, T: Deserialize<'de>, const MAX: usize> Deserialize<'de> for BatchJson<T, MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(BatchJson::default())
+        deserializer.deserialize_seq(Self::default())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for BatchJson<T> {
+impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for BatchJson<T, MAX> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a list of at most {BATCH_MAX} items")
+        write!(f, "a list of at most {MAX} items")
     }
 
     fn visit_seq<S: SeqAccess<'de>>(mut self, mut list: S) -> Result<Self, S::Error> {
         while let Some(item) = list.next_element()? {
-            if self.0.len() == BATCH_MAX {
+            if self.0.len() == MAX {
                 return Err(S::Error::invalid_length(self.0.len() + 1, &self));
             }
             self.0.push(item);

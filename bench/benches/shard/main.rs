@@ -1,0 +1,55 @@
+//! A shard's hot operations, without sockets.
+
+#![allow(clippy::unwrap_used)]
+
+mod driven;
+mod executors;
+
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
+use rollcall_core::model::{Filter, SessionId};
+use rollcall_core::shard::Command;
+
+use driven::{BEAT, Driven, PUBLISH, QUERY, REGISTER};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Services, and instances in each.
+const SHAPES: [(usize, usize); 4] = [(100, 10), (100_000, 10), (1, 500), (1, 5000)];
+
+fn operations(criterion: &mut Criterion) {
+    for (name, fill, measured, subscribers) in [
+        ("publish", PUBLISH, PUBLISH, 0),
+        ("register", REGISTER, REGISTER, 0),
+        ("beat", REGISTER, BEAT, 0),
+        ("query", PUBLISH, QUERY, 0),
+        ("publish_and_push", PUBLISH, PUBLISH, 10),
+    ] {
+        let mut group = criterion.benchmark_group(name);
+        group.warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(2));
+        for shape in SHAPES {
+            let mut filled = None;
+            group.bench_function(
+                BenchmarkId::from_parameter(format!("{}x{}", shape.0, shape.1)),
+                |timer| {
+                    let bench = filled.get_or_insert_with(|| {
+                        let mut bench = Driven::filled(shape, fill);
+                        for service in bench.services.clone() {
+                            for session in (0..subscribers).map(|n| SessionId::new(0, n)) {
+                                let (service, filter) = (service.clone(), Filter::default());
+                                bench.run(Command::Subscribe { session, service, filter });
+                            }
+                        }
+                        bench
+                    });
+                    timer.iter(|| bench.step(measured));
+                },
+            );
+        }
+    }
+}
+
+criterion_group!(benches, operations, executors::scaling);
+criterion_main!(benches);

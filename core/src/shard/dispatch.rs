@@ -1,0 +1,124 @@
+//! Takes each command to the part of the shard that it is for.
+
+use std::time::Duration;
+
+use super::{Command, Reply, Scene, Shard, Ticket, leases};
+use crate::durable::Fact;
+use crate::history::{Author, Detail, Event, Kind, Reason};
+use crate::model::{BeatTiming, ServiceKey};
+use crate::time::Now;
+
+impl Shard {
+    /// Applies `command`. Its reply comes out of [`poll_reply`](Self::poll_reply) with `ticket`.
+    pub fn handle_command(
+        &mut self,
+        ticket: Ticket,
+        command: Command,
+        author: Option<&Author>,
+        now: Now,
+    ) {
+        let mut record = |kind, service: &ServiceKey, reason| {
+            let event = Event::new(kind, service, reason, Detail::default());
+            self.history.record(event.by(author), now.epoch_us);
+        };
+        self.store.reason = command.reason();
+        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        let mut reply = Reply::Done;
+        match command {
+            Command::Publish { service, instances, .. }
+                if !instances.is_empty() && scene.store.is_persistent(&service) =>
+            {
+                reply = Reply::Persistent(service);
+            }
+            Command::Register { service, .. }
+            | Command::Beat { service, fallback: Some(_), .. }
+                if scene.store.is_persistent(&service) =>
+            {
+                reply = Reply::Persistent(service);
+            }
+            Command::Publish { session, service, instances } => {
+                reply =
+                    Reply::Replaced(self.publishers.publish(scene, session, &service, &instances));
+            }
+            Command::Withdraw { session, service, address } => {
+                let count = self.publishers.publish(scene, session, &service, &[]);
+                if count == 0 {
+                    self.publishers.disown(scene, service, address);
+                }
+                reply = Reply::Replaced(count);
+            }
+            Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
+            Command::Disconnect { session, parting } => {
+                for service in self.feeds.disconnect(session) {
+                    record(Kind::UnsubscribeService, &service, Reason::Disconnect);
+                }
+                self.publishers.disconnect(scene, session, parting, author);
+                self.leave_next(now);
+            }
+            Command::Register { service, instance } => leases::register(scene, &service, instance),
+            Command::Deregister { service, address } => {
+                leases::deregister(scene, &service, &address)
+            }
+            Command::Beat { service, address, fallback } => {
+                let renewed =
+                    leases::beat(scene, &service, &address, Some(&mut self.replica.beats));
+                let timing = renewed.or_else(|| {
+                    let timing = fallback.as_ref()?.metadata().beat_timing();
+                    leases::register(scene, &service, fallback?);
+                    Some(timing)
+                });
+                reply = Reply::Beat(timing.map(|timing| match timing {
+                    BeatTiming::DEFAULT => self.beat_interval,
+                    own => own.interval,
+                }));
+            }
+            Command::Subscribe { session, service, filter } => {
+                if self.feeds.subscribe(session, &service, &filter, now.moment) {
+                    record(Kind::SubscribeService, &service, Reason::Request);
+                }
+                return self.read(ticket, service, filter, now);
+            }
+            Command::Unsubscribe { session, service } => {
+                if self.feeds.unsubscribe(session, &service) {
+                    record(Kind::UnsubscribeService, &service, Reason::Request);
+                }
+            }
+            Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
+            Command::Query { service, filter } => return self.read(ticket, service, filter, now),
+            Command::Lookup { service, address } => {
+                reply = Reply::Lookup(self.store.lookup(&service, &address))
+            }
+            Command::ListServices { group, limit } => {
+                reply = Reply::Services(self.store.page(&group, limit))
+            }
+            Command::Inquire(inquiry) => reply = Reply::Answer(self.answer(inquiry, now.moment)),
+            Command::Facts(facts) => {
+                for (service, fact) in facts {
+                    if let Fact::Overlay(address, _) = &fact {
+                        leases::retime(scene, &service, address);
+                    }
+                    scene.store.apply_fact(&service, fact, now.moment);
+                }
+            }
+            Command::Record(events) => events
+                .into_iter()
+                .for_each(|event| self.history.record(event.by(author), now.epoch_us)),
+            Command::Switches(switches) => {
+                self.checking_since =
+                    switches.health_checks.then(|| self.checking_since.unwrap_or(now.moment));
+                self.beat_interval = Duration::from_millis(switches.beat_interval_ms.into());
+                self.feeds.set_switches(&switches, now);
+            }
+            Command::WatchPopulation(is_watching) => {
+                self.watching_fronts.retain(|front| *front != ticket.front);
+                self.watching_fronts.extend(is_watching.then_some(ticket.front));
+            }
+            Command::ExcuseSilence => {
+                self.checking_since = self.checking_since.and(Some(now.moment))
+            }
+        }
+        // Lists are retired before the write is acknowledged, so its author never reads an old one.
+        self.settle(author, now);
+        self.replies.push_back((ticket, reply));
+    }
+}
