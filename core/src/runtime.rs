@@ -9,6 +9,7 @@
 //! Every pair of threads has a lane each way. Waking a thread costs far more than the work it is
 //! woken for, so what one turn of an event loop gathered crosses as one batch, with one wake.
 
+mod calls;
 mod clock;
 mod durable;
 mod error;

@@ -31,6 +31,11 @@ use services::Services;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClaimId(u32);
 
+impl ClaimId {
+    pub(crate) const MIN: Self = Self(u32::MIN);
+    pub(crate) const MAX: Self = Self(u32::MAX);
+}
+
 /// A difference in a service's lists.
 #[derive(Debug)]
 pub(crate) enum Change {

@@ -25,6 +25,7 @@ pub mod front;
 pub mod grpc;
 pub mod http;
 mod json;
+mod lazy_timeout;
 pub mod office;
 mod outgoing;
 pub mod peers;

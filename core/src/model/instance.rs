@@ -150,9 +150,9 @@ impl InstanceSpec<'_> {
         }
         Ok(Instance(Arc::new(Fields {
             address,
-            cluster: cluster.into(),
+            names: [cluster, ID.or(id, "")?].into_iter().collect(),
+            id_at: cluster.len() as u8,
             weight: Weight::try_from(weight)?.into(),
-            id: ID.or(id, "")?.into(),
             healthy,
             enabled,
             ephemeral: true,
@@ -168,14 +168,18 @@ pub struct Instance(Arc<Fields>);
 #[derive(Clone, Debug, PartialEq)]
 struct Fields {
     address: Address,
-    cluster: CompactString,
-    id: Box<str>,
+    /// The cluster and then the id. A node holds millions of these, and few have an id.
+    names: CompactString,
+    id_at: u8,
     weight: f64,
     healthy: bool,
     enabled: bool,
     ephemeral: bool,
     metadata: Metadata,
 }
+
+const _: () =
+    assert!(CLUSTER.chars_max <= u8::MAX as usize, "a cluster is ASCII, and fits `id_at`");
 
 // A valid weight is never NaN. `Eq` also lets `Arc` compare by pointer first.
 impl Eq for Fields {}
@@ -185,8 +189,8 @@ impl Instance {
     pub(crate) fn bare(address: Address) -> Self {
         Self(Arc::new(Fields {
             address,
-            cluster: CompactString::const_new(DEFAULT_CLUSTER),
-            id: Box::default(),
+            names: CompactString::const_new(DEFAULT_CLUSTER),
+            id_at: DEFAULT_CLUSTER.len() as u8,
             weight: 0.0,
             healthy: false,
             enabled: false,
@@ -200,12 +204,12 @@ impl Instance {
     }
 
     pub fn cluster(&self) -> &str {
-        &self.0.cluster
+        &self.0.names[..self.0.id_at.into()]
     }
 
     /// The id that the caller supplied, if any.
     pub fn id(&self) -> Option<&str> {
-        Some(&*self.0.id).filter(|id| !id.is_empty())
+        Some(&self.0.names[self.0.id_at.into()..]).filter(|id| !id.is_empty())
     }
 
     pub fn weight(&self) -> f64 {
@@ -245,9 +249,8 @@ impl Instance {
     }
 
     pub(super) fn with_settings(&self, weight: f64, enabled: bool, metadata: Metadata) -> Self {
-        let Fields { address, cluster, id, .. } = &*self.0;
-        let (address, cluster, id) = (address.clone(), cluster.clone(), id.clone());
-        Self(Arc::new(Fields { address, cluster, id, weight, enabled, metadata, ..*self.0 }))
+        let (address, names) = (self.0.address.clone(), self.0.names.clone());
+        Self(Arc::new(Fields { address, names, weight, enabled, metadata, ..*self.0 }))
     }
 }
 

@@ -28,7 +28,7 @@ impl Invalid {
     pub const PORT: Self = Self::Value { param: "port", expected: "between 0 and 65535" };
 }
 
-/// The length and alphabet of one kind of name.
+/// The length and alphabet of one kind of name. Its checks are inlined, and `allows` with them.
 pub(super) struct NameRule {
     pub(super) param: &'static str,
     pub(super) chars_max: usize,
@@ -37,7 +37,7 @@ pub(super) struct NameRule {
 
 impl NameRule {
     /// Checks a name that has no default.
-    #[inline]
+    #[inline(always)]
     pub(super) fn required<'a>(&self, name: &'a str) -> Result<&'a str, Invalid> {
         if name.trim().is_empty() {
             return Err(Invalid::Missing(self.param));
@@ -52,7 +52,7 @@ impl NameRule {
     }
 
     /// Checks a name for which blank means `default`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn or<'a>(&self, name: &'a str, default: &'a str) -> Result<&'a str, Invalid> {
         if name.trim().is_empty() { Ok(default) } else { self.required(name) }
     }

@@ -12,12 +12,15 @@ use crate::client::Parcel;
 use crate::model::{ServiceKey, SessionId};
 use crate::shard::Push;
 
-const SESSIONS_PER_TURN: usize = 64;
+/// The acknowledgements of one turn are read before the next, which delays the rest of a push.
+const SESSIONS_PER_TURN: usize = 512;
+/// A service that churns is always being pushed, so it gets shorter turns.
+const WEIGHT_OF_CHURN: usize = 8;
 /// A session counts once more for each so many bytes of a list, and each so many pieces of news.
 const BYTES_PER_SESSION: usize = 16 * 1024;
-const NEWS_PER_SESSION: usize = 64;
+const NEWS_PER_SESSION: usize = 16;
 /// The most news that a watcher is given at once.
-const NEWS_PER_ROUND: usize = NEWS_PER_SESSION * SESSIONS_PER_TURN;
+const NEWS_PER_ROUND: usize = 4096;
 
 // With this much half delivered, the lanes are left to fill, and shards coalesce.
 const PUSHES_MAX: usize = 1024;
@@ -25,7 +28,8 @@ const NEWS_MAX: usize = 256 * 1024;
 
 #[derive(Default)]
 pub(super) struct FanOut {
-    pushes: VecDeque<(Rc<Parcel>, vec::IntoIter<SessionId>)>,
+    /// Each with how much of a turn a session takes, and the sessions that lack it.
+    pushes: VecDeque<(Rc<Parcel>, usize, vec::IntoIter<SessionId>)>,
     parcels_made: u64,
     /// Services, and whether each now has instances.
     news: VecDeque<(ServiceKey, bool)>,
@@ -34,10 +38,12 @@ pub(super) struct FanOut {
 }
 
 impl FanOut {
-    pub(super) fn add_push(&mut self, Push { list, sessions, changed_at }: Push) {
+    pub(super) fn add_push(&mut self, Push { list, sessions, changed_at, is_churning }: Push) {
+        let each = 1 + list.listing.encoded().len() / BYTES_PER_SESSION;
+        let each = if is_churning { each * WEIGHT_OF_CHURN } else { each };
         self.parcels_made += 1;
         let parcel = Parcel::new(self.parcels_made, list, changed_at);
-        self.pushes.push_back((parcel, sessions.into_iter()));
+        self.pushes.push_back((parcel, each, sessions.into_iter()));
     }
 
     pub(super) fn add_news(&mut self, service: ServiceKey, is_populated: bool) {
@@ -60,15 +66,14 @@ impl FanOut {
     fn push(&mut self, sessions: &Sessions) {
         let mut budget = SESSIONS_PER_TURN;
         while budget > 0
-            && let Some((parcel, mut audience)) = self.pushes.pop_front()
+            && let Some((parcel, each, mut audience)) = self.pushes.pop_front()
         {
-            let each = 1 + parcel.list.listing.encoded().len() / BYTES_PER_SESSION;
             for session in audience.by_ref().take(budget.div_ceil(each)) {
                 sessions.deliver(session, &parcel);
                 budget = budget.saturating_sub(each);
             }
             if audience.len() > 0 {
-                self.pushes.push_back((parcel, audience));
+                self.pushes.push_back((parcel, each, audience));
             }
         }
     }

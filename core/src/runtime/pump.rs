@@ -9,8 +9,9 @@ use super::registry::Shared;
 use super::{Event, Registry};
 
 /// Calls are held back while each look at the sockets brings more, up to this many. A lone call
-/// waits for one look, and under load shards are woken less often.
-const GATHERED_CALLS_MAX: usize = 64;
+/// waits for one look, and under load shards are woken less often. With more, the threads would
+/// take turns instead of working side by side.
+const GATHERED_CALLS_MAX: usize = 32;
 
 #[derive(Default)]
 struct Pump {
@@ -43,7 +44,7 @@ impl Pump {
             if (self.gathered + 1..GATHERED_CALLS_MAX).contains(&unsent) { unsent } else { 0 };
         if self.gathered == 0 {
             if unsent > 0 {
-                shared.meter().queue_depths.record(shared.calls.borrow().len() as u64);
+                shared.meter().queue_depths.record(shared.calls.len() as u64);
             }
             hub.flush();
         }
@@ -60,12 +61,7 @@ impl Pump {
 
     fn handle(&mut self, event: Event, shared: &Shared) {
         match event {
-            Event::Reply { call, reply } => {
-                if let Some(caller) = shared.calls.borrow_mut().try_remove(call) {
-                    // The caller may have gone.
-                    let _ = caller.send(reply);
-                }
-            }
+            Event::Reply { call, reply } => shared.calls.answer(call, reply),
             Event::Doubt(session) => shared.sessions.borrow().doubt(session),
             Event::Populated(service, is_populated) => self.fan_out.add_news(service, is_populated),
             Event::Push(push) => self.fan_out.add_push(push),

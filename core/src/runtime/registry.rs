@@ -6,9 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_channel::oneshot;
-use slab::Slab;
-
+use super::calls::{Calls, Pending};
 use super::lane::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
@@ -36,7 +34,7 @@ pub(super) struct Shared {
     front: u16,
     meters: Arc<[Meter]>,
     pub(super) hub: RefCell<Hub<Call, Event>>,
-    pub(super) calls: RefCell<Slab<oneshot::Sender<Reply>>>,
+    pub(super) calls: Calls,
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
 }
@@ -51,7 +49,7 @@ impl Shared {
 macro_rules! reply {
     ($call:expr, $kind:pat => $value:expr) => {
         match $call.await {
-            Ok($kind) => Ok($value),
+            $kind => Ok($value),
             _ => Err(Unavailable::Stopping),
         }
     };
@@ -59,8 +57,8 @@ macro_rules! reply {
 pub(super) use reply;
 
 /// Awaits the reply to a command that registers ephemeral instances.
-pub(super) async fn admitted(call: oneshot::Receiver<Reply>) -> Result<Reply, Error> {
-    match call.await.map_err(|_| Unavailable::Stopping)? {
+pub(super) async fn admitted(call: Pending) -> Result<Reply, Error> {
+    match call.await {
         Reply::Persistent(service) => Err(Rejection::PersistentService(service).into()),
         reply => Ok(reply),
     }
@@ -75,7 +73,7 @@ impl Registry {
             front,
             meters,
             hub: RefCell::new(hub),
-            calls: RefCell::default(),
+            calls: Calls::default(),
             sessions: RefCell::new(Sessions::new(front)),
             lists: RefCell::default(),
         }))
@@ -212,11 +210,7 @@ impl Registry {
         self.0.layout.shard_of(service)
     }
 
-    pub(super) fn call(
-        &self,
-        shard: usize,
-        command: Command,
-    ) -> Result<oneshot::Receiver<Reply>, Unavailable> {
+    pub(super) fn call(&self, shard: usize, command: Command) -> Result<Pending, Unavailable> {
         self.check_load().map(|()| self.send(None, shard, command))
     }
 
@@ -226,12 +220,12 @@ impl Registry {
         author: Author,
         shard: usize,
         command: Command,
-    ) -> Result<oneshot::Receiver<Reply>, Unavailable> {
+    ) -> Result<Pending, Unavailable> {
         self.check_load().map(|()| self.send(Some(author), shard, command))
     }
 
     pub(super) fn check_load(&self) -> Result<(), Unavailable> {
-        (self.0.calls.borrow().len() < CALLS_MAX).then_some(()).ok_or(Unavailable::Overloaded)
+        (self.0.calls.len() < CALLS_MAX).then_some(()).ok_or(Unavailable::Overloaded)
     }
 
     /// For commands that must not be lost. Their number is bounded by what sessions hold.
@@ -239,18 +233,12 @@ impl Registry {
         drop(self.send(None, shard, command));
     }
 
-    pub(super) fn send(
-        &self,
-        author: Option<Author>,
-        shard: usize,
-        command: Command,
-    ) -> oneshot::Receiver<Reply> {
-        let (sender, receiver) = oneshot::channel();
-        let id = self.0.calls.borrow_mut().insert(sender);
+    pub(super) fn send(&self, author: Option<Author>, shard: usize, command: Command) -> Pending {
+        let (id, reply) = self.0.calls.open();
         let mut hub = self.0.hub.borrow_mut();
         hub.lanes[shard].send(Call { id, command, author });
         // The pump queues behind the tasks that are ready now, and so sends their calls too.
         hub.bell.ring();
-        receiver
+        reply
     }
 }

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_channel::oneshot::Receiver;
 use smallvec::SmallVec;
 
+use super::calls::Pending;
 use super::registry::{admitted, reply};
 use super::sessions::Inbox;
 use super::{Error, Notice, Registry, Unavailable};
@@ -143,7 +143,7 @@ impl Session {
         drop(self.start_subscription(service, filter));
     }
 
-    fn start_subscription(&self, service: &ServiceKey, filter: &Filter) -> Receiver<Reply> {
+    fn start_subscription(&self, service: &ServiceKey, filter: &Filter) -> Pending {
         self.inbox.borrow_mut().window.subscribe(service, filter);
         let command = Command::Subscribe {
             session: self.id,

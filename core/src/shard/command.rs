@@ -205,4 +205,6 @@ pub struct Push {
     pub sessions: Vec<SessionId>,
     /// When the first change came that it tells of. `None` if it only repeats the list.
     pub changed_at: Option<Moment>,
+    /// Whether it comes within the gap that the service's earlier pushes earned.
+    pub is_churning: bool,
 }

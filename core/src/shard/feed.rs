@@ -141,7 +141,7 @@ impl Feed {
 
     /// Makes the pushes that are owed, one per filter.
     pub(super) fn push_to_all(&mut self, source: Source, now: Now, out: &mut impl Extend<Push>) {
-        let mut cost = Duration::ZERO;
+        let (mut cost, is_churning) = (Duration::ZERO, self.paid_until > now.moment);
         for view in &mut self.views {
             let changed_at = view.changed_at.take();
             if !std::mem::take(&mut view.changed) || view.subscribers.is_empty() {
@@ -152,7 +152,7 @@ impl Feed {
             cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * view.subscribers.len() as u32;
             cost += COST_PER_INSTANCE * list.listing.instances().len() as u32;
             let sessions = view.subscribers.iter().copied().collect();
-            out.extend([Push { list, sessions, changed_at }]);
+            out.extend([Push { list, sessions, changed_at, is_churning }]);
         }
         self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);
         self.paid_until = self.paid_until.max(now.moment) + self.gap;
@@ -171,7 +171,7 @@ impl Feed {
             let sessions = Vec::from_iter(its_own.copied());
             if !sessions.is_empty() {
                 let list = view.list(source, &self.stamps, now);
-                out.extend([Push { list, sessions, changed_at: None }]);
+                out.extend([Push { list, sessions, changed_at: None, is_churning: false }]);
             }
         }
     }

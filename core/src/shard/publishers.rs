@@ -19,11 +19,13 @@ const DOUBTED_PER_ADDRESS_MAX: usize = 3;
 
 /// In ascending order.
 type Claims = SmallVec<[ClaimId; 2]>;
+/// One session's claims.
+type Held = BTreeSet<(ServiceId, ClaimId)>;
 
 /// What each session publishes in each service.
 #[derive(Debug, Default)]
 pub(super) struct Publishers {
-    sessions: HashMap<SessionId, HashMap<ServiceId, Claims>>,
+    sessions: HashMap<SessionId, Held>,
     /// Sessions to ask whether their client is still there.
     pub(super) doubted: BTreeSet<SessionId>,
     /// When to look again at each, and the stamp of the request.
@@ -36,8 +38,7 @@ pub(super) struct Publishers {
 struct Leaver {
     author: Option<Author>,
     parked_until: Option<Moment>,
-    /// By service.
-    claims: Vec<Claims>,
+    held: Held,
 }
 
 impl Publishers {
@@ -56,8 +57,8 @@ impl Publishers {
             None if instances.is_empty() => return 0,
             None => store.find_or_create(service),
         };
-        let services = self.sessions.entry(session).or_default();
-        let before = services.remove(&service).unwrap_or_default();
+        let held = self.sessions.entry(session).or_default();
+        let before = take_claims(held, service);
 
         let mut after = Claims::with_capacity(instances.len());
         for instance in instances {
@@ -81,9 +82,7 @@ impl Publishers {
                 release(scene, id);
             }
         }
-        if !after.is_empty() {
-            services.insert(service, after);
-        }
+        held.extend(after.into_iter().map(|id| (service, id)));
         before.len()
     }
 
@@ -92,8 +91,8 @@ impl Publishers {
         store: &Store,
         session: SessionId,
     ) -> Vec<(ServiceKey, Instance)> {
-        let claims = self.sessions.get(&session).into_iter().flat_map(HashMap::values).flatten();
-        let claims = claims.map(|&id| store.claim(id));
+        let claims =
+            self.sessions.get(&session).into_iter().flatten().map(|&(_, id)| store.claim(id));
         claims
             .map(|claim| (store.key(claim.service).clone(), claim.record.instance.clone()))
             .collect()
@@ -108,9 +107,7 @@ impl Publishers {
         parting: Parting,
         author: Option<&Author>,
     ) {
-        let Some(services) = self.sessions.remove(&session) else { return };
-        let mut claims = Vec::from_iter(services.into_values());
-        claims.sort_unstable();
+        let Some(held) = self.sessions.remove(&session) else { return };
         let now = scene.now.moment;
         let parked_until = match parting {
             // A client that gave up on a paused node has closed its connection too.
@@ -119,7 +116,7 @@ impl Publishers {
             Parting::Silent => Some(now),
             Parting::Closed => None,
         };
-        self.leaving.push_front(Leaver { author: author.cloned(), parked_until, claims });
+        self.leaving.push_front(Leaver { author: author.cloned(), parked_until, held });
     }
 
     pub(super) fn is_anyone_leaving(&self) -> bool {
@@ -131,43 +128,39 @@ impl Publishers {
     pub(super) fn leave_next(&mut self, scene: &mut Scene) -> Option<Author> {
         let (mut leaver, now, mut count) = (self.leaving.pop_front()?, scene.now.moment, 0);
         scene.store.reason = Some(Reason::Disconnect);
-        while let Some(claims) = leaver.claims.pop_if(|_| count < STEP) {
+        while let Some(&(service, _)) = leaver.held.first().filter(|_| count < STEP) {
+            let claims = take_claims(&mut leaver.held, service);
             count += claims.len();
             for id in claims {
                 let Some(due) = leaver.parked_until else {
                     release(scene, id);
                     continue;
                 };
-                let Claim { service, ref record, .. } = *scene.store.claim(id);
-                let parked = Record { kind: Kind::Parked, ..record.clone() };
+                let parked = Record { kind: Kind::Parked, ..scene.store.claim(id).record.clone() };
                 scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
                 scene.store.erase(id, now);
             }
         }
         let author = leaver.author.clone();
-        self.leaving.extend(Some(leaver).filter(|leaver| !leaver.claims.is_empty()));
+        self.leaving.extend(Some(leaver).filter(|leaver| !leaver.held.is_empty()));
         author
     }
 
     /// Notes that the session's client has answered, and so did not make the later claims.
     pub(super) fn vouch(&mut self, store: &mut Store, session: SessionId, now: Now) {
-        let Some(services) = self.sessions.get_mut(&session) else { return };
-        let mut held: Vec<_> = services.iter_mut().collect();
-        held.sort_unstable();
-        for (&service, claims) in held {
-            for id in claims.iter_mut() {
-                let claim = store.claim(*id);
-                if claim.record.as_of
-                    < latest_session(store, service, claim.record.instance.address(), false)
-                {
-                    let as_of = store.next_stamp(service, claim.record.instance.address(), now);
-                    let record = Record { as_of, ..claim.record.clone() };
-                    let vouched = store.write(service, record, Hold::Session(session), now.moment);
-                    store.erase(std::mem::replace(id, vouched), now.moment);
-                }
+        let Some(held) = self.sessions.get_mut(&session) else { return };
+        let vouch = |(service, id)| {
+            let record = &store.claim(id).record;
+            if record.as_of >= latest_session(store, service, record.instance.address(), false) {
+                return (service, id);
             }
-            claims.sort_unstable();
-        }
+            let as_of = store.next_stamp(service, record.instance.address(), now);
+            let record = Record { as_of, ..record.clone() };
+            let vouched = store.write(service, record, Hold::Session(session), now.moment);
+            store.erase(id, now.moment);
+            (service, vouched)
+        };
+        *held = std::mem::take(held).into_iter().map(vouch).collect();
     }
 
     /// Reacts to later claims on `address`, which this origin's clients may have made after moving.
@@ -219,6 +212,11 @@ impl Publishers {
         }
         true
     }
+}
+
+fn take_claims(held: &mut Held, service: ServiceId) -> Claims {
+    let all = (service, ClaimId::MIN)..=(service, ClaimId::MAX);
+    held.extract_if(all, |_| true).map(|(_, id)| id).collect()
 }
 
 /// Covers the claims from `before` that no connection holds any more. Returns whether there are

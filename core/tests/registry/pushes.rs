@@ -58,6 +58,7 @@ fn a_storm_coalesces_and_does_not_delay_a_quiet_service() {
         node.register(&stormy, instance(80, weight.into()));
     }
     assert!((50..=80).contains(&node.pushes.len()), "{} pushes", node.pushes.len());
+    assert!(node.pushes.iter().enumerate().all(|(n, (_, push))| push.is_churning == (n > 0)));
 
     node.register(&quiet, instance(80, 1.0));
     let (at, push) = node.pushes.pop().unwrap();

@@ -3,7 +3,6 @@
 use std::cell::{OnceCell, RefCell};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -25,6 +24,7 @@ use crate::Site;
 use crate::auth::{Credentials, Identity, Visitor, permit};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
+use crate::lazy_timeout::lazy_timeout;
 use crate::outgoing::Outgoing;
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
@@ -103,13 +103,8 @@ impl Caller {
         body: RecvStream,
     ) -> Result<(CompactString, Kind, Result<(Operation, Identity), Refusal>), StreamError> {
         let mut reader = Reader::of_call(body);
-        // It has usually come with its headers, and then needs no timer.
-        let message = match std::future::poll_fn(|cx| Poll::Ready(reader.poll_next(cx))).await {
-            Poll::Ready(message) => message,
-            Poll::Pending => Box::pin(timeout(MESSAGE_TIMEOUT, reader.next()))
-                .await
-                .map_err(|_| StreamError::Slow)?,
-        };
+        let message =
+            lazy_timeout(1, MESSAGE_TIMEOUT, reader.next()).await.ok_or(StreamError::Slow)?;
         let message = message?.ok_or(StreamError::Malformed)?;
         let (id, kind, operation) = request::decode(&message);
         let request = match operation {

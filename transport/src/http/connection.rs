@@ -22,6 +22,7 @@ use crate::Phase;
 use crate::auth::{Denied, Visitor};
 use crate::budget::Share;
 use crate::front::{Front, Transport};
+use crate::lazy_timeout::lazy_timeout;
 use crate::tls::Socket;
 
 /// How long a connection may take over its next request's head, over that request's body, and
@@ -163,7 +164,7 @@ async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
         }
         Err(Refusal::TooLarge)
     };
-    let body =
-        tokio::time::timeout(IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))?;
+    // hyper hands over a body that came with its head at the second poll.
+    let body = lazy_timeout(2, IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))?;
     Ok((body, share))
 }

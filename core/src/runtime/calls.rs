@@ -1,0 +1,98 @@
+//! The calls that one thread has waiting on shards. Both ends are on that thread.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use slab::Slab;
+
+use crate::shard::Reply;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Calls(Rc<RefCell<Slab<State>>>);
+
+#[derive(Debug)]
+enum State {
+    Waiting(Option<Waker>),
+    Answered(Reply),
+    /// Its caller has gone.
+    Abandoned,
+}
+
+/// One call's reply. Dropping it does not take the command back.
+#[derive(Debug)]
+pub(super) struct Pending {
+    calls: Calls,
+    /// `None` once it has completed.
+    id: Option<usize>,
+}
+
+impl Calls {
+    pub(super) fn len(&self) -> usize {
+        self.0.borrow().len()
+    }
+
+    /// Returns the id that the reply must have.
+    pub(super) fn open(&self) -> (usize, Pending) {
+        let id = self.0.borrow_mut().insert(State::Waiting(None));
+        (id, Pending { calls: self.clone(), id: Some(id) })
+    }
+
+    pub(super) fn answer(&self, id: usize, reply: Reply) {
+        let mut states = self.0.borrow_mut();
+        match states.get_mut(id).map(|state| std::mem::replace(state, State::Answered(reply))) {
+            Some(State::Waiting(waker)) => waker.into_iter().for_each(Waker::wake),
+            _ => drop(states.try_remove(id)),
+        }
+    }
+}
+
+impl Future for Pending {
+    type Output = Reply;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Reply> {
+        let Self { calls, id } = &mut *self;
+        let mut states = calls.0.borrow_mut();
+        if let Some(State::Waiting(waker)) = id.and_then(|id| states.get_mut(id)) {
+            waker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+            return Poll::Pending;
+        }
+        match id.take().and_then(|id| states.try_remove(id)) {
+            Some(State::Answered(reply)) => Poll::Ready(reply),
+            _ => Poll::Pending,
+        }
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        let (Some(id), mut states) = (self.id, self.calls.0.borrow_mut()) else { return };
+        match states.get_mut(id) {
+            // The id is not used again until its reply has come.
+            Some(state @ State::Waiting(_)) => *state = State::Abandoned,
+            _ => drop(states.try_remove(id)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_reply_goes_to_its_own_caller_or_to_nobody() {
+        let calls = Calls::default();
+        let (early, _) = calls.open();
+        let [(late, unread), (kept, mut read)] = [calls.open(), calls.open()];
+        calls.answer(early, Reply::Replaced(1));
+        calls.answer(late, Reply::Replaced(2));
+        drop(unread);
+        assert!((&mut read).now_or_never().is_none());
+        calls.answer(kept, Reply::Replaced(3));
+        assert!(matches!(read.now_or_never(), Some(Reply::Replaced(3))));
+        assert_eq!(calls.len(), 0);
+    }
+}
