@@ -4,20 +4,22 @@
 //! the new version of every instance there.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use memchr::memmem;
 use rollcall_core::model::Filter;
-use rollcall_transport::client::{self, Message, Servers, requests};
+use rollcall_transport::client::{Message, Servers, requests};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::fleet::SETTLE_TIMEOUT;
 use crate::lean::Grpc;
 use crate::measure::{Latencies, Measurement, Meter};
 use crate::{Error, Fleet, Options, Target};
+
+const RETRY_WAIT: Duration = Duration::from_millis(100);
 
 pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measurement, Error> {
     let fleet = Arc::new(Fleet::new(options.services.get(), &options.shape)?);
@@ -66,7 +68,7 @@ async fn join(
         let look = look.clone();
         // As an SDK does, it tries again if the server is too busy to greet it.
         match Grpc::open(server.clone(), move |push: Message| look(&push.json)).await {
-            Err(Error::Client(client::Error::Timeout)) => {}
+            Err(Error::Client(error)) if error.is_transient() => sleep(RETRY_WAIT).await,
             opened => break opened?,
         }
     };

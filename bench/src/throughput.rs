@@ -4,8 +4,10 @@ mod dns;
 mod query;
 mod register;
 
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use rollcall_transport::lock;
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
 
@@ -29,16 +31,20 @@ async fn drive<W: Worker>(
 ) -> Result<(Measurement, Vec<W>), Error> {
     let start = Instant::now() + options.warm_up();
     let end = start + options.seconds;
-    let run = |mut worker: W| async move {
-        let (mut latencies, mut now) = (Latencies::new()?, Instant::now());
-        while now < end {
-            worker.step().await?;
-            let sent_at = std::mem::replace(&mut now, Instant::now());
-            if (start..end).contains(&now) {
-                latencies.record(now - sent_at);
+    let latencies = Arc::new(Mutex::new(Latencies::new()?));
+    let run = |mut worker: W| {
+        let latencies = latencies.clone();
+        async move {
+            let mut now = Instant::now();
+            while now < end {
+                worker.step().await?;
+                let sent_at = std::mem::replace(&mut now, Instant::now());
+                if (start..end).contains(&now) {
+                    lock(&latencies).record(now - sent_at);
+                }
             }
+            Ok::<_, Error>(worker)
         }
-        Ok::<_, Error>((latencies, worker))
     };
     let mut tasks = JoinSet::from_iter(workers.into_iter().map(run));
 
@@ -47,11 +53,10 @@ async fn drive<W: Worker>(
     sleep_until(end.into()).await;
     let usage = meter.stop();
 
-    let (mut latencies, mut workers) = (Latencies::new()?, Vec::new());
+    let mut workers = Vec::new();
     while let Some(ended) = timeout(SETTLE_TIMEOUT, tasks.join_next()).await? {
-        let (own, worker) = ended??;
-        latencies = latencies.merge(&own);
-        workers.push(worker);
+        workers.push(ended??);
     }
+    let latencies = lock(&latencies).clone();
     Ok((Measurement { latencies, usage }, workers))
 }

@@ -44,7 +44,7 @@ pub use histogram::{Histogram, Tally};
 pub use inquiries::WALK_AHEAD;
 pub use journal_port::{JournalEvent, JournalPort};
 pub use link_port::LinkPort;
-pub use meters::{Counter, Meter, Protocol, Purpose, Requests};
+pub use meters::{Counter, Meter, Protocol, Purpose, Requests, sum, total};
 pub use registry::Registry;
 pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, Outbound, SUBSCRIPTIONS_MAX, Session};
 pub use sessions::{Notice, Relocation};

@@ -45,7 +45,7 @@ pub use state::{Member, NodeState, Phase, Report, Role, Standing};
 pub use worker::{Stopped, Worker};
 
 /// Every critical section leaves its data whole, so a poisoned lock is still good.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 

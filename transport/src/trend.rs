@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rollcall_core::runtime::{Counter, Histogram, Meter, Tally};
+use rollcall_core::runtime::{Histogram, Meter, Tally, total};
 use serde::{Deserialize, Serialize};
 
 use crate::front::Front;
@@ -34,16 +34,6 @@ impl Trend {
 
 pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Tally {
     samples.iter().rev().take(SAMPLES_PER_MINUTE).map(part).cloned().sum()
-}
-
-/// One counter, over all threads.
-pub(crate) fn sum(meters: &[Meter], part: impl Fn(&Meter) -> &Counter) -> u64 {
-    meters.iter().map(|meter| part(meter).get()).sum()
-}
-
-/// One histogram, over all threads.
-pub(crate) fn total(meters: &[Meter], part: impl Fn(&Meter) -> &Histogram) -> Tally {
-    meters.iter().map(|meter| part(meter).tally()).sum()
 }
 
 pub(crate) async fn keep(Front { registry, site }: &Front) {

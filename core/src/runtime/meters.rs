@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::Histogram;
+use super::{Histogram, Tally};
 
 /// A count that one thread adds to, and any reads.
 #[derive(Debug, Default)]
@@ -87,4 +87,14 @@ impl Meter {
     pub fn requests(&self, protocol: Protocol, purpose: Purpose) -> &Requests {
         &self.requests[protocol as usize][purpose as usize]
     }
+}
+
+/// One counter, over all threads.
+pub fn sum(meters: &[Meter], part: impl Fn(&Meter) -> &Counter) -> u64 {
+    meters.iter().map(|meter| part(meter).get()).sum()
+}
+
+/// One histogram, over all threads.
+pub fn total(meters: &[Meter], part: impl Fn(&Meter) -> &Histogram) -> Tally {
+    meters.iter().map(|meter| part(meter).tally()).sum()
 }

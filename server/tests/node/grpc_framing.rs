@@ -55,3 +55,14 @@ async fn a_burst_of_cancelled_calls_leaves_the_connection_whole() {
         "HealthCheckResponse"
     );
 }
+
+#[tokio::test]
+async fn a_message_on_the_stream_that_is_too_large_ends_only_the_stream() {
+    let server = Server::start();
+    let connection = Connection::dial(&server.endpoint()).await.unwrap();
+    let setup = |bytes| format!(r#"{{"abilityTable":{{}},"tenant":"{}"}}"#, "x".repeat(bytes));
+    let mut refused = connection.set_up(&setup(66_000)).await.unwrap();
+    assert!(soon(refused.next()).await.is_err());
+    let mut taken = connection.set_up(&setup(65_000)).await.unwrap();
+    assert_eq!(soon(taken.next()).await.unwrap().kind, "SetupAckRequest");
+}

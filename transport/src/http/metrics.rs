@@ -5,12 +5,12 @@ use std::fmt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
-use rollcall_core::runtime::{Counter, Meter, Protocol, Purpose, Tally};
+use rollcall_core::runtime::{Counter, Meter, Protocol, Purpose, Tally, sum, total};
 
 use super::Call;
 use super::reply::{self, Outcome};
 use crate::Role;
-use crate::trend::{last_minute, sum, total};
+use crate::trend::last_minute;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MICROS_PER_SECOND: f64 = 1e6;

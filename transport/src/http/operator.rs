@@ -1,6 +1,7 @@
 //! The node's own figures, and its level of logging.
 
 use rollcall_core::model::Invalid;
+use rollcall_core::runtime::sum;
 use serde_json::json;
 use tracing::Level;
 
@@ -8,7 +9,6 @@ use super::access::Access;
 use super::reply::Outcome;
 use super::{Call, clients, cluster};
 use crate::auth::Visitor;
-use crate::trend::sum;
 
 /// SDKs ask for the status to see whether a server is up, so only the figures are guarded.
 pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
