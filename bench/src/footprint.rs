@@ -28,8 +28,8 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Footprint,
     sleep(options.seconds).await;
     let usage = meter.stop();
 
-    let connecting =
-        stream::iter(0..options.idle_connections.get()).map(|_| Client::connect(target.writes()));
+    let connecting = stream::iter(0..options.idle_connections.max(options.shape.instances).get())
+        .map(|_| Client::connect(target.writes()));
     let clients: Vec<_> = connecting.buffer_unordered(AT_ONCE).try_collect().await?;
     let connected = resident().await?;
 
@@ -38,10 +38,12 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Footprint,
     let registering = stream::iter(fleet.places().zip(clients.iter().cycle()))
         .map(|((service, index), client)| fleet.register(client, service, index..index + 1));
     registering.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+    let filled = resident().await?;
+    fleet.settle(target, |_, _| 1).await?;
     Ok(Footprint {
         server: target.name.clone(),
         idle_cores: usage.server_cpu.ok_or_else(no_process)?.div_duration_f64(usage.elapsed),
         bytes_per_connection: (connected - at_start) / clients.len() as f64,
-        bytes_per_instance: (resident().await? - connected) / fleet.len() as f64,
+        bytes_per_instance: (filled - connected) / fleet.len() as f64,
     })
 }

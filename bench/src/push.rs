@@ -54,14 +54,15 @@ pub(crate) async fn run(
     let mut random = fastrand::Rng::with_seed(options.seed);
     let mut meter = Meter::start(target);
     let start = Instant::now();
+    // When the last change would have been acknowledged, had this thread been on time.
+    let mut free_at = start;
     for change in 0..changes {
         if change == unmeasured {
             meter = Meter::start(target);
         }
         // The jitter keeps changes from falling in step with a server's own timer.
         let due = start + interval * (change + 1) + interval.mul_f64(random.f64() / 4.0);
-        let is_late = Instant::now() > due;
-        if !is_late {
+        if Instant::now() < due {
             // Lists are checked between changes, where that delays the fewest receipts.
             sleep_until((due - interval / 3).into()).await;
             while let Ok(receipt) = audience.receipts.try_recv() {
@@ -69,8 +70,10 @@ pub(crate) async fn run(
             }
             sleep_until(due.into()).await;
         }
-        ledger.note_sent(if is_late { due } else { Instant::now() });
+        let (now, held_up) = (Instant::now(), free_at.saturating_duration_since(due));
+        ledger.note_sent(now - held_up);
         script.make(change as usize).await?;
+        free_at = due + held_up + now.elapsed();
     }
     sleep_until((Instant::now() + interval / 2).into()).await;
     let usage = meter.stop();

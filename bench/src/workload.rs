@@ -113,6 +113,12 @@ impl Workload {
     pub(crate) fn load(self, options: &Options) -> String {
         let Options { subscribers, rate, connections, services, shape, .. } = options;
         let (wide, churn) = (subscribers.get() * WIDE, storm::CHANGES_PER_SECOND);
+        let connections = match self {
+            Self::GrpcRegister => Write::Grpc.connections(options),
+            Self::HttpRegister | Self::HttpBeat => Write::Http.connections(options),
+            Self::PersistentRegister => Write::Persistent.connections(options),
+            _ => connections.get(),
+        };
         let load = match self {
             Self::FuzzyWatch => return format!("{subscribers} watchers, {rate} new services/s"),
             Self::WidePush => format!("{wide} subscribers, {rate} changes/s"),

@@ -49,9 +49,6 @@ pub const TICK: Duration = Duration::from_millis(100);
 /// that has ended, so that commands get their turn.
 const STEP: usize = 256;
 
-/// How long a read waits when a list has changed faster than its stamp can rise.
-const READ_RETRY: Duration = Duration::from_millis(1);
-
 /// What all shards of a node are given.
 #[derive(Clone, Copy, Debug)]
 pub struct ShardConfig {
@@ -267,11 +264,13 @@ impl Shard {
     }
 
     fn read(&mut self, ticket: Ticket, service: ServiceKey, filter: Filter, now: Now) {
-        if let Some(list) = self.feeds.read(&self.store, &service, &filter, now) {
-            self.replies.push_back((ticket, Reply::List(list)));
-        } else {
-            self.waiting_reads.push((ticket, service, filter));
-            self.timeout_at = self.timeout_at.min(now.moment + READ_RETRY);
+        match self.feeds.read(&self.store, &service, &filter, now) {
+            Ok(list) => self.replies.push_back((ticket, Reply::List(list))),
+            // Timeouts come before commands, so no later read overtakes it.
+            Err(ready_at) => {
+                self.waiting_reads.push((ticket, service, filter));
+                self.timeout_at = self.timeout_at.min(ready_at);
+            }
         }
     }
 

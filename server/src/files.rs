@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// Gives `path` the contents `parts`, for only its owner to read. A link is followed.
+/// Gives `path` the contents `parts`, for only its owner to read. A link to a file is followed.
 pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));

@@ -2,23 +2,25 @@
 
 use std::time::Duration;
 
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
+use tokio::time::interval;
 
 use super::{Audience, Kind, Script};
-use crate::fleet::VERSION_MAX;
-use crate::{Error, Fleet, Options, Target};
+use crate::fleet::{AT_ONCE, VERSION_MAX};
+use crate::{Error, Fleet, Measurement, Options, Target};
 
 pub(crate) const CHANGES_PER_SECOND: u32 = 1000;
 
 /// Runs `work` while a service with `subscribers` churns. The storm has a thread of its own, so
 /// that reading its pushes delays none of those that are measured.
-pub(crate) async fn during<T>(
+pub(crate) async fn during(
     target: &Target,
     options: &Options,
     subscribers: usize,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
+    work: impl Future<Output = Result<Measurement, Error>>,
+) -> Result<Measurement, Error> {
     let ((started, starting), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
     let (target, fleet) = (target.clone(), Fleet::new(1, &options.shape)?);
     let storm = spawn_blocking(move || {
@@ -34,7 +36,10 @@ pub(crate) async fn during<T>(
         Err(_) => Err(Error::Undelivered(subscribers)),
     };
     drop(stop);
-    storm.await?.and(outcome)
+    let mut measurement = storm.await?.and(outcome)?;
+    // Nearly all of it was for the storm.
+    (measurement.usage.server_cpu, measurement.usage.own_cpu) = (None, None);
+    Ok(measurement)
 }
 
 /// Completes only if it fails.
@@ -47,11 +52,10 @@ async fn rage(
     let script = Script::start(Kind::Weights, fleet, target).await?;
     let mut audience = Audience::gather(Kind::Weights, subscribers, fleet, target).await?;
     let _ = started.send(());
-    let mut ticks = tokio::time::interval(Duration::from_secs(1) / CHANGES_PER_SECOND);
-    for change in (0..VERSION_MAX as usize - 1).cycle() {
-        ticks.tick().await;
-        script.make(change).await?;
-        while audience.receipts.try_recv().is_ok() {}
-    }
-    Ok(())
+    let mut ticks = interval(Duration::from_secs(1) / CHANGES_PER_SECOND);
+    let changes = stream::poll_fn(|cx| ticks.poll_tick(cx).map(Some))
+        .zip(stream::iter((0..VERSION_MAX as usize - 1).cycle()))
+        .map(|(_, change)| script.make(change));
+    let receipts = stream::poll_fn(|cx| audience.receipts.poll_recv(cx)).map_ok(drop);
+    stream::select(changes.buffer_unordered(AT_ONCE), receipts).try_collect().await
 }

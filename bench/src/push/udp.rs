@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use flate2::read::GzDecoder;
-use rollcall_transport::client::Params;
+use rollcall_transport::client::{Params, Servers};
 use rollcall_transport::lock;
 use serde::Deserialize;
 use tokio::net::UdpSocket;
@@ -62,18 +62,17 @@ pub(super) async fn subscribe(
     fleet: &Fleet,
     target: &Target,
 ) -> Result<AbortOnDropHandle<()>, Error> {
-    let ((socket, _), mut http) =
-        (target.datagram_socket().await?, Http::open(target.reads()).await?);
+    let ((socket, _), server) = (target.datagram_socket().await?, target.reads());
     let own = socket.local_addr()?;
     let params = (Params::of(&fleet.services[0]).with_plain("clientIP", own.ip()))
         .with_plain("udpPort", own.port());
-    seat.report_list(Instant::now(), &http.call("GET", "/instance/list", &params).await?);
+    seat.report_list(Instant::now(), &poll(&server, &params).await?);
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         let polling = async {
             let mut polls = interval_at((Instant::now() + POLL_INTERVAL).into(), POLL_INTERVAL);
             loop {
                 polls.tick().await;
-                http.call("GET", "/instance/list", &params).await?;
+                poll(&server, &params).await?;
             }
         };
         let Err(error): Result<Infallible, Error> = tokio::select! {
@@ -82,6 +81,11 @@ pub(super) async fn subscribe(
         };
         seat.report(Instant::now(), Err(error));
     })))
+}
+
+/// On a new connection, because a server may close one that is idle for so long.
+async fn poll(server: &Servers, params: &Params) -> Result<Bytes, Error> {
+    Http::open(server.clone()).await?.call("GET", "/instance/list", params).await
 }
 
 async fn receive(socket: &UdpSocket, seat: &Seat, packets: &Packets) -> Result<Infallible, Error> {

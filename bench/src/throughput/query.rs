@@ -15,8 +15,8 @@ use crate::fleet::AT_ONCE;
 use crate::lean::{self, Grpc, Http};
 use crate::{Error, Fleet, Measurement, Options, Target};
 
-/// One answer in this many is parsed and checked. Checking all would measure the load generator.
-const CHECK_EVERY: u32 = 64;
+/// One answer in this many is parsed and checked. More would show in the rate and in p99.
+const CHECK_EVERY: u32 = 256;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Way {

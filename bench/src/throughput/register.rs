@@ -21,6 +21,15 @@ pub(crate) enum Write {
     Beat,
 }
 
+impl Write {
+    /// Each has an instance at least. Over gRPC, it can hold only one of a service.
+    pub(crate) fn connections(self, options: &Options) -> usize {
+        let instances = options.shape.instances.get();
+        let least = if self == Self::Grpc { instances } else { 1 };
+        options.connections.get().clamp(least, options.services.get() * instances)
+    }
+}
+
 enum Link {
     Grpc(Box<Grpc>),
     Http(Box<Http>),
@@ -80,8 +89,7 @@ async fn measure(
     target: &Target,
     options: &Options,
 ) -> Result<Measurement, Error> {
-    // A gRPC connection holds one instance per service, so there are at least as many as instances.
-    let connections = options.connections.get().clamp(fleet.instances, fleet.len());
+    let connections = write.connections(options);
     let writers = (0..connections).map(async |connection| {
         let link = match write {
             Write::Grpc | Write::Persistent => {

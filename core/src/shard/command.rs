@@ -144,7 +144,7 @@ impl Command {
 /// How a connection ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parting {
-    /// The client closed it, or died. Its instances go at once.
+    /// The client closed it, or died. Its instances go without a wait.
     Closed,
     /// The client fell silent. Its instances go once it is known not to be on another node.
     Silent,

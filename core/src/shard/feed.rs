@@ -112,25 +112,27 @@ impl Feed {
         !owed && self.owes_push()
     }
 
-    /// The current list, or `None` if it has to wait for the clock.
+    /// The current list, or else when to ask again.
     pub(super) fn read(
         &mut self,
         source: Source,
         filter: &Filter,
         now: Now,
-    ) -> Option<StampedList> {
+    ) -> Result<StampedList, Moment> {
         let index = self.view_index(filter);
         let view = &mut self.views[index];
         if view.listing.is_some() {
-            return Some(view.list(source, &self.stamps, now));
+            return Ok(view.list(source, &self.stamps, now));
         }
-        let is_in_debt = self.reads_paid_until > now.moment + READ_GAPS_FORGIVEN;
-        (!is_in_debt && self.stamps.wait(now).is_zero()).then(|| {
-            let list = view.list(source, &self.stamps, now);
-            let cost = COST_PER_INSTANCE * list.listing.instances().len() as u32;
-            self.reads_paid_until = self.reads_paid_until.max(now.moment) + cost * GAP_PER_COST;
-            list
-        })
+        let ready_at =
+            (self.reads_paid_until - READ_GAPS_FORGIVEN).max(now.moment + self.stamps.wait(now));
+        if ready_at > now.moment {
+            return Err(ready_at);
+        }
+        let list = view.list(source, &self.stamps, now);
+        let cost = COST_PER_INSTANCE * list.listing.instances().len() as u32;
+        self.reads_paid_until = self.reads_paid_until.max(now.moment) + cost * GAP_PER_COST;
+        Ok(list)
     }
 
     /// The earliest moment for the next push to all subscribers.

@@ -120,14 +120,14 @@ impl Feeds {
         self.owed.set(due, (service, Audience::One(session)));
     }
 
-    /// The current list, or `None` if it has to wait for the clock.
+    /// The current list, or else when to ask again.
     pub(super) fn read(
         &mut self,
         store: &Store,
         service: &ServiceKey,
         filter: &Filter,
         now: Now,
-    ) -> Option<StampedList> {
+    ) -> Result<StampedList, Moment> {
         let source = Source { store, service, style: self.style };
         if self.feeds.contains_key(service) || store.find(service).is_some() {
             return self.open(service, now.moment).read(source, filter, now);
@@ -136,7 +136,7 @@ impl Feeds {
         // that a list made later in this millisecond outranks it.
         let list = source.list(filter, now.epoch_ms().saturating_sub(1));
         list.listing.retire();
-        Some(list)
+        Ok(list)
     }
 
     pub(super) fn handle_change(&mut self, service: &ServiceKey, change: &Change, now: Now) {

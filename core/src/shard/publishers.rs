@@ -51,12 +51,17 @@ impl Publishers {
         service: &ServiceKey,
         instances: &[Instance],
     ) -> usize {
-        let (store, now) = (&mut *scene.store, scene.now);
-        let service = match store.find(service) {
+        let now = scene.now;
+        let service = match scene.store.find(service) {
             Some(service) => service,
             None if instances.is_empty() => return 0,
-            None => store.find_or_create(service),
+            None => scene.store.find_or_create(service),
         };
+        // The client may be one that has just moved, and only a parked claim can be taken over.
+        for leaver in self.leaving.iter_mut().filter(|leaver| leaver.parked_until.is_some()) {
+            leaver.leave(scene, service);
+        }
+        let store = &mut *scene.store;
         let held = self.sessions.entry(session).or_default();
         let before = take_claims(held, service);
 
@@ -126,20 +131,10 @@ impl Publishers {
     /// Works off about a step of one ended session's claims, and all that it has in a service at
     /// once. Returns whose they were.
     pub(super) fn leave_next(&mut self, scene: &mut Scene) -> Option<Author> {
-        let (mut leaver, now, mut count) = (self.leaving.pop_front()?, scene.now.moment, 0);
+        let (mut leaver, mut count) = (self.leaving.pop_front()?, 0);
         scene.store.reason = Some(Reason::Disconnect);
         while let Some(&(service, _)) = leaver.held.first().filter(|_| count < STEP) {
-            let claims = take_claims(&mut leaver.held, service);
-            count += claims.len();
-            for id in claims {
-                let Some(due) = leaver.parked_until else {
-                    release(scene, id);
-                    continue;
-                };
-                let parked = Record { kind: Kind::Parked, ..scene.store.claim(id).record.clone() };
-                scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
-                scene.store.erase(id, now);
-            }
+            count += leaver.leave(scene, service);
         }
         let author = leaver.author.clone();
         self.leaving.extend(Some(leaver).filter(|leaver| !leaver.held.is_empty()));
@@ -211,6 +206,23 @@ impl Publishers {
             retract_orphans(scene, id, &address, before);
         }
         true
+    }
+}
+
+impl Leaver {
+    /// Ends or parks its claims in `service`. Returns how many there were.
+    fn leave(&mut self, scene: &mut Scene, service: ServiceId) -> usize {
+        let (claims, now) = (take_claims(&mut self.held, service), scene.now.moment);
+        for &id in &claims {
+            if let Some(due) = self.parked_until {
+                let parked = Record { kind: Kind::Parked, ..scene.store.claim(id).record.clone() };
+                scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
+                scene.store.erase(id, now);
+            } else {
+                release(scene, id);
+            }
+        }
+        claims.len()
     }
 }
 

@@ -7,6 +7,7 @@ mod durable;
 mod harness;
 mod history;
 mod leases;
+mod partings;
 mod probes;
 mod pushes;
 mod threads;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rollcall_core::model::Filter;
-use rollcall_core::shard::{Command, Parting};
+use rollcall_core::shard::Command;
 
 use crate::harness::{Node, instance, ms, service, session};
 
@@ -134,26 +134,4 @@ fn readers_of_a_large_list_that_keeps_changing_wait_in_step_with_its_size() {
     }
     let waited = node.now.moment.since(start);
     assert!((ms(70)..ms(90)).contains(&waited), "{waited:?}");
-}
-
-#[test]
-fn a_session_with_many_services_leaves_in_steps_and_a_small_one_does_not_wait_for_it() {
-    let mut node = Node::new(1);
-    let services = Vec::from_iter((0..2000).map(|n| service(&format!("s{n}"))));
-    for service in &services {
-        node.publish(1, service, &[instance(80, 1.0), instance(81, 1.0)]);
-        node.subscribe(9, service, Filter::default());
-    }
-    node.publish(2, &service("pay"), &[instance(80, 1.0)]);
-    node.wait(ms(1000));
-    node.pushes.clear();
-    for by in [1, 2] {
-        node.call_all(&Command::Disconnect { session: session(by), parting: Parting::Closed });
-    }
-    assert!(node.listed(&service("pay")).is_empty());
-    assert!((1..1000).contains(&node.pushes.len()), "{}", node.pushes.len());
-
-    node.wait(Duration::from_micros(1));
-    assert_eq!(node.pushes.len(), services.len());
-    assert!(node.pushes.iter().all(|(_, push)| push.list.listing.instances().is_empty()));
 }

@@ -1,0 +1,43 @@
+//! Sessions that end with more instances than one step takes.
+
+use std::time::Duration;
+
+use rollcall_core::model::Filter;
+use rollcall_core::shard::{Command, Parting};
+
+use crate::harness::{Node, address, instance, ms, service, session};
+
+#[test]
+fn a_session_with_many_services_leaves_in_steps_and_a_small_one_does_not_wait_for_it() {
+    let mut node = Node::new(1);
+    let services = Vec::from_iter((0..2000).map(|n| service(&format!("s{n}"))));
+    for service in &services {
+        node.publish(1, service, &[instance(80, 1.0), instance(81, 1.0)]);
+        node.subscribe(9, service, Filter::default());
+    }
+    node.publish(2, &service("pay"), &[instance(80, 1.0)]);
+    node.wait(ms(1000));
+    node.pushes.clear();
+    for by in [1, 2] {
+        node.call_all(&Command::Disconnect { session: session(by), parting: Parting::Closed });
+    }
+    assert!(node.listed(&service("pay")).is_empty());
+    assert!((1..1000).contains(&node.pushes.len()), "{}", node.pushes.len());
+
+    node.wait(Duration::from_micros(1));
+    assert_eq!(node.pushes.len(), services.len());
+    assert!(node.pushes.iter().all(|(_, push)| push.list.listing.instances().is_empty()));
+}
+
+#[test]
+fn a_client_that_has_moved_withdraws_an_instance_that_its_last_session_has_yet_to_leave() {
+    let mut node = Node::new(1);
+    let services = Vec::from_iter((0..2000).map(|n| service(&format!("s{n}"))));
+    services.iter().for_each(|service| node.publish(1, service, &[instance(80, 1.0)]));
+    node.call_all(&Command::Disconnect { session: session(1), parting: Parting::Moving });
+    let [.., kept, withdrawn] = &services[..] else { panic!() };
+    let (session, service) = (session(2), withdrawn.clone());
+    node.call(withdrawn, Command::Withdraw { session, service, address: address(80) });
+    node.wait(ms(1000));
+    assert_eq!((node.listed(kept).len(), node.listed(withdrawn).len()), (1, 0));
+}
