@@ -1,6 +1,6 @@
 //! Clients that cost less than a fast server does, so that figures are the server's.
 //!
-//! They do not fail over or retry, and read only as much of an answer as they are asked to. A
+//! They do not fail over, and read only as much of an answer as they are asked to. A
 //! field is found by its name, which no name or metadata of a [`Fleet`](crate::Fleet) contains.
 
 mod grpc;

@@ -4,12 +4,12 @@
 //! the new version of every instance there.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use memchr::memmem;
 use rollcall_core::model::Filter;
-use rollcall_transport::client::{Message, Servers, requests};
+use rollcall_transport::client::{Message, RETRY_WAIT, Servers, requests};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -18,8 +18,6 @@ use crate::fleet::SETTLE_TIMEOUT;
 use crate::lean::Grpc;
 use crate::measure::{Latencies, Measurement, Meter};
 use crate::{Error, Fleet, Options, Target};
-
-const RETRY_WAIT: Duration = Duration::from_millis(100);
 
 pub(crate) async fn run(target: &Target, options: &Options) -> Result<Measurement, Error> {
     let fleet = Arc::new(Fleet::new(options.services.get(), &options.shape)?);

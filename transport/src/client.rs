@@ -51,7 +51,7 @@ use crate::lock;
 /// How long an operation may take, reconnecting included.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The wait after a refusal that may pass.
-const RETRY_WAIT: Duration = Duration::from_millis(50);
+pub const RETRY_WAIT: Duration = Duration::from_millis(50);
 /// How long one server has to accept a connection or answer a health check.
 const SERVER_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -81,13 +81,13 @@ impl Error {
 
     /// Whether another connection, or a later try, may do better.
     pub fn is_transient(&self) -> bool {
-        /// gRPC's status. The other codes are Nacos's.
+        /// gRPC's status. The other codes are Nacos's, which says -401 just after a setup.
         const UNAVAILABLE: i64 = 14;
         matches!(
             self,
             Self::Connection(_)
                 | Self::Timeout
-                | Self::Refused { code: UNAVAILABLE | 300 | 301 | 503, .. }
+                | Self::Refused { code: UNAVAILABLE | -401 | 300 | 301 | 503, .. }
         )
     }
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use rollcall_transport::client::{Connection, Message, ServerRequests, Servers};
+use rollcall_transport::client::{self, Connection, Message, RETRY_WAIT, ServerRequests, Servers};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::field;
@@ -25,12 +25,18 @@ impl Grpc {
         Ok(Self { connection, _answering: AbortOnDropHandle::new(answering) })
     }
 
-    /// Returns the JSON of a success.
+    /// Returns the JSON of a success. As an SDK does, it asks again if a refusal may pass.
     pub(crate) async fn call(&self, request: &Message) -> Result<Bytes, Error> {
-        let json = self.connection.send(request).await?.json;
-        match field(&json, r#""resultCode":"#)? {
-            200 => Ok(json),
-            _ => Err(Error::unexpected(&json)),
+        loop {
+            let json = self.connection.send(request).await?.json;
+            if field::<i64>(&json, r#""resultCode":"#)? == 200 {
+                return Ok(json);
+            }
+            let code = field(&json, r#""errorCode":"#)?;
+            if !(client::Error::Refused { code, message: String::new() }).is_transient() {
+                return Err(Error::unexpected(&json));
+            }
+            Box::pin(tokio::time::sleep(RETRY_WAIT)).await;
         }
     }
 }
