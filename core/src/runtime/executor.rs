@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
+use super::lane::Bell;
 use super::worker::Worker;
 
 /// What runs the shard loop.
@@ -44,18 +46,34 @@ impl Executor {
 }
 
 fn run_parked(mut worker: Worker) {
-    struct Unpark(Thread);
+    let parker = Parker::new();
+    while let Some(idle) = worker.work() {
+        parker.wait(&worker.bell, idle);
+    }
+}
 
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
+/// Wakes the thread that made it.
+struct Parker(Waker);
+
+impl Parker {
+    fn new() -> Self {
+        struct Unpark(Thread);
+
+        impl Wake for Unpark {
+            fn wake(self: Arc<Self>) {
+                self.0.unpark();
+            }
         }
+
+        Self(Arc::new(Unpark(thread::current())).into())
     }
 
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    while let Some(idle) = worker.work() {
-        if worker.bell.poll(&Context::from_waker(&waker)).is_pending() {
-            thread::park_timeout(idle);
+    /// Blocks for up to `limit`. Returns whether the bell has rung.
+    fn wait(&self, bell: &Bell, limit: Duration) -> bool {
+        let has_rung = || bell.poll(&Context::from_waker(&self.0)).is_ready();
+        has_rung() || {
+            thread::park_timeout(limit);
+            has_rung()
         }
     }
 }
@@ -69,7 +87,11 @@ mod uring {
     use glommio::timer::Timer;
     use glommio::{LocalExecutor, LocalExecutorBuilder};
 
-    use super::Worker;
+    use super::{Duration, Parker, Worker};
+
+    /// glommio interrupts all of the process's cores before it sleeps, which costs more than a
+    /// batch of calls does. So a shard first waits this long for the next without it.
+    const NAP: Duration = Duration::from_millis(1);
 
     /// glommio panics or exits on a kernel that refuses io_uring, so ask the kernel first.
     pub(super) fn check() -> io::Result<()> {
@@ -89,8 +111,11 @@ mod uring {
 
     /// The executor's only task, so nothing else can delay its waking.
     pub(super) async fn run(mut worker: Worker) {
+        let parker = Parker::new();
         while let Some(idle) = worker.work() {
-            select(poll_fn(|cx| worker.bell.poll(cx)), Timer::new(idle)).await;
+            if !parker.wait(&worker.bell, idle.min(NAP)) && idle > NAP {
+                select(poll_fn(|cx| worker.bell.poll(cx)), Timer::new(idle - NAP)).await;
+            }
         }
     }
 }
