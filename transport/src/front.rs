@@ -5,6 +5,7 @@ mod door;
 use std::io;
 use std::net::{self, SocketAddr};
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::task::Context;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use rollcall_core::Registry;
 use rollcall_core::runtime::{Plug, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::{spawn_local, yield_now};
 
 pub use door::{Door, Transport};
@@ -168,11 +170,13 @@ async fn accept(
 }
 
 async fn obey(orders: flume::Receiver<Order>, front: &Front) {
+    let handshakes = Rc::new(Semaphore::new(door::HANDSHAKES_PER_TURN));
     while let Ok(order) = orders.recv_async().await {
         match order {
             Order::Serve(socket, transport, ticket) => match TcpStream::from_std(socket) {
                 Ok(socket) => {
-                    drop(spawn_local(door::admit(socket, transport, ticket, front.clone())))
+                    let (handshakes, front) = (handshakes.clone(), front.clone());
+                    spawn_local(door::admit(socket, transport, ticket, handshakes, front));
                 }
                 Err(error) => tracing::warn!(%error, "cannot serve a connection"),
             },

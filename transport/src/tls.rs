@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup};
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{VerifierBuilderError, WebPkiClientVerifier};
@@ -34,8 +35,10 @@ pub enum TlsError {
 
 /// With `clients`, only those whose certificate that authority has signed are let in.
 pub fn server_config(own: &Certified, clients: Option<&Path>) -> Result<ServerConfig, TlsError> {
-    let builder =
-        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    // rustls would have every client that knows P-384 start again with it, at three times the cost.
+    let provider_of_server = provider_with(&[X25519, SECP256R1]);
+    let builder = ServerConfig::builder_with_provider(provider_of_server)
+        .with_safe_default_protocol_versions()?;
     let builder = match clients {
         None => builder.with_no_client_auth(),
         Some(authority) => {
@@ -49,8 +52,9 @@ pub fn server_config(own: &Certified, clients: Option<&Path>) -> Result<ServerCo
 
 /// Trusts the servers that `authority` has signed.
 pub fn client_config(authority: &Path, own: Option<&Certified>) -> Result<ClientConfig, TlsError> {
+    let provider = provider_with(&[X25519, SECP256R1, SECP384R1]);
     let builder =
-        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.with_root_certificates(roots(authority)?);
     Ok(match own {
         None => builder.with_no_client_auth(),
@@ -63,6 +67,10 @@ pub fn client_config(authority: &Path, own: Option<&Certified>) -> Result<Client
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "it lacks post-quantum keys, but builds with only a C compiler")]
     Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn provider_with(key_exchanges: &[&'static dyn SupportedKxGroup]) -> Arc<CryptoProvider> {
+    CryptoProvider { kx_groups: key_exchanges.into(), ..Arc::unwrap_or_clone(provider()) }.into()
 }
 
 fn roots(path: &Path) -> Result<RootCertStore, TlsError> {

@@ -4,9 +4,10 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::process::Command;
 
+use futures_util::future::try_join_all;
 use rollcall_core::model::{Filter, InstanceSpec, Metadata};
 use rollcall_transport::client::{Client, HttpClient, Servers};
-use rollcall_transport::tls::{Certified, client_config};
+use rollcall_transport::tls::{Certified, Socket, client_config};
 use tempfile::TempDir;
 
 use crate::support::{BINARY, Server, eventually, pushed, refusal, service, spec, unused_ip};
@@ -78,6 +79,19 @@ async fn client_certificates_are_demanded_when_there_is_an_authority_for_them() 
     let server = Server::launch(command(&own).arg("--tls-client-ca").arg(&friend.certificate), ip);
     for (client, is_let_in) in [(None, false), (Some(&stranger), false), (Some(&friend), true)] {
         assert_eq!(gets_in(trusting(&server, &own, client)).await, [is_let_in; 2], "{client:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_crowd_gets_in_at_once_with_the_quickest_key_exchange() {
+    let (home, ip) = (TempDir::new().unwrap(), unused_ip());
+    let own = certify(&home, "server", ip);
+    let server = Server::launch(&mut command(&own), ip);
+    let servers = trusting(&server, &own, None);
+    for socket in try_join_all((0..50).map(|_| servers.dial_http())).await.unwrap() {
+        let Socket::Right(tls) = socket else { panic!("no TLS") };
+        let group = tls.get_ref().1.negotiated_key_exchange_group().unwrap();
+        assert_eq!(group.name().as_str(), Some("X25519"));
     }
 }
 

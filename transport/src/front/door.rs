@@ -1,6 +1,7 @@
 //! What every connection passes before its transport gets it: the limit on their number, and TLS.
 
 use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -10,6 +11,8 @@ use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
 use rustls::ServerConfig;
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::either::Either;
@@ -18,6 +21,9 @@ use super::Front;
 use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The TLS handshakes that a thread signs between two looks at its sockets. When a fleet connects at
+/// once, pushes and the clients that are already in go on meanwhile.
+pub(super) const HANDSHAKES_PER_TURN: usize = 16;
 /// Connections over the limit that are told so. Further ones are just closed.
 const REFUSALS_MAX: usize = 256;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
@@ -107,6 +113,7 @@ pub(super) async fn admit(
     socket: TcpStream,
     transport: &Transport,
     ticket: Ticket,
+    handshakes: Rc<Semaphore>,
     front: Front,
 ) -> Option<()> {
     let (door, peer) = (&front.site.door, socket.peer_addr().ok()?);
@@ -117,7 +124,8 @@ pub(super) async fn admit(
     let socket = match (transport.alpn, door.tls.load_full()) {
         _ if excess >= Some(REFUSALS_MAX) => return None,
         (Some(alpn), Some(config)) => {
-            Box::pin(timeout(HANDSHAKE_TIMEOUT, secure(socket, alpn, &config))).await.ok()??
+            let securing = secure(socket, alpn, &config, &handshakes);
+            Box::pin(timeout(HANDSHAKE_TIMEOUT, securing)).await.ok()??
         }
         _ => Either::Left(socket),
     };
@@ -128,9 +136,18 @@ pub(super) async fn admit(
     Some(())
 }
 
-async fn secure(socket: TcpStream, alpn: &[u8], config: &ServerConfig) -> Option<Socket> {
+async fn secure(
+    socket: TcpStream,
+    alpn: &[u8],
+    config: &ServerConfig,
+    handshakes: &Semaphore,
+) -> Option<Socket> {
     let handshake = async {
         let hello = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), socket).await?;
+        // The place is not held while the client is waited for, so a slow one holds nobody up.
+        let place = handshakes.acquire().await;
+        yield_now().await;
+        drop(place);
         let mut config = config.clone();
         config.alpn_protocols = vec![alpn.into()];
         hello.into_stream(config.into()).await
