@@ -52,6 +52,7 @@ impl Origin {
 
 /// One client connection. It holds instances and subscriptions for as long as it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed)] // Every claim has room for one, and would be padded for it.
 pub struct SessionId(u64);
 
 impl SessionId {

@@ -209,7 +209,7 @@ impl Shard {
         let more_empty = (0..STEP).all(|_| self.store.clean_up_next(now.moment));
 
         let is_done =
-            !more_due && !more_empty && grave.is_none() && !self.publishers.is_anyone_leaving();
+            !more_due && !more_empty && grave.is_none() && self.publishers.leavers.is_empty();
         self.timeout_at = if is_done { now.moment + TICK } else { now.moment };
         for (ticket, service, filter) in std::mem::take(&mut self.waiting_reads) {
             self.read(ticket, service, filter, now);
@@ -276,9 +276,9 @@ impl Shard {
 
     fn leave_next(&mut self, now: Now) {
         let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
-        let author = self.publishers.leave_next(scene);
+        let author = self.publishers.leavers.leave_next(scene);
         self.settle(author.as_ref(), now);
-        if self.publishers.is_anyone_leaving() {
+        if !self.publishers.leavers.is_empty() {
             self.timeout_at = self.timeout_at.min(now.moment);
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 /// A point on one node's monotonic clock. The default is long before the node started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed)] // Every claim and every timer has one, and would be padded for it.
 pub struct Moment {
     micros: u64,
 }

@@ -4,7 +4,7 @@
 //! So a client that stops reading costs no more as time passes, and ends on the last state.
 
 use std::cell::OnceCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ impl Parcel {
 pub struct Window {
     subscriptions: HashMap<ServiceKey, Subscription>,
     /// Exactly the subscriptions with a push waiting and none in flight.
-    ready: VecDeque<ServiceKey>,
+    ready: Turns,
     /// Oldest first.
     in_flight: VecDeque<InFlight>,
 }
@@ -56,6 +56,8 @@ struct Subscription {
     /// When the first change came that the client has not been sent.
     owed_since: Option<Moment>,
     in_flight: Option<u64>,
+    /// The last turn that it was given.
+    turn: u64,
 }
 
 #[derive(Debug)]
@@ -63,6 +65,22 @@ struct InFlight {
     id: u64,
     service: ServiceKey,
     timeout_at: Moment,
+}
+
+/// A queue that any of its services can leave without a search.
+#[derive(Debug, Default)]
+struct Turns {
+    waiting: BTreeMap<u64, ServiceKey>,
+    given: u64,
+}
+
+impl Turns {
+    /// Returns the service's turn, which is never 0.
+    fn push(&mut self, service: ServiceKey) -> u64 {
+        self.given += 1;
+        self.waiting.insert(self.given, service);
+        self.given
+    }
 }
 
 impl Window {
@@ -80,8 +98,8 @@ impl Window {
     }
 
     pub fn unsubscribe(&mut self, service: &ServiceKey) {
-        if self.subscriptions.remove(service).is_some_and(|ended| ended.waiting.is_some()) {
-            self.ready.retain(|ready| ready != service);
+        if let Some(ended) = self.subscriptions.remove(service) {
+            self.ready.waiting.remove(&ended.turn);
         }
     }
 
@@ -99,14 +117,14 @@ impl Window {
         let was_idle = subscription.waiting.replace(parcel.clone()).is_none()
             && subscription.in_flight.is_none();
         if was_idle {
-            self.ready.push_back(listing.service().clone());
+            subscription.turn = self.ready.push(listing.service().clone());
         }
         was_idle
     }
 
     /// Whether [`poll_send`](Self::poll_send) has something to give.
     pub fn can_send(&self) -> bool {
-        !self.ready.is_empty() && self.in_flight.len() < IN_FLIGHT_MAX
+        !self.ready.waiting.is_empty() && self.in_flight.len() < IN_FLIGHT_MAX
     }
 
     /// The next push to write, and how long a change has waited for it. Call it only when the
@@ -115,7 +133,7 @@ impl Window {
         if !self.can_send() {
             return None;
         }
-        let service = self.ready.pop_front()?;
+        let (_, service) = self.ready.waiting.pop_first()?;
         let subscription = self.subscriptions.get_mut(&service)?;
         let parcel = subscription.waiting.take()?;
         subscription.in_flight = Some(parcel.id);
@@ -156,7 +174,7 @@ impl Window {
         if subscription.waiting.is_none() {
             return Some(service);
         }
-        self.ready.push_back(service);
+        subscription.turn = self.ready.push(service);
         None
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::wire::Lease;
 use crate::layout::Slot;
 use crate::model::{Address, Origin, ServiceKey};
-use crate::time::Moment;
+use crate::time::{Moment, Timers};
 
 /// A beat that is not confirmed in this time is counted here instead.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
@@ -23,12 +23,17 @@ pub(crate) struct Relayed {
 pub(crate) struct Beats {
     unsent: BTreeMap<Origin, BTreeSet<(Slot, u64)>>,
     unconfirmed: BTreeMap<(Origin, Slot, u64), Relayed>,
+    /// When each of those is overdue.
+    timeouts: Timers<(Origin, Slot, u64)>,
 }
 
 impl Beats {
     pub(crate) fn relay(&mut self, origin: Origin, slot: Slot, seq: u64, beat: Relayed) {
         self.unsent.entry(origin).or_default().insert((slot, seq));
-        self.unconfirmed.entry((origin, slot, seq)).or_insert(beat);
+        self.unconfirmed.entry((origin, slot, seq)).or_insert_with_key(|&lease| {
+            self.timeouts.set(beat.heard_at + CONFIRM_TIMEOUT, lease);
+            beat
+        });
     }
 
     pub(super) fn take_unsent(&mut self) -> impl Iterator<Item = (Origin, Vec<Lease>)> + use<> {
@@ -38,17 +43,18 @@ impl Beats {
     }
 
     pub(super) fn confirm(&mut self, origin: Origin, slot: Slot, seq: u64) {
-        self.unconfirmed.remove(&(origin, slot, seq));
+        if let Some((lease, beat)) = self.unconfirmed.remove_entry(&(origin, slot, seq)) {
+            self.timeouts.cancel(beat.heard_at + CONFIRM_TIMEOUT, lease);
+        }
     }
 
     pub(crate) fn take_overdue(&mut self, now: Moment) -> Vec<Relayed> {
-        let overdue =
-            self.unconfirmed.extract_if(.., |_, beat| now.since(beat.heard_at) >= CONFIRM_TIMEOUT);
-        overdue.map(|(_, beat)| beat).collect()
+        let overdue = std::iter::from_fn(|| self.timeouts.pop_due(now));
+        overdue.filter_map(|lease| self.unconfirmed.remove(&lease)).collect()
     }
 
     /// Every beat that came before this moment has been counted, somewhere.
     pub(super) fn complete_at(&self, now: Moment) -> Moment {
-        self.unconfirmed.values().map(|beat| beat.heard_at).fold(now, Moment::min)
+        self.timeouts.next_due().map_or(now, |due| now.min(due - CONFIRM_TIMEOUT))
     }
 }

@@ -1,17 +1,20 @@
 //! Claims that last as long as a session.
 
+mod leavers;
+
 use std::collections::{BTreeSet, VecDeque};
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::retractions::retract;
-use super::{Parting, STEP, Scene};
+use super::{Parting, Scene};
 use crate::history::{Author, Reason};
 use crate::model::{Address, Instance, ServiceKey, SessionId};
-use crate::replication::{GRACE, PRESENT_FOR};
+use crate::replication::PRESENT_FOR;
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, Now};
+use leavers::Leavers;
 
 /// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
 /// share an address, a new one does not have them all probed.
@@ -30,15 +33,7 @@ pub(super) struct Publishers {
     pub(super) doubted: BTreeSet<SessionId>,
     /// When to look again at each, and the stamp of the request.
     disowned: VecDeque<(Moment, ServiceKey, Address, u64)>,
-    leaving: VecDeque<Leaver>,
-}
-
-/// A session that has ended, and the claims that it still has.
-#[derive(Debug)]
-struct Leaver {
-    author: Option<Author>,
-    parked_until: Option<Moment>,
-    held: Held,
+    pub(super) leavers: Leavers,
 }
 
 impl Publishers {
@@ -57,16 +52,13 @@ impl Publishers {
             None if instances.is_empty() => return 0,
             None => scene.store.find_or_create(service),
         };
-        // The client may be one that has just moved, and only a parked claim can be taken over.
-        for leaver in self.leaving.iter_mut().filter(|leaver| leaver.parked_until.is_some()) {
-            leaver.leave(scene, service);
-        }
-        let store = &mut *scene.store;
         let held = self.sessions.entry(session).or_default();
         let before = take_claims(held, service);
 
         let mut after = Claims::with_capacity(instances.len());
         for instance in instances {
+            self.leavers.park_at(scene, service, instance.address());
+            let store = &mut *scene.store;
             let unchanged = store.claims_at(service, instance.address()).find(|(id, claim)| {
                 claim.listed
                     && claim.record.instance == *instance
@@ -84,6 +76,7 @@ impl Publishers {
             if instances.binary_search_by(|kept| kept.address().cmp(address)).is_ok() {
                 scene.store.erase(id, now.moment);
             } else {
+                self.leavers.park_at(scene, service, &address.clone());
                 release(scene, id);
             }
         }
@@ -103,8 +96,8 @@ impl Publishers {
             .collect()
     }
 
-    /// Has [`leave_next`](Self::leave_next) end the session's claims before all others, or park them
-    /// if its client may be on its way to another node.
+    /// Makes the session a leaver. Its claims end, or are parked if its client may be on its way to
+    /// another node.
     pub(super) fn disconnect(
         &mut self,
         scene: &Scene,
@@ -112,33 +105,9 @@ impl Publishers {
         parting: Parting,
         author: Option<&Author>,
     ) {
-        let Some(held) = self.sessions.remove(&session) else { return };
-        let now = scene.now.moment;
-        let parked_until = match parting {
-            // A client that gave up on a paused node has closed its connection too.
-            _ if scene.origins.trust.was_just_paused(now) => Some(now + GRACE),
-            Parting::Moving => Some(now + GRACE),
-            Parting::Silent => Some(now),
-            Parting::Closed => None,
-        };
-        self.leaving.push_front(Leaver { author: author.cloned(), parked_until, held });
-    }
-
-    pub(super) fn is_anyone_leaving(&self) -> bool {
-        !self.leaving.is_empty()
-    }
-
-    /// Works off about a step of one ended session's claims, and all that it has in a service at
-    /// once. Returns whose they were.
-    pub(super) fn leave_next(&mut self, scene: &mut Scene) -> Option<Author> {
-        let (mut leaver, mut count) = (self.leaving.pop_front()?, 0);
-        scene.store.reason = Some(Reason::Disconnect);
-        while let Some(&(service, _)) = leaver.held.first().filter(|_| count < STEP) {
-            count += leaver.leave(scene, service);
+        if let Some(ended) = self.sessions.remove_entry(&session) {
+            self.leavers.add(scene, ended, parting, author);
         }
-        let author = leaver.author.clone();
-        self.leaving.extend(Some(leaver).filter(|leaver| !leaver.held.is_empty()));
-        author
     }
 
     /// Notes that the session's client has answered, and so did not make the later claims.
@@ -191,6 +160,7 @@ impl Publishers {
     /// Ends what a client left at `address` on a node that it is no longer connected to.
     pub(super) fn disown(&mut self, scene: &mut Scene, service: ServiceKey, address: Address) {
         let Some(id) = scene.store.find(&service) else { return };
+        self.leavers.park_at(scene, id, &address);
         let before = scene.store.next_stamp(id, &address, scene.now);
         if retract_orphans(scene, id, &address, before) {
             self.disowned.push_back((scene.now.moment + PRESENT_FOR, service, address, before));
@@ -206,23 +176,6 @@ impl Publishers {
             retract_orphans(scene, id, &address, before);
         }
         true
-    }
-}
-
-impl Leaver {
-    /// Ends or parks its claims in `service`. Returns how many there were.
-    fn leave(&mut self, scene: &mut Scene, service: ServiceId) -> usize {
-        let (claims, now) = (take_claims(&mut self.held, service), scene.now.moment);
-        for &id in &claims {
-            if let Some(due) = self.parked_until {
-                let parked = Record { kind: Kind::Parked, ..scene.store.claim(id).record.clone() };
-                scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
-                scene.store.erase(id, now);
-            } else {
-                release(scene, id);
-            }
-        }
-        claims.len()
     }
 }
 

@@ -72,6 +72,8 @@ pub(crate) struct Claim {
     pub(crate) listed: bool,
 }
 
+const _: () = assert!(size_of::<Claim>() <= 72, "a node holds millions of these");
+
 impl Claim {
     /// Whether this is a retraction that keeps `other` off the list.
     pub(crate) fn retracts(&self, other: &Self) -> bool {

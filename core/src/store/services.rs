@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hashbrown::{DefaultHashBuilder, HashMap, HashTable};
+use hashbrown::{DefaultHashBuilder, HashTable};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -59,7 +59,8 @@ impl Service {
 
 #[derive(Debug, Default)]
 pub(super) struct Services {
-    ids: HashMap<ServiceKey, ServiceId>,
+    /// Hashed by key.
+    ids: HashTable<ServiceId>,
     /// The same, hashed without regard to letter case.
     folded: HashTable<ServiceId>,
     hasher: DefaultHashBuilder,
@@ -70,11 +71,11 @@ pub(super) struct Services {
 
 impl Services {
     pub(super) fn find(&self, key: &ServiceKey) -> Option<ServiceId> {
-        self.ids.get(key).copied()
+        self.ids.find(exact(&self.hasher, key), |&id| self.get(id).key == *key).copied()
     }
 
     pub(super) fn find_or_create(&mut self, key: &ServiceKey, layout: Layout) -> ServiceId {
-        *self.ids.entry_ref(key).or_insert_with(|| {
+        self.find(key).unwrap_or_else(|| {
             let id = ServiceId(self.services.insert(Service {
                 key: key.clone(),
                 slot: layout.slot_of(key),
@@ -86,8 +87,10 @@ impl Services {
                 in_catalog: false,
                 clean_up_at: None,
             }) as u32);
-            let hash = |id: &ServiceId| fold(&self.hasher, &self.services[id.0 as usize].key);
-            self.folded.insert_unique(hash(&id), id, hash);
+            for (table, hash) in [(&mut self.ids, exact as KeyHash), (&mut self.folded, fold)] {
+                let hash = |id: &ServiceId| hash(&self.hasher, &self.services[id.0 as usize].key);
+                table.insert_unique(hash(&id), id, hash);
+            }
             id
         })
     }
@@ -139,15 +142,21 @@ impl Services {
         if service.claims.is_empty() && service.retractions.is_empty() && service.durable.is_none()
         {
             let key = self.services.remove(id.0 as usize).key;
-            self.ids.remove(&key);
-            if let Ok(found) =
-                self.folded.find_entry(fold(&self.hasher, &key), |&other| other == id)
-            {
-                found.remove();
+            for (table, hash) in [(&mut self.ids, exact as KeyHash), (&mut self.folded, fold)] {
+                if let Ok(found) = table.find_entry(hash(&self.hasher, &key), |&other| other == id)
+                {
+                    found.remove();
+                }
             }
         }
         true
     }
+}
+
+type KeyHash = fn(&DefaultHashBuilder, &ServiceKey) -> u64;
+
+fn exact(hasher: &DefaultHashBuilder, key: &ServiceKey) -> u64 {
+    hasher.hash_one(key)
 }
 
 fn fold(hasher: &DefaultHashBuilder, key: &ServiceKey) -> u64 {

@@ -69,3 +69,17 @@ fn pushes_for_an_ended_or_replaced_subscription_are_dropped() {
     window.subscribe(&service("cart"), &Filter::new("east", false).unwrap());
     assert!(!window.offer(&pay) && !window.offer(&cart) && !window.can_send());
 }
+
+#[test]
+fn subscriptions_keep_their_turns_when_another_ends_and_starts_again() {
+    let mut window = subscribed(&["pay", "cart", "mail"]);
+    let ([pay], [cart, later], [mail]) =
+        (parcels("pay", [1]), parcels("cart", [2, 4]), parcels("mail", [3]));
+    for parcel in [&pay, &cart, &mail] {
+        window.offer(parcel);
+    }
+    window.unsubscribe(&service("cart"));
+    window.subscribe(&service("cart"), &Filter::default());
+    window.offer(&later);
+    assert_eq!(sent(&mut window), [1, 3, 4]);
+}

@@ -1,0 +1,105 @@
+//! Sessions that have ended, and whose claims are ended or parked a step at a time.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use super::{Held, release, take_claims};
+use crate::history::{Author, Reason};
+use crate::model::{Address, SessionId};
+use crate::replication::GRACE;
+use crate::shard::{Parting, STEP, Scene};
+use crate::store::{Hold, Kind, Record, ServiceId};
+use crate::time::Moment;
+
+#[derive(Debug, Default)]
+pub(in crate::shard) struct Leavers {
+    by_session: HashMap<SessionId, Leaver>,
+    turns: VecDeque<SessionId>,
+}
+
+#[derive(Debug)]
+struct Leaver {
+    author: Option<Author>,
+    parked_until: Option<Moment>,
+    /// The claims that it still has.
+    held: Held,
+}
+
+impl Leavers {
+    /// It gets the next turn, so a small session does not wait for large ones.
+    pub(super) fn add(
+        &mut self,
+        scene: &Scene,
+        (session, held): (SessionId, Held),
+        parting: Parting,
+        author: Option<&Author>,
+    ) {
+        let now = scene.now.moment;
+        let parked_until = match parting {
+            // A client that gave up on a paused node has closed its connection too.
+            _ if scene.origins.trust.was_just_paused(now) => Some(now + GRACE),
+            Parting::Moving => Some(now + GRACE),
+            Parting::Silent => Some(now),
+            Parting::Closed => None,
+        };
+        self.by_session.insert(session, Leaver { author: author.cloned(), parked_until, held });
+        self.turns.push_front(session);
+    }
+
+    pub(in crate::shard) fn is_empty(&self) -> bool {
+        self.turns.is_empty()
+    }
+
+    /// Works off about a step of one session's claims, and all that it has in a service at once.
+    /// Returns whose they were.
+    pub(in crate::shard) fn leave_next(&mut self, scene: &mut Scene) -> Option<Author> {
+        let session = self.turns.pop_front()?;
+        let (leaver, mut count) = (self.by_session.get_mut(&session)?, 0);
+        scene.store.reason = Some(Reason::Disconnect);
+        while let Some(&(service, _)) = leaver.held.first().filter(|_| count < STEP) {
+            count += leaver.leave(scene, service);
+        }
+        if leaver.held.is_empty() {
+            return self.by_session.remove(&session)?.author;
+        }
+        self.turns.push_back(session);
+        leaver.author.clone()
+    }
+
+    /// Parks at once what is to be parked at `address`. Call it before a session acts there: its
+    /// client may have just moved, and only a parked claim can be taken over or withdrawn.
+    pub(super) fn park_at(&mut self, scene: &mut Scene, service: ServiceId, address: &Address) {
+        if self.is_empty() {
+            return;
+        }
+        let holds: SmallVec<[_; 2]> =
+            scene.store.claims_at(service, address).map(|(_, claim)| claim.hold).collect();
+        for hold in holds {
+            if let Hold::Session(session) = hold
+                && let Some(leaver) = self.by_session.get_mut(&session)
+                && leaver.parked_until.is_some()
+            {
+                leaver.leave(scene, service);
+            }
+        }
+    }
+}
+
+impl Leaver {
+    /// Ends or parks its claims in `service`. Returns how many there were.
+    fn leave(&mut self, scene: &mut Scene, service: ServiceId) -> usize {
+        let (claims, now) = (take_claims(&mut self.held, service), scene.now.moment);
+        for &id in &claims {
+            if let Some(due) = self.parked_until {
+                let parked = Record { kind: Kind::Parked, ..scene.store.claim(id).record.clone() };
+                scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
+                scene.store.erase(id, now);
+            } else {
+                release(scene, id);
+            }
+        }
+        claims.len()
+    }
+}
