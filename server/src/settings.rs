@@ -164,9 +164,7 @@ impl Settings {
 
     pub(crate) fn door(&self) -> Door {
         let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
-        let ports = 2 + u64::from(self.dns_port.is_some());
-        let usual =
-            (files.saturating_sub(FILES_RESERVED).max(files / 2) / ports).min(CONNECTIONS_MAX);
+        let usual = connections_per_port(files, 2 + u64::from(self.dns_port.is_some()));
         let connections_max = self.max_connections.map_or(usual, |count| count.get().into());
         Door::new(connections_max as usize, self.trusted_proxies.clone())
     }
@@ -239,6 +237,10 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
         .map_err(|_| "expected an IP address, or one with /BITS")
 }
 
+fn connections_per_port(files: u64, ports: u64) -> u64 {
+    (files.saturating_sub(FILES_RESERVED).max(files / 2) / ports).min(CONNECTIONS_MAX)
+}
+
 fn thread_count() -> impl TypedValueParser<Value = NonZeroU16> {
     value_parser!(u16).range(1..=i64::from(Layout::SLOTS)).try_map(NonZeroU16::try_from)
 }
@@ -246,4 +248,17 @@ fn thread_count() -> impl TypedValueParser<Value = NonZeroU16> {
 fn share_of_cores(divisor: usize) -> NonZeroU16 {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     NonZeroU16::new((cores / divisor).min(Layout::SLOTS.into()) as u16).unwrap_or(NonZeroU16::MIN)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn full_ports_leave_open_files_for_the_rest() {
+        assert_eq!([2, 3].map(|ports| connections_per_port(1024, ports)), [256, 170]);
+        assert_eq!([2, 3].map(|ports| connections_per_port(65_536, ports)), [32_000, 21_333]);
+        assert_eq!(connections_per_port(301_536, 3), CONNECTIONS_MAX);
+        assert_eq!(connections_per_port(u64::MAX, 2), CONNECTIONS_MAX);
+    }
 }

@@ -1,7 +1,9 @@
 //! The Rust client and the server together.
 
+use std::pin::pin;
 use std::process::Command;
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use rollcall_core::model::{Filter, Group, InstanceSpec, Metadata, ServiceKey};
 use rollcall_transport::client::{Client, Error, HttpClient};
@@ -69,6 +71,31 @@ async fn a_client_fails_over_and_redoes_what_it_asked_for() {
     pushed(&mut subscription, &[instance(80, 1.0), instance(81, 1.0)]).await;
     assert!(client.is_server_healthy().await);
     assert_eq!(client.list_services(&Group::of(&pay), 1, 10).await.unwrap().names, ["pay"]);
+}
+
+#[tokio::test]
+async fn a_refused_registration_is_not_taken_to_the_next_server() {
+    let (first, second, pay) = (Server::start(), Server::start(), service("pay"));
+    first.ok("POST /v1/ns/service", "serviceName=db&ephemeral=false").await;
+    let client = Client::connect(vec![first.endpoint(), second.endpoint()]).await.unwrap();
+    let refused = client.register(&service("db"), instance(80, 1.0)).await;
+    assert!(matches!(refused, Err(Error::Refused { .. })), "{refused:?}");
+
+    drop(first);
+    client.register(&pay, instance(80, 1.0)).await.unwrap();
+    assert_eq!(second.list(&service("db")).await, []);
+}
+
+#[tokio::test]
+async fn a_call_that_is_sent_again_does_not_undo_a_later_one() {
+    let (first, second, pay) = (Server::start(), Server::start(), service("pay"));
+    let client = Client::connect(vec![first.endpoint(), second.endpoint()]).await.unwrap();
+    let mut earlier = pin!(client.register(&pay, instance(80, 1.0)));
+    drop(first);
+    assert!(earlier.as_mut().now_or_never().is_none());
+    client.register(&pay, instance(80, 2.0)).await.unwrap();
+    earlier.await.unwrap();
+    assert_eq!(second.list(&pay).await, [instance(80, 2.0)]);
 }
 
 #[tokio::test]
