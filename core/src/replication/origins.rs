@@ -203,9 +203,6 @@ impl Origins {
 
         let horizon = self.horizon(now);
         let mut known = std::mem::take(&mut self.known);
-        known.retain(|_, known| {
-            known.state != State::Buried || now.since(known.heard_at) < REMEMBERED_FOR
-        });
         let mut buried_any = false;
         for known in known.values_mut().filter(|known| known.state != State::Buried) {
             // Its clients have had their grace, and wherever they came back, that is known here.
@@ -218,6 +215,14 @@ impl Origins {
         }
         self.known = known;
         (horizon, buried_any)
+    }
+
+    /// Forgets the buried origins that nothing can bring back. Their ledgers must be gone by now:
+    /// those of an origin that is not known would stay for good.
+    pub(super) fn forget_buried(&mut self, now: Moment) {
+        self.known.retain(|_, known| {
+            known.state != State::Buried || now.since(known.heard_at) < REMEMBERED_FOR
+        });
     }
 
     fn horizon(&self, now: Moment) -> Moment {

@@ -94,6 +94,7 @@ impl Replica {
         }
         self.repairs.handle_tick(now.moment);
         if self.graves.is_empty() {
+            self.origins.forget_buried(now.moment);
             self.readiness.review(horizon, !self.repairs.is_idle(), now.moment);
         }
 

@@ -76,8 +76,7 @@ impl Publishers {
             if instances.binary_search_by(|kept| kept.address().cmp(address)).is_ok() {
                 scene.store.erase(id, now.moment);
             } else {
-                self.leavers.park_at(scene, service, &address.clone());
-                release(scene, id);
+                self.leavers.release(scene, id);
             }
         }
         held.extend(after.into_iter().map(|id| (service, id)));
@@ -203,14 +202,6 @@ fn retract_orphans(scene: &mut Scene, service: ServiceId, address: &Address, bef
         retract(scene.store, service, address, (Kind::SessionEnded, latest + 1), true, scene.now);
     }
     are_others
-}
-
-/// Ends a claim. The retraction has the claim's own stamp, so a later registration stands.
-fn release(scene: &mut Scene, id: ClaimId) {
-    let Claim { service, ref record, .. } = *scene.store.claim(id);
-    let (address, ended) = (record.instance.address().clone(), (Kind::SessionEnded, record.stamp));
-    retract(scene.store, service, &address, ended, scene.origins.has_peers(), scene.now);
-    scene.store.erase(id, scene.now.moment);
 }
 
 /// The stamp of the last connection to have claimed `address`, on other nodes or on any.

@@ -47,12 +47,14 @@ fn what_a_client_registers_again_after_a_move_ends_with_its_new_session() {
     let mut node = Node::new(1);
     let services = Vec::from_iter((0..2000).map(|n| service(&format!("s{n}"))));
     services.iter().for_each(|service| node.publish(1, service, &[instance(80, 1.0)]));
-    let [.., kept, before, after] = &services[..] else { panic!() };
+    let [.., kept, withdrawn, before, after] = &services[..] else { panic!() };
+    node.publish(2, withdrawn, &[instance(80, 2.0)]);
     node.publish(2, before, &[instance(80, 2.0)]);
     node.call_all(&Command::Disconnect { session: session(1), parting: Parting::Moving });
     node.publish(2, after, &[instance(80, 2.0)]);
-    node.publish(2, before, &[]);
+    node.publish(2, withdrawn, &[]);
     node.call_all(&Command::Disconnect { session: session(2), parting: Parting::Closed });
     node.wait(ms(1000));
-    assert_eq!([kept, before, after].map(|service| node.listed(service).len()), [1, 0, 0]);
+    let listed = [kept, withdrawn, before, after].map(|service| node.listed(service).len());
+    assert_eq!(listed, [1, 0, 0, 0]);
 }

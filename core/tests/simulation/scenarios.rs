@@ -1,8 +1,8 @@
 //! Stories that random clients do not tell: they share no address, and have usual timeouts.
 
 use rollcall_core::history::{Kind, Order, Query, Reason};
-use rollcall_core::model::{Filter, Instance, Metadata, SessionId};
-use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_core::model::{Filter, Instance, Metadata, ServiceKey, SessionId};
+use rollcall_core::shard::{Answer, Command, Inquiry, Lookup, Parting, Reply};
 
 use crate::oracle::{CLIENTS, address_of, instance_of, service_of};
 use crate::process::Far;
@@ -119,6 +119,36 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
         assert_eq!(world.listed(0), [], "{second} s after the pause");
     }
     assert_eq!(world.listed(2), []);
+}
+
+#[test]
+fn a_node_that_was_paused_for_long_drops_all_that_went_with_a_peer_meanwhile() {
+    let mut world = quiet_cluster();
+    let services = Vec::from_iter((0..40).map(|n| format!("s{n}").parse::<ServiceKey>().unwrap()));
+    let (session, now) = (world.open(2), world.now);
+    for service in &services {
+        let instances = [guest(1)].into_iter().collect();
+        let publish = Command::Publish { session, service: service.clone(), instances };
+        world.process_of(2).unwrap().call(service, publish, now);
+    }
+    let count_listed = |world: &mut World| {
+        let (now, process) = (world.now, world.process_of(0).unwrap());
+        let found = services.iter().map(|service| {
+            let lookup = Command::Lookup { service: service.clone(), address: address_of(GUEST) };
+            process.call(service, lookup, now)
+        });
+        found.filter(|reply| matches!(reply, Some(Reply::Lookup(Lookup::Found(_))))).count()
+    };
+    world.run_node(2);
+    world.wait(secs(1));
+    assert_eq!(count_listed(&mut world), services.len());
+
+    world.pause(0, true);
+    world.crash(2, 0);
+    world.wait(secs(700));
+    world.pause(0, false);
+    world.wait(secs(40));
+    assert_eq!(count_listed(&mut world), 0);
 }
 
 #[test]

@@ -5,12 +5,13 @@ use std::collections::VecDeque;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use super::{Held, release, take_claims};
+use super::{Held, take_claims};
 use crate::history::{Author, Reason};
 use crate::model::{Address, SessionId};
 use crate::replication::GRACE;
+use crate::shard::retractions::retract;
 use crate::shard::{Parting, STEP, Scene};
-use crate::store::{Hold, Kind, Record, ServiceId};
+use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId};
 use crate::time::Moment;
 
 #[derive(Debug, Default)]
@@ -56,20 +57,38 @@ impl Leavers {
     /// Returns whose they were.
     pub(in crate::shard) fn leave_next(&mut self, scene: &mut Scene) -> Option<Author> {
         let session = self.turns.pop_front()?;
-        let (leaver, mut count) = (self.by_session.get_mut(&session)?, 0);
+        let (mut leaver, mut count) = (self.by_session.remove(&session)?, 0);
         scene.store.reason = Some(Reason::Disconnect);
         while let Some(&(service, _)) = leaver.held.first().filter(|_| count < STEP) {
-            count += leaver.leave(scene, service);
+            for id in take_claims(&mut leaver.held, service) {
+                match leaver.parked_until {
+                    Some(due) => park(scene, id, due),
+                    None => self.release(scene, id),
+                }
+                count += 1;
+            }
         }
-        if leaver.held.is_empty() {
-            return self.by_session.remove(&session)?.author;
+        let author = leaver.author.clone();
+        if !leaver.held.is_empty() {
+            self.by_session.insert(session, leaver);
+            self.turns.push_back(session);
         }
-        self.turns.push_back(session);
-        leaver.author.clone()
+        author
+    }
+
+    /// Ends any session's claim. The retraction has the claim's own stamp, so a later registration
+    /// stands.
+    pub(super) fn release(&mut self, scene: &mut Scene, id: ClaimId) {
+        let Claim { service, ref record, .. } = *scene.store.claim(id);
+        let (address, ended) =
+            (record.instance.address().clone(), (Kind::SessionEnded, record.stamp));
+        self.park_at(scene, service, &address);
+        retract(scene.store, service, &address, ended, scene.origins.has_peers(), scene.now);
+        scene.store.erase(id, scene.now.moment);
     }
 
     /// Parks at once what is to be parked at `address`. Call it before a session acts there: its
-    /// client may have just moved, and only a parked claim can be taken over or withdrawn.
+    /// client may have just moved, and only a parked claim can be taken over or retracted.
     pub(super) fn park_at(&mut self, scene: &mut Scene, service: ServiceId, address: &Address) {
         if self.is_empty() {
             return;
@@ -78,28 +97,18 @@ impl Leavers {
             scene.store.claims_at(service, address).map(|(_, claim)| claim.hold).collect();
         for hold in holds {
             if let Hold::Session(session) = hold
-                && let Some(leaver) = self.by_session.get_mut(&session)
-                && leaver.parked_until.is_some()
+                && let Some(Leaver { parked_until: Some(due), held, .. }) =
+                    self.by_session.get_mut(&session)
             {
-                leaver.leave(scene, service);
+                take_claims(held, service).into_iter().for_each(|id| park(scene, id, *due));
             }
         }
     }
 }
 
-impl Leaver {
-    /// Ends or parks its claims in `service`. Returns how many there were.
-    fn leave(&mut self, scene: &mut Scene, service: ServiceId) -> usize {
-        let (claims, now) = (take_claims(&mut self.held, service), scene.now.moment);
-        for &id in &claims {
-            if let Some(due) = self.parked_until {
-                let parked = Record { kind: Kind::Parked, ..scene.store.claim(id).record.clone() };
-                scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
-                scene.store.erase(id, now);
-            } else {
-                release(scene, id);
-            }
-        }
-        claims.len()
-    }
+fn park(scene: &mut Scene, id: ClaimId, due: Moment) {
+    let (Claim { service, record, .. }, now) = (scene.store.claim(id), scene.now.moment);
+    let (service, parked) = (*service, Record { kind: Kind::Parked, ..record.clone() });
+    scene.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
+    scene.store.erase(id, now);
 }
