@@ -201,7 +201,7 @@ impl Shard {
         let more_due = (0..STEP).all(|_| {
             upkeep::check_next(scene, horizon, self.checking_since.unwrap_or(now.moment))
                 | self.publishers.disown_next(scene)
-                | retractions::expire_next(scene.store, now.moment)
+                | retractions::expire_next(scene)
                 | self.feeds.sweep_next(now.moment)
         });
         self.settle(None, now);

@@ -9,7 +9,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use rollcall_core::replication::{HOLD, JournalRecord};
+use rollcall_core::replication::{CATCH_UP, HOLD, JournalRecord};
 use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
 use rollcall_transport::Worker;
 use xxhash_rust::xxh3::xxh3_64;
@@ -25,13 +25,15 @@ const BUFFER_BYTES: usize = 128 * 1024;
 #[derive(Debug)]
 pub(crate) struct Journal {
     path: PathBuf,
-    /// `None` after an error, until a rewrite succeeds.
+    /// `None` after an error or a long pause, until a rewrite succeeds.
     current: Option<Log>,
     rewrite: Option<Rewrite>,
     /// The size at which to rewrite. It is 0 while the file lacks something.
     rewrite_at_bytes: u64,
     touched_at: Instant,
-    failed_at: Option<Instant>,
+    turned_at: Instant,
+    /// When to write a new file, if there is none.
+    retry_at: Option<Instant>,
 }
 
 /// A new file, which gets a snapshot and all changes since it began, and then replaces the old.
@@ -60,7 +62,8 @@ impl Journal {
             rewrite: None,
             rewrite_at_bytes: GROWTH_BYTES_MIN,
             touched_at: Instant::now(),
-            failed_at: None,
+            turned_at: Instant::now(),
+            retry_at: None,
         })
     }
 
@@ -74,7 +77,7 @@ impl Journal {
             loop {
                 let news = tokio::time::timeout(TOUCH_INTERVAL, poll_fn(|cx| port.poll_events(cx)));
                 let is_last = tokio::select! { _ = news => false, _ = &mut stopped => true };
-                self.turn(&mut port);
+                self.turn(&mut port, Instant::now());
                 if is_last {
                     // One that lacks changes would bring old instances back.
                     return if self.rewrite_at_bytes == 0 {
@@ -89,11 +92,15 @@ impl Journal {
     }
 
     /// A journal that cannot be written must not stop the registry, so errors end here.
-    fn turn(&mut self, port: &mut JournalPort) {
-        for event in port.events() {
-            self.handle(event).unwrap_or_else(|error| self.fail(&error));
+    fn turn(&mut self, port: &mut JournalPort, now: Instant) {
+        // What a node holds after such a pause is as old as a journal that would not be read.
+        if now - std::mem::replace(&mut self.turned_at, now) >= HOLD {
+            self.discard(now + CATCH_UP);
         }
-        self.maintain(port).unwrap_or_else(|error| self.fail(&error));
+        for event in port.events() {
+            self.handle(event).unwrap_or_else(|error| self.fail(&error, now));
+        }
+        self.maintain(port, now).unwrap_or_else(|error| self.fail(&error, now));
     }
 
     fn handle(&mut self, event: JournalEvent) -> io::Result<()> {
@@ -116,7 +123,7 @@ impl Journal {
                 fs::rename(self.draft_path(), &self.path)?;
                 self.rewrite_at_bytes =
                     if has_gap { 0 } else { log.bytes + log.bytes.max(GROWTH_BYTES_MIN) };
-                (self.current, self.failed_at) = (Some(log), None);
+                (self.current, self.retry_at) = (Some(log), None);
                 Ok(())
             }
             JournalEvent::Gap => {
@@ -127,17 +134,17 @@ impl Journal {
         }
     }
 
-    fn maintain(&mut self, port: &mut JournalPort) -> io::Result<()> {
+    fn maintain(&mut self, port: &mut JournalPort, now: Instant) -> io::Result<()> {
         if let Some(log) = &mut self.current {
             log.writer.flush()?;
-            if self.touched_at.elapsed() >= TOUCH_INTERVAL {
-                self.touched_at = Instant::now();
+            if now - self.touched_at >= TOUCH_INTERVAL {
+                self.touched_at = now;
                 log.writer.get_ref().set_modified(SystemTime::now())?;
             }
         }
         let is_due = match &self.current {
             Some(log) => log.bytes >= self.rewrite_at_bytes,
-            None => self.failed_at.is_none_or(|at| at.elapsed() >= TOUCH_INTERVAL),
+            None => self.retry_at <= Some(now),
         };
         if is_due && self.rewrite.is_none() {
             let log = Some(Log::new(File::create(self.draft_path())?, 0));
@@ -147,11 +154,16 @@ impl Journal {
         Ok(())
     }
 
-    /// Gives up both files. One that stayed behind would bring old instances back at a restart.
-    fn fail(&mut self, error: &io::Error) {
-        if self.failed_at.replace(Instant::now()).is_none() {
+    fn fail(&mut self, error: &io::Error, now: Instant) {
+        if self.retry_at.is_none() {
             tracing::warn!(%error, "cannot write the journal: a restart would begin with empty lists");
         }
+        self.discard(now + TOUCH_INTERVAL);
+    }
+
+    /// Gives up both files. One that stayed behind would bring old instances back at a restart.
+    fn discard(&mut self, retry_at: Instant) {
+        self.retry_at = Some(retry_at);
         self.current = None;
         self.rewrite.iter_mut().for_each(|rewrite| rewrite.log = None);
         let _ = [self.path.clone(), self.draft_path()].map(fs::remove_file);
@@ -204,4 +216,30 @@ fn replay(file: &File, shards: &mut Builder) -> io::Result<u64> {
         good += HEAD_BYTES + length;
     }
     Ok(good)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroU16;
+
+    use rollcall_core::layout::Layout;
+    use rollcall_core::model::Origin;
+    use rollcall_core::shard::ShardConfig;
+    use rollcall_transport::encode_hosts;
+
+    use super::*;
+
+    #[test]
+    fn after_a_long_pause_nothing_is_kept_until_the_node_has_caught_up() {
+        let (home, mut port) = (tempfile::tempdir().unwrap(), JournalPort::default());
+        let (origin, layout) = (Origin { node: 1, run: 1 }, Layout::new(NonZeroU16::MIN));
+        let config = ShardConfig { origin, layout, members: 1, encoder: encode_hosts };
+        let mut journal = Journal::open(home.path(), &mut Builder::new(config)).unwrap();
+        let (mut now, second) = (journal.turned_at, Duration::from_secs(1));
+        for (pause, files) in [(HOLD - second, 1), (HOLD, 0), (CATCH_UP - second, 0), (second, 1)] {
+            now += pause;
+            journal.turn(&mut port, now);
+            assert_eq!(fs::read_dir(&home).unwrap().count(), files, "{pause:?}");
+        }
+    }
 }

@@ -11,6 +11,8 @@ pub(super) const MARGIN: Duration = Duration::from_secs(4);
 pub(super) const SILENCE_MAX: Duration = GRACE.saturating_add(MARGIN);
 /// The same, for a node that hears none.
 pub(super) const MINORITY_SILENCE_MAX: Duration = HOLD.saturating_add(MARGIN);
+/// What a node held before a pause has been renewed or has run out this long after it.
+pub const CATCH_UP: Duration = SILENCE_MAX.saturating_add(MARGIN);
 /// SDKs give up on a node that does not answer for this long.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -38,7 +40,7 @@ impl Trust {
             self.deserted_at = now;
         }
         if now.since(self.in_touch_at) >= HOLD || self.is_muted(since) {
-            self.muted_until = now + SILENCE_MAX + MARGIN;
+            self.muted_until = now + CATCH_UP;
         }
         (self.resumed_at, self.doubted_at) = (now, now);
     }
@@ -67,6 +69,11 @@ impl Trust {
     /// retractions that would cover it on other nodes may be gone by now.
     pub(super) fn is_muted(&self, now: Moment) -> bool {
         now < self.muted_until
+    }
+
+    /// Whether a pause may have put off a burial that was due.
+    pub(crate) fn is_catching_up(&self, now: Moment) -> bool {
+        now.since(self.resumed_at) < CATCH_UP
     }
 
     /// When to give up an origin that was last heard at `heard_at`.

@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
+use super::Scene;
 use crate::model::{Address, Instance};
 use crate::replication::HOLD;
 use crate::store::{Claim, Hold, Kind, Record, ServiceId, Store};
-use crate::time::{Moment, Now};
+use crate::time::Now;
 
 const RETRACTION_LIFE: Duration = Duration::from_secs(300);
 
@@ -59,9 +60,13 @@ pub(super) fn keep(store: &mut Store, service: ServiceId, mut retraction: Record
 }
 
 /// Ends one retraction whose time is up. Returns whether there was one.
-pub(super) fn expire_next(store: &mut Store, now: Moment) -> bool {
-    let is_crowded = store.retractions.len() > RETRACTIONS_MAX;
-    let due = store.retractions.pop_due(if is_crowded { now + RETRACTION_LIFE } else { now });
+pub(super) fn expire_next(Scene { store, origins, now }: &mut Scene) -> bool {
+    let due_by = match now.moment {
+        now if store.retractions.len() > RETRACTIONS_MAX => now + RETRACTION_LIFE,
+        // It may cover a claim of an origin that has yet to be buried.
+        now if origins.trust.is_catching_up(now) => return false,
+        now => now,
+    };
     store.reason = None;
-    due.inspect(|&id| store.erase(id, now)).is_some()
+    store.retractions.pop_due(due_by).inspect(|&id| store.erase(id, now.moment)).is_some()
 }

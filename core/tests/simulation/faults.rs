@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rollcall_core::replication::{GRACE, HOLD};
+use rollcall_core::replication::{CATCH_UP, GRACE, HOLD};
 
 use crate::clients::Client;
 use crate::oracle::CLIENTS;
@@ -11,6 +11,9 @@ use crate::{ms, secs};
 
 /// How long a dead instance may stay listed in a cluster that is otherwise calm.
 const DEAD_GO_WITHIN: Duration = Duration::from_secs(40);
+/// A link that carries frames only one way times out in seconds. The protocol does without that for
+/// this long, but a node that hears a peer and cannot ask it for repairs keeps stale claims.
+const ONE_WAY_MAX: Duration = Duration::from_secs(280);
 
 /// Returns a fingerprint of all that was sent.
 pub(crate) fn run(seed: u64) -> u64 {
@@ -70,7 +73,7 @@ impl World {
     /// The same, for so long that live instances may go. All other promises hold.
     fn long_faults(&mut self) {
         self.excuse_all();
-        let span = secs(self.random.choice([45, 100, 200, 280]).unwrap());
+        let span = secs(self.random.choice([45, 100, 200, 280, 650]).unwrap());
         self.faults_over(span);
         // A node that was paused for this long keeps quiet for a while.
         self.wait(if span > HOLD { secs(45) } else { secs(5) });
@@ -80,6 +83,10 @@ impl World {
         let end = self.now + span;
         for _ in 0..self.random.u8(1..=5) {
             self.one_fault();
+            if span > ONE_WAY_MAX {
+                let cuts = self.network.cuts.clone();
+                self.cut(|from, to| cuts.contains(&(to, from)));
+            }
             let gap = (end - self.now).mul_f64(self.random.f64().powi(2));
             self.wait(gap);
         }
@@ -123,6 +130,11 @@ impl World {
         {
             trace!(now, "node {node} {}", if is_paused { "pauses" } else { "resumes" });
             process.is_paused = is_paused;
+            match self.nodes.get_mut(&node).unwrap() {
+                member if is_paused => member.stopped_at = now,
+                member if now - member.stopped_at >= HOLD => member.journal_from = now + CATCH_UP,
+                _ => {}
+            }
             // A node that resumes answers the health checks that were waiting for it.
             let is_here =
                 |client: &&mut Client| client.connection.is_some_and(|(to, _)| to.node == node);

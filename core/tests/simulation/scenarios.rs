@@ -122,6 +122,22 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
 }
 
 #[test]
+fn a_retraction_outlasts_a_pause_that_puts_off_the_burial_of_what_it_covers() {
+    let mut world = quiet_cluster();
+    let (service, address) = (service_of(GUEST), address_of(GUEST));
+    world.command(2, Command::Register { service: service.clone(), instance: guest(1) });
+    world.crash(2, 0);
+    world.command(0, Command::Deregister { service, address });
+    world.pause(0, true);
+    world.wait(secs(700));
+    world.pause(0, false);
+    for second in 0..60 {
+        assert_eq!(world.listed(0), [], "{second} s after the pause");
+        world.wait(secs(1));
+    }
+}
+
+#[test]
 fn a_node_that_was_paused_for_long_drops_all_that_went_with_a_peer_meanwhile() {
     let mut world = quiet_cluster();
     let services = Vec::from_iter((0..40).map(|n| format!("s{n}").parse::<ServiceKey>().unwrap()));

@@ -22,7 +22,10 @@ pub(crate) struct Node {
     /// How far its system's date is ahead of the true one.
     skew: Duration,
     journal: Vec<Bytes>,
-    stopped_at: Time,
+    /// When it last stopped or paused.
+    pub(crate) stopped_at: Time,
+    /// It has no journal before this time, after a long pause.
+    pub(crate) journal_from: Time,
     is_watched: bool,
 }
 
@@ -84,13 +87,13 @@ impl World {
         trace!(self.now, "node {id} starts");
         let (members, origin) = (self.nodes.len(), Origin { node: id, run: self.random.u32(..) });
         let node = self.nodes.get_mut(&id).unwrap();
-        if self.now - node.stopped_at > HOLD {
+        if self.now - node.stopped_at > HOLD || node.stopped_at < node.journal_from {
             node.journal.clear();
             self.oracle.forget(id);
         }
         let (shards, journal) = (self.random.u16(1..=3), std::mem::take(&mut node.journal));
         node.process = Some(Process::start(origin, shards, members, node.skew, journal, self.now));
-        node.is_watched = false;
+        (node.is_watched, node.journal_from) = (false, Time::ZERO);
         for peer in self.running().into_iter().filter(|&peer| peer != origin) {
             self.process(peer).unwrap().deliver(&LinkEvent::Connected(origin));
             self.process(origin).unwrap().deliver(&LinkEvent::Connected(peer));
@@ -102,7 +105,8 @@ impl World {
         let node = self.nodes.get_mut(&id).unwrap();
         let Some(Process { origin, journal, is_paused, .. }) = node.process.take() else { return };
         trace!(self.now, "node {id} crashes, losing {frames_lost} frames");
-        (node.journal, node.stopped_at) = (journal, self.now);
+        node.journal = journal;
+        node.stopped_at = if is_paused { node.stopped_at } else { self.now };
         node.journal.truncate(node.journal.len().saturating_sub(frames_lost));
         if frames_lost > 0 {
             self.oracle.forget(id);
