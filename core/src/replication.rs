@@ -30,7 +30,6 @@ pub use frame::{FRAME_BYTES_MAX, FRAME_VERSION, FrameError, slots_of_frame};
 pub use journal::JournalRecord;
 pub(crate) use origins::{Origins, PRESENT_FOR};
 pub(crate) use replica::Replica;
-pub use trust::CATCH_UP;
 
 use crate::model::Origin;
 

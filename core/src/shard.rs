@@ -186,6 +186,7 @@ impl Shard {
     pub fn handle_timeout(&mut self, now: Now) {
         if now.moment.since(self.timeout_at) >= PAUSE {
             self.replica.handle_pause(self.timeout_at, now.moment);
+            retractions::handle_pause(&mut self.store, now);
         }
         self.feeds.handle_date(now);
         let overdue = self.replica.beats.take_overdue(now.moment);

@@ -9,7 +9,7 @@ use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use rollcall_core::replication::{CATCH_UP, HOLD, JournalRecord};
+use rollcall_core::replication::{HOLD, JournalRecord};
 use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
 use rollcall_transport::Worker;
 use xxhash_rust::xxh3::xxh3_64;
@@ -31,15 +31,13 @@ pub(crate) struct Journal {
     /// The size at which to rewrite. It is 0 while the file lacks something.
     rewrite_at_bytes: u64,
     touched_at: Instant,
-    turned_at: Instant,
-    /// When to write a new file, if there is none.
-    retry_at: Option<Instant>,
+    failed_at: Option<Instant>,
 }
 
 /// A new file, which gets a snapshot and all changes since it began, and then replaces the old.
 #[derive(Debug)]
 struct Rewrite {
-    /// `None` after an error.
+    /// `None` after an error or a long pause.
     log: Option<Log>,
     shards_left: usize,
     has_gap: bool,
@@ -62,8 +60,7 @@ impl Journal {
             rewrite: None,
             rewrite_at_bytes: GROWTH_BYTES_MIN,
             touched_at: Instant::now(),
-            turned_at: Instant::now(),
-            retry_at: None,
+            failed_at: None,
         })
     }
 
@@ -77,7 +74,7 @@ impl Journal {
             loop {
                 let news = tokio::time::timeout(TOUCH_INTERVAL, poll_fn(|cx| port.poll_events(cx)));
                 let is_last = tokio::select! { _ = news => false, _ = &mut stopped => true };
-                self.turn(&mut port, Instant::now());
+                self.turn(&mut port);
                 if is_last {
                     // One that lacks changes would bring old instances back.
                     return if self.rewrite_at_bytes == 0 {
@@ -92,15 +89,11 @@ impl Journal {
     }
 
     /// A journal that cannot be written must not stop the registry, so errors end here.
-    fn turn(&mut self, port: &mut JournalPort, now: Instant) {
-        // What a node holds after such a pause is as old as a journal that would not be read.
-        if now - std::mem::replace(&mut self.turned_at, now) >= HOLD {
-            self.discard(now + CATCH_UP);
-        }
+    fn turn(&mut self, port: &mut JournalPort) {
         for event in port.events() {
-            self.handle(event).unwrap_or_else(|error| self.fail(&error, now));
+            self.handle(event).unwrap_or_else(|error| self.fail(&error));
         }
-        self.maintain(port, now).unwrap_or_else(|error| self.fail(&error, now));
+        self.maintain(port).unwrap_or_else(|error| self.fail(&error));
     }
 
     fn handle(&mut self, event: JournalEvent) -> io::Result<()> {
@@ -123,7 +116,11 @@ impl Journal {
                 fs::rename(self.draft_path(), &self.path)?;
                 self.rewrite_at_bytes =
                     if has_gap { 0 } else { log.bytes + log.bytes.max(GROWTH_BYTES_MIN) };
-                (self.current, self.retry_at) = (Some(log), None);
+                (self.current, self.failed_at) = (Some(log), None);
+                Ok(())
+            }
+            JournalEvent::Record(JournalRecord::Outdated) => {
+                self.discard();
                 Ok(())
             }
             JournalEvent::Gap => {
@@ -134,17 +131,17 @@ impl Journal {
         }
     }
 
-    fn maintain(&mut self, port: &mut JournalPort, now: Instant) -> io::Result<()> {
+    fn maintain(&mut self, port: &mut JournalPort) -> io::Result<()> {
         if let Some(log) = &mut self.current {
             log.writer.flush()?;
-            if now - self.touched_at >= TOUCH_INTERVAL {
-                self.touched_at = now;
+            if self.touched_at.elapsed() >= TOUCH_INTERVAL {
+                self.touched_at = Instant::now();
                 log.writer.get_ref().set_modified(SystemTime::now())?;
             }
         }
         let is_due = match &self.current {
             Some(log) => log.bytes >= self.rewrite_at_bytes,
-            None => self.retry_at <= Some(now),
+            None => self.failed_at.is_none_or(|at| at.elapsed() >= TOUCH_INTERVAL),
         };
         if is_due && self.rewrite.is_none() {
             let log = Some(Log::new(File::create(self.draft_path())?, 0));
@@ -154,16 +151,15 @@ impl Journal {
         Ok(())
     }
 
-    fn fail(&mut self, error: &io::Error, now: Instant) {
-        if self.retry_at.is_none() {
+    fn fail(&mut self, error: &io::Error) {
+        if self.failed_at.replace(Instant::now()).is_none() {
             tracing::warn!(%error, "cannot write the journal: a restart would begin with empty lists");
         }
-        self.discard(now + TOUCH_INTERVAL);
+        self.discard();
     }
 
     /// Gives up both files. One that stayed behind would bring old instances back at a restart.
-    fn discard(&mut self, retry_at: Instant) {
-        self.retry_at = Some(retry_at);
+    fn discard(&mut self) {
         self.current = None;
         self.rewrite.iter_mut().for_each(|rewrite| rewrite.log = None);
         let _ = [self.path.clone(), self.draft_path()].map(fs::remove_file);
@@ -230,16 +226,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn after_a_long_pause_nothing_is_kept_until_the_node_has_caught_up() {
+    fn an_outdated_journal_is_gone_until_a_snapshot_has_ended() {
         let (home, mut port) = (tempfile::tempdir().unwrap(), JournalPort::default());
         let (origin, layout) = (Origin { node: 1, run: 1 }, Layout::new(NonZeroU16::MIN));
-        let config = ShardConfig { origin, layout, members: 1, encoder: encode_hosts };
+        let config = ShardConfig { origin, layout, members: 3, encoder: encode_hosts };
         let mut journal = Journal::open(home.path(), &mut Builder::new(config)).unwrap();
-        let (mut now, second) = (journal.turned_at, Duration::from_secs(1));
-        for (pause, files) in [(HOLD - second, 1), (HOLD, 0), (CATCH_UP - second, 0), (second, 1)] {
-            now += pause;
-            journal.turn(&mut port, now);
-            assert_eq!(fs::read_dir(&home).unwrap().count(), files, "{pause:?}");
-        }
+        journal.handle(JournalEvent::Record(JournalRecord::Outdated)).unwrap();
+        journal.turn(&mut port);
+        assert!(!journal.path.exists());
+
+        journal.rewrite.as_mut().unwrap().shards_left = 1;
+        journal.handle(JournalEvent::Record(JournalRecord::SnapshotEnd)).unwrap();
+        assert!(journal.path.exists());
     }
 }

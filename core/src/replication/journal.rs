@@ -19,24 +19,36 @@ pub enum JournalRecord {
     Snapshot(Bytes),
     /// The snapshot has covered every slot.
     SnapshotEnd,
+    /// All so far must go: it may have claims that were retracted during a pause. No snapshot ends
+    /// until those have run out.
+    Outdated,
 }
 
 #[derive(Debug)]
 pub(crate) struct Journal {
     layout: Layout,
     slots: SlotSet,
-    changes: VecDeque<Bytes>,
+    /// All but those of a snapshot.
+    records: VecDeque<JournalRecord>,
     /// The slots that a snapshot has yet to cover, while one is being taken.
     snapshot: Option<SlotSet>,
+    is_outdated: bool,
 }
 
 impl Journal {
     pub(super) fn new(layout: Layout, slots: SlotSet) -> Self {
-        Self { layout, slots, changes: VecDeque::new(), snapshot: None }
+        Self { layout, slots, records: VecDeque::new(), snapshot: None, is_outdated: false }
     }
 
     pub(super) fn append(&mut self, frame: Bytes) {
-        self.changes.push_back(frame);
+        self.records.push_back(JournalRecord::Changes(frame));
+    }
+
+    /// Says whether the shard holds claims that the next run must not take up.
+    pub(super) fn set_outdated(&mut self, is_outdated: bool) {
+        if !std::mem::replace(&mut self.is_outdated, is_outdated) && is_outdated {
+            self.records.push_back(JournalRecord::Outdated);
+        }
     }
 
     pub(crate) fn start_snapshot(&mut self) {
@@ -49,8 +61,8 @@ impl Journal {
 
     /// Changes come first, and then a slot of a snapshot if `may_snapshot`.
     pub(super) fn poll(&mut self, store: &Store, may_snapshot: bool) -> Option<JournalRecord> {
-        self.changes.pop_front().map(JournalRecord::Changes).or_else(|| {
-            let left = self.snapshot.as_mut().filter(|_| may_snapshot)?;
+        self.records.pop_front().or_else(|| {
+            let left = self.snapshot.as_mut().filter(|_| may_snapshot && !self.is_outdated)?;
             let frame = std::iter::from_fn(|| left.pop()).find_map(|slot| snapshot(store, slot));
             self.snapshot.take_if(|_| frame.is_none());
             Some(frame.map_or(JournalRecord::SnapshotEnd, JournalRecord::Snapshot))

@@ -93,6 +93,8 @@ impl Replica {
             self.graves = self.slots;
         }
         self.repairs.handle_tick(now.moment);
+        let is_muted = self.origins.trust.is_muted(now.moment);
+        self.journal.set_outdated(is_muted && self.origins.has_peers());
         if self.graves.is_empty() {
             self.origins.forget_buried(now.moment);
             self.readiness.review(horizon, !self.repairs.is_idle(), now.moment);

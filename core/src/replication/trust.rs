@@ -12,7 +12,7 @@ pub(super) const SILENCE_MAX: Duration = GRACE.saturating_add(MARGIN);
 /// The same, for a node that hears none.
 pub(super) const MINORITY_SILENCE_MAX: Duration = HOLD.saturating_add(MARGIN);
 /// What a node held before a pause has been renewed or has run out this long after it.
-pub const CATCH_UP: Duration = SILENCE_MAX.saturating_add(MARGIN);
+const CATCH_UP: Duration = SILENCE_MAX.saturating_add(MARGIN);
 /// SDKs give up on a node that does not answer for this long.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(3);
 

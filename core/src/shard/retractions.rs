@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Scene;
 use crate::model::{Address, Instance};
 use crate::replication::HOLD;
-use crate::store::{Claim, Hold, Kind, Record, ServiceId, Store};
+use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::Now;
 
 const RETRACTION_LIFE: Duration = Duration::from_secs(300);
@@ -38,12 +38,26 @@ pub(super) fn retract(
     }
 }
 
-/// Holds `retraction` as this origin's own for the rest of its life.
-pub(super) fn keep(store: &mut Store, service: ServiceId, mut retraction: Record, now: Now) {
-    let age = |record: &Record| Duration::from_micros(now.epoch_us.saturating_sub(record.as_of));
-    if age(&retraction) >= RETRACTION_LIFE {
-        return;
+/// Takes over a retraction of an origin that is being buried, if it still has time to run.
+pub(super) fn inherit(store: &mut Store, id: ClaimId, now: Now) {
+    let Claim { service, ref record, .. } = *store.claim(id);
+    if !time_left(record, now).is_zero() {
+        keep(store, service, record.clone(), now);
     }
+}
+
+/// After a pause, copies the retractions that are at work here. Their origins may have ended them
+/// meanwhile, and this shard would hear of that before it has buried what they cover.
+pub(super) fn handle_pause(store: &mut Store, now: Now) {
+    store.reason = None;
+    for id in store.covers_from_others() {
+        let Claim { service, ref record, .. } = *store.claim(id);
+        keep(store, service, record.clone(), now);
+    }
+}
+
+/// Holds `retraction` as this origin's own for the rest of its life.
+fn keep(store: &mut Store, service: ServiceId, mut retraction: Record, now: Now) {
     let earlier = store
         .claims_at(service, retraction.instance.address())
         .find(|(_, claim)| claim.origin == store.origin && claim.record.kind == retraction.kind)
@@ -52,11 +66,16 @@ pub(super) fn keep(store: &mut Store, service: ServiceId, mut retraction: Record
         (retraction.stamp, retraction.as_of) =
             (retraction.stamp.max(stamp), retraction.as_of.max(as_of));
     }
-    let due = now.moment + (RETRACTION_LIFE - age(&retraction));
+    let due = now.moment + time_left(&retraction, now);
     store.write(service, retraction, Hold::Timer { heard_at: now.moment, due }, now.moment);
     if let Some((id, ..)) = earlier {
         store.erase(id, now.moment);
     }
+}
+
+fn time_left(retraction: &Record, now: Now) -> Duration {
+    let age = Duration::from_micros(now.epoch_us.saturating_sub(retraction.as_of));
+    RETRACTION_LIFE.saturating_sub(age)
 }
 
 /// Ends one retraction whose time is up. Returns whether there was one.

@@ -4,7 +4,7 @@ use super::publishers::Publishers;
 use super::{Scene, leases, retractions};
 use crate::history::Reason;
 use crate::layout::Slot;
-use crate::store::{Claim, Delta, Kind};
+use crate::store::{Delta, Kind};
 use crate::time::Moment;
 
 /// Looks at one lease or parked claim that is due by `horizon`. Returns whether there was one.
@@ -43,11 +43,12 @@ pub(super) fn clear_grave(scene: &mut Scene, slot: Slot) {
         .collect();
     for (origin, heard_at, claims) in buried {
         for id in claims {
-            let Claim { service, ref record, .. } = *scene.store.claim(id);
-            if record.kind.is_retraction() {
-                retractions::keep(scene.store, service, record.clone(), scene.now);
-            } else if record.kind == Kind::Lease {
-                leases::inherit(scene, id, heard_at);
+            match scene.store.claim(id).record.kind {
+                Kind::SessionEnded | Kind::LeaseEnded => {
+                    retractions::inherit(scene.store, id, scene.now)
+                }
+                Kind::Lease => leases::inherit(scene, id, heard_at),
+                Kind::Session | Kind::Parked => {}
             }
         }
         scene.store.apply(Delta::new(slot, origin, 0, 0), scene.now.moment);

@@ -54,6 +54,17 @@ impl Store {
         candidates.max_by_key(|(_, claim)| claim.rank())
     }
 
+    /// The other origins' retractions that keep a claim off the list.
+    pub(crate) fn covers_from_others(&self) -> Vec<ClaimId> {
+        let covers = |one: &Claim| {
+            let mut rivals = self.claims_at(one.service, one.record.instance.address());
+            rivals.any(|(_, other)| one.retracts(other))
+        };
+        let retractions = (self.claims.iter())
+            .filter(|(_, one)| one.origin != self.origin && one.record.kind.is_retraction());
+        retractions.filter(|(_, one)| covers(one)).map(|(id, _)| ClaimId(id as u32)).collect()
+    }
+
     /// A stamp that outranks every claim on `address`, however wrong this node's clock is.
     pub(crate) fn next_stamp(&self, service: ServiceId, address: &Address, now: Now) -> u64 {
         let known = self.claims_at(service, address).map(|(_, claim)| &claim.record);

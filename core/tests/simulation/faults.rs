@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rollcall_core::replication::{CATCH_UP, GRACE, HOLD};
+use rollcall_core::replication::{GRACE, HOLD};
 
 use crate::clients::Client;
 use crate::oracle::CLIENTS;
@@ -130,11 +130,7 @@ impl World {
         {
             trace!(now, "node {node} {}", if is_paused { "pauses" } else { "resumes" });
             process.is_paused = is_paused;
-            match self.nodes.get_mut(&node).unwrap() {
-                member if is_paused => member.stopped_at = now,
-                member if now - member.stopped_at >= HOLD => member.journal_from = now + CATCH_UP,
-                _ => {}
-            }
+            self.nodes.get_mut(&node).unwrap().stopped_at = now;
             // A node that resumes answers the health checks that were waiting for it.
             let is_here =
                 |client: &&mut Client| client.connection.is_some_and(|(to, _)| to.node == node);

@@ -58,6 +58,8 @@ pub(crate) struct Process {
     pub(crate) is_draining: bool,
     pub(crate) connections: BTreeMap<SessionId, Connection>,
     pub(crate) journal: Vec<Bytes>,
+    /// Whether that must not be read.
+    pub(crate) is_outdated: bool,
     /// The pushes that have been written, and to whom.
     pub(crate) pushed: Vec<(Far, StampedList)>,
     started_at: Time,
@@ -86,6 +88,7 @@ impl Process {
             is_draining: false,
             connections: BTreeMap::new(),
             journal,
+            is_outdated: false,
             pushed: Vec::new(),
             started_at: at,
             layout,
@@ -266,7 +269,13 @@ impl Process {
                     Some((next, _)),
                 ) => next.push(frame),
                 (JournalRecord::SnapshotEnd, Some((_, left @ 2..))) => *left -= 1,
-                (JournalRecord::SnapshotEnd, next) => self.journal = next.take().unwrap().0,
+                (JournalRecord::SnapshotEnd, next) => {
+                    (self.journal, self.is_outdated) = (next.take().unwrap().0, false);
+                }
+                (JournalRecord::Outdated, _) => {
+                    (self.next_journal, self.is_outdated) = (None, true);
+                    self.compact_journal();
+                }
                 (_, None) => {}
             }
         }

@@ -52,6 +52,15 @@ impl World {
         );
     }
 
+    /// Its links time out, so no frames wait for it.
+    fn pause_unlinked(&mut self, node: u32, span: Time) {
+        self.pause(node, true);
+        self.network.cuts.extend((0..3).map(|from| (from, node)));
+        self.wait(span);
+        self.network.cuts.clear();
+        self.pause(node, false);
+    }
+
     fn listed(&mut self, node: u32) -> Vec<Instance> {
         match self
             .command(node, Command::Query { service: service_of(GUEST), filter: Filter::default() })
@@ -123,18 +132,46 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
 
 #[test]
 fn a_retraction_outlasts_a_pause_that_puts_off_the_burial_of_what_it_covers() {
+    for told in [0, 1] {
+        let mut world = quiet_cluster();
+        let (service, address) = (service_of(GUEST), address_of(GUEST));
+        world.command(2, Command::Register { service: service.clone(), instance: guest(1) });
+        world.crash(2, 0);
+        world.command(told, Command::Deregister { service, address });
+        world.pause_unlinked(0, secs(700));
+        for second in 0..60 {
+            assert_eq!(world.listed(0), [], "{second} s after the pause, with node {told} told");
+            world.wait(secs(1));
+        }
+    }
+}
+
+#[test]
+fn a_restart_soon_after_long_pauses_brings_nothing_back_and_a_later_one_has_a_journal() {
     let mut world = quiet_cluster();
     let (service, address) = (service_of(GUEST), address_of(GUEST));
-    world.command(2, Command::Register { service: service.clone(), instance: guest(1) });
-    world.crash(2, 0);
-    world.command(0, Command::Deregister { service, address });
-    world.pause(0, true);
-    world.wait(secs(700));
-    world.pause(0, false);
-    for second in 0..60 {
-        assert_eq!(world.listed(0), [], "{second} s after the pause");
-        world.wait(secs(1));
+    let patient = Metadata::new(&mut [("preserved.ip.delete.timeout", "80000")]).unwrap();
+    let instance = instance_of(GUEST, 1, patient);
+    world.command(2, Command::Register { service: service.clone(), instance });
+    world.network.cuts.extend([(0, 2), (1, 2)]);
+    world.command(1, Command::Deregister { service, address });
+    for span in [secs(700), secs(60)] {
+        world.pause_unlinked(2, span);
+        world.wait(secs(10));
     }
+    world.crash(2, 0);
+    world.start(2);
+    for second in 0..60 {
+        world.wait(secs(1));
+        assert_eq!([0, 2].map(|node| world.listed(node)), [[], []], "{second} s after the restart");
+    }
+
+    world.pause_unlinked(2, secs(700));
+    world.wait(secs(40));
+    world.publish(2, 2);
+    (0..3).for_each(|node| world.crash(node, 0));
+    world.start(2);
+    assert_eq!(world.listed(2), [guest(2)]);
 }
 
 #[test]

@@ -22,10 +22,8 @@ pub(crate) struct Node {
     /// How far its system's date is ahead of the true one.
     skew: Duration,
     journal: Vec<Bytes>,
-    /// When it last stopped or paused.
+    /// When it last ran, if it is paused or down.
     pub(crate) stopped_at: Time,
-    /// It has no journal before this time, after a long pause.
-    pub(crate) journal_from: Time,
     is_watched: bool,
 }
 
@@ -87,13 +85,13 @@ impl World {
         trace!(self.now, "node {id} starts");
         let (members, origin) = (self.nodes.len(), Origin { node: id, run: self.random.u32(..) });
         let node = self.nodes.get_mut(&id).unwrap();
-        if self.now - node.stopped_at > HOLD || node.stopped_at < node.journal_from {
+        if self.now - node.stopped_at > HOLD {
             node.journal.clear();
             self.oracle.forget(id);
         }
         let (shards, journal) = (self.random.u16(1..=3), std::mem::take(&mut node.journal));
         node.process = Some(Process::start(origin, shards, members, node.skew, journal, self.now));
-        (node.is_watched, node.journal_from) = (false, Time::ZERO);
+        node.is_watched = false;
         for peer in self.running().into_iter().filter(|&peer| peer != origin) {
             self.process(peer).unwrap().deliver(&LinkEvent::Connected(origin));
             self.process(origin).unwrap().deliver(&LinkEvent::Connected(peer));
@@ -103,7 +101,11 @@ impl World {
     /// Stops a node dead. Its journal loses its last `frames_lost` frames.
     pub(crate) fn crash(&mut self, id: u32, frames_lost: usize) {
         let node = self.nodes.get_mut(&id).unwrap();
-        let Some(Process { origin, journal, is_paused, .. }) = node.process.take() else { return };
+        let Some(Process { origin, journal, is_paused, is_outdated, .. }) = node.process.take()
+        else {
+            return;
+        };
+        let frames_lost = if is_outdated { usize::MAX } else { frames_lost };
         trace!(self.now, "node {id} crashes, losing {frames_lost} frames");
         node.journal = journal;
         node.stopped_at = if is_paused { node.stopped_at } else { self.now };
