@@ -30,11 +30,14 @@ pub(crate) const PORT: u16 = 18848;
 /// Ends a test that would otherwise wait forever. No test is about this time.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
-/// An address that no other test uses, in this process or another.
+/// An address that no other test uses, in this process or another. Nodes list their members in order
+/// of text, so the parts that vary have three digits, and a later address sorts later.
 pub(crate) fn unused_ip() -> Ipv4Addr {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let process = 1 + std::process::id() % 0x3fff;
-    Ipv4Addr::from_bits(0x7f00_0001 + (process << 10) + TAKEN.fetch_add(1, Ordering::Relaxed))
+    let (process, number) = (process::id(), TAKEN.fetch_add(1, Ordering::Relaxed));
+    assert!(number < 4 * 150, "a process has no more addresses");
+    let third = 100 + process % 37 * 4 + number / 150;
+    Ipv4Addr::from([127, 1 + process / 37 % 254, third, 100 + number % 150].map(|part| part as u8))
 }
 
 pub(crate) fn endpoint(ip: Ipv4Addr) -> Endpoint {
