@@ -38,11 +38,11 @@ pub use connection::TRANSPORT;
 pub use routes::{Route, routes};
 
 use crate::Site;
-use crate::auth::Identity;
+use crate::auth::{Identity, Visitor};
 use crate::front::Front;
 use params::Params;
 use refusal::Refusal;
-use reply::Dialect;
+use reply::{Dialect, Outcome};
 
 /// The largest request body: Nacos's limit for forms.
 pub const BODY_BYTES_MAX: usize = 2 * 1024 * 1024;
@@ -59,4 +59,22 @@ struct Call<'a> {
     /// The other end of the connection, which may be a proxy.
     peer: IpAddr,
     identity: Identity,
+}
+
+/// Reads a request's parameters, checks that its sender may use `route`, and runs the operation.
+async fn run(
+    front: &Front,
+    visitor: &Visitor,
+    peer: IpAddr,
+    route: &Route,
+    head: &Parts,
+    body: &[u8],
+) -> Outcome {
+    let params = Params::new(route.params(head.uri.path()), head.uri.query().unwrap_or(""), body)?;
+    let Front { registry, site } = front;
+    let mut call =
+        Call { front, registry, site, dialect: route.dialect, head, params, peer, identity: None };
+    call.check_site(route.access)?;
+    call.identity = call.check(route.access, visitor).await?;
+    (route.run)(&call).await
 }

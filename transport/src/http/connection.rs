@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::LocalBoxFuture;
-use http::request::Parts;
+
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
@@ -15,9 +15,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use rollcall_core::Unavailable;
 use rollcall_core::runtime::{Protocol, Purpose};
 
-use super::reply::{self, Outcome, Response};
-use super::routes::{self, Audience, Route};
-use super::{BODY_BYTES_MAX, Call, Dialect, Params, Refusal};
+use super::reply::{self, Response};
+use super::routes::{self, Audience};
+use super::{BODY_BYTES_MAX, Dialect, Refusal, run};
 use crate::Phase;
 use crate::auth::{Denied, Visitor};
 use crate::budget::Share;
@@ -119,23 +119,6 @@ async fn answer(
         }
         _ => route.dialect.refuse(&refusal),
     }))
-}
-
-async fn run(
-    front: &Front,
-    visitor: &Visitor,
-    peer: IpAddr,
-    route: &Route,
-    head: &Parts,
-    body: &[u8],
-) -> Outcome {
-    let params = Params::new(route.params(head.uri.path()), head.uri.query().unwrap_or(""), body)?;
-    let Front { registry, site } = front;
-    let mut call =
-        Call { front, registry, site, dialect: route.dialect, head, params, peer, identity: None };
-    call.check_site(route.access)?;
-    call.identity = call.check(route.access, visitor).await?;
-    (route.run)(&call).await
 }
 
 async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
