@@ -79,8 +79,10 @@ enum Event {
 /// What a shard's thread reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// It has its data. Each shard says this once.
+    /// It has its data. A shard says this once after it starts, and once after each `Stale`.
     Ready,
+    /// It was ready, but has been paused for so long that its lists may be wrong.
+    Stale,
     /// It has died. Its share of the registry is lost, and the process must not go on serving.
     Died,
 }

@@ -177,23 +177,26 @@ impl Node {
         steps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                signal = self.signals.recv_async() => {
-                    let Ok(Signal::Ready) = signal else { return Error::ThreadDied };
-                    self.starting -= 1;
-                    if self.starting == 0 && self.site.state.phase.send_replace(Phase::Ready) != Phase::Ready {
-                        tracing::info!("ready");
-                    }
-                }
-                Some(ended) = self.tasks.join_next() => {
-                    if let Err(error) = ended.unwrap_or(Err(Error::ThreadDied)) {
-                        return error;
-                    }
-                }
-                _ = steps.tick() => {
-                    let (connections, now) = (self.site.state.report().connections, self.clock.now().moment);
-                    balancer.step(connections, &self.site.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
-                }
+                            signal = self.signals.recv_async() => {
+                                match signal {
+            Ok(Signal::Ready) => self.starting -= 1,
+            Ok(Signal::Stale) => self.starting += 1,
+            Ok(Signal::Died) | Err(_) => return Error::ThreadDied,
             }
+                                if self.starting == 0 && self.site.state.phase.send_replace(Phase::Ready) != Phase::Ready {
+                                    tracing::info!("ready");
+                                }
+                            }
+                            Some(ended) = self.tasks.join_next() => {
+                                if let Err(error) = ended.unwrap_or(Err(Error::ThreadDied)) {
+                                    return error;
+                                }
+                            }
+                            _ = steps.tick() => {
+                                let (connections, now) = (self.site.state.report().connections, self.clock.now().moment);
+                                balancer.step(connections, &self.site.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
+                            }
+                        }
         }
     }
 

@@ -7,6 +7,7 @@
 //!
 //! All of it but the disk runs on one thread.
 
+mod backup;
 mod disk;
 mod group;
 mod log;

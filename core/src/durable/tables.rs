@@ -47,6 +47,7 @@ pub struct Tables {
     has_new_namespaces: bool,
     has_new_accounts: bool,
     has_new_switches: bool,
+    version: u64,
 }
 
 #[derive(Debug, Default)]
@@ -57,7 +58,13 @@ struct Service {
 }
 
 impl Tables {
+    /// Grows whenever a write is applied or the tables are replaced. It means nothing to another node.
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
     pub fn apply(&mut self, write: Write) -> Verdict {
+        self.version += 1;
         match write {
             Write::Put(rows) => rows.into_iter().try_for_each(|row| self.put(row))?,
             Write::Register { service, instance } => {
@@ -141,6 +148,7 @@ impl Tables {
     /// Becomes `new`, whose changes have not been taken. Those then also undo what it lacks.
     pub fn replace(&mut self, new: Self) {
         let old = std::mem::replace(self, new);
+        self.version = old.version + 1;
         (self.has_new_namespaces, self.has_new_accounts, self.has_new_switches) =
             (true, true, true);
         let nothing = Service::default();

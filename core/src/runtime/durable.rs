@@ -4,11 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use bytes::Bytes;
 use futures_channel::oneshot;
 
 use super::{Error, Unavailable};
-use crate::durable::{Accounts, Namespaces, Verdict, Write};
+use crate::durable::{Accounts, Namespaces, Row, Verdict, Write};
 use crate::model::Switches;
 
 /// Requests that wait for the log's thread. Further ones are refused.
@@ -19,8 +18,8 @@ const REQUESTS_MAX: usize = 32 * 1024;
 pub enum DurableRequest {
     /// Reply once a quorum has synced it, and this node's shards have it.
     Write(Write, oneshot::Sender<Result<Verdict, Unavailable>>),
-    /// Reply with all rows as a backup.
-    Backup(oneshot::Sender<Result<Bytes, Unavailable>>),
+    /// Reply with all rows, for a backup.
+    Backup(oneshot::Sender<Result<Arc<[Row]>, Unavailable>>),
 }
 
 /// Sends writes to the log, and holds the parts of its data that belong to no shard.
@@ -46,7 +45,8 @@ impl Durable {
         Ok(verdict.await.map_err(|_| Unavailable::Unconfirmed)???)
     }
 
-    pub async fn backup(&self) -> Result<Bytes, Unavailable> {
+    /// The rows of a backup. Backups of the same data share them.
+    pub async fn backup(&self) -> Result<Arc<[Row]>, Unavailable> {
         let (reply, backup) = oneshot::channel();
         self.send(DurableRequest::Backup(reply))?;
         backup.await.map_err(|_| Unavailable::Stopping)?

@@ -109,17 +109,14 @@ impl RaftSnapshotBuilder<Types> for Draft {
     type SnapshotData = Bytes;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Bytes>> {
-        let snapshot = encode(std::mem::take(&mut self.rows), write_rows).await?;
+        let snapshot = encode(std::mem::take(&mut self.rows)).await?;
         self.file.save(&self.meta, &snapshot).await?;
         Ok(Snapshot { meta: self.meta.clone(), snapshot })
     }
 }
 
 /// Writes `rows` on another thread.
-pub(super) async fn encode(
-    rows: Vec<Row>,
-    write: fn(&[Row], &mut Vec<u8>) -> serde_json::Result<()>,
-) -> io::Result<Bytes> {
+async fn encode(rows: Vec<Row>) -> io::Result<Bytes> {
     let mut out = Vec::new();
-    Ok(spawn_blocking(move || write(&rows, &mut out).map(|()| out.into())).await??)
+    Ok(spawn_blocking(move || write_rows(&rows, &mut out).map(|()| out.into())).await??)
 }

@@ -4,16 +4,16 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_channel::oneshot;
 use rollcall_core::Unavailable;
-use rollcall_core::durable::{Verdict, write_backup};
+use rollcall_core::durable::Verdict;
 use rollcall_core::runtime::DurableRequest;
 use serde_json::value::RawValue;
 use tokio::task::spawn_local;
 
+use super::Batch;
+use super::backup::Backups;
 use super::group::Group;
-use super::{Batch, machine};
 
 /// A batch takes no further write once it has this much.
 const BATCH_BYTES: usize = 512 * 1024;
@@ -29,11 +29,16 @@ impl Batch {
 }
 
 pub(super) async fn serve(group: &Rc<Group>, requests: flume::Receiver<DurableRequest>) {
+    let backups = Rc::new(Backups::default());
     while let Ok(first) = requests.recv_async().await {
         let (mut json, mut replies) = (Vec::new(), Replies::new());
         for request in [first].into_iter().chain(requests.try_iter()) {
             match request {
-                DurableRequest::Backup(reply) => drop(spawn_local(back_up(group.clone(), reply))),
+                DurableRequest::Backup(reply) => {
+                    let group = group.clone();
+                    let backups = backups.clone();
+                    spawn_local(async move { reply.send(backups.take(&group).await) });
+                }
                 DurableRequest::Write(write, reply) => {
                     json.push(if replies.is_empty() { b'[' } else { b',' });
                     // If this fails, so does the check of the whole below.
@@ -62,21 +67,4 @@ async fn commit(group: Rc<Group>, batch: Batch, replies: Replies) {
     };
     // A caller may have gone.
     replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
-}
-
-/// Without a quorum it has what this node has, which is when a backup is needed most.
-async fn back_up(group: Rc<Group>, reply: oneshot::Sender<Result<Bytes, Unavailable>>) {
-    if group.log.group().is_some() {
-        let _ = group.commit(Batch::empty()).await;
-    }
-    // A node that has had no data yet must not pass for a cluster that has none.
-    let backup = if group.stands_alone() || group.metrics(|metrics| metrics.last_applied.is_some())
-    {
-        let mut rows = group.tables.borrow().rows();
-        rows.iter_mut().for_each(|row| row.set_token_key(|| None));
-        machine::encode(rows, write_backup).await.map_err(|_| Unavailable::Stopping)
-    } else {
-        Err(Unavailable::NotFormed)
-    };
-    let _ = reply.send(backup);
 }

@@ -1,7 +1,7 @@
 //! What `rollcall backup` and `rollcall restore` call.
 
 use http::StatusCode;
-use rollcall_core::durable::{Row, Write, read_rows};
+use rollcall_core::durable::{Row, Write, read_rows, write_backup};
 
 use super::Call;
 use super::refusal::Code;
@@ -9,7 +9,11 @@ use super::reply::{self, Outcome};
 use crate::auth::new_token_key;
 
 pub(super) async fn save(call: &Call<'_>) -> Outcome {
-    Ok(reply::text(call.registry.durable().backup().await?))
+    let rows = call.registry.durable().backup().await?;
+    let mut backup = Vec::new();
+    let failed = Code::other(StatusCode::INTERNAL_SERVER_ERROR);
+    write_backup(&rows, &mut backup).map_err(|error| failed.saying(error.to_string()))?;
+    Ok(reply::text(backup))
 }
 
 /// Takes some of a backup's lines.
