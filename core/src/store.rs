@@ -11,6 +11,7 @@ mod inquiries;
 mod ledgers;
 mod reads;
 mod services;
+mod suffixes;
 
 use std::hash::BuildHasher;
 

@@ -116,6 +116,14 @@ impl Registry {
         Ok(parts.await?.concat())
     }
 
+    /// Whether a service in the same group has a name that ends in a dot and the name of `service`.
+    pub async fn is_suffix(&self, service: &ServiceKey) -> Result<bool, Unavailable> {
+        let parts = self.on_each_shard(async |shard| {
+            inquire!(self, shard, Inquiry::IsSuffix(service.clone()), Answer::IsSuffix(it) => it)
+        });
+        Ok(parts.await?.contains(&true))
+    }
+
     /// What this node has recorded.
     pub async fn history(&self, query: &Query) -> Result<Excerpt, Unavailable> {
         let mut all = Excerpt { unread_us: query.time_us.clone(), ..Excerpt::default() };

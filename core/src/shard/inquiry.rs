@@ -29,6 +29,7 @@ pub enum Inquiry {
     Subscribers(ServiceKey),
     Holdings(SessionId),
     Spellings(ServiceKey),
+    IsSuffix(ServiceKey),
     /// One step of the query.
     History(Box<Query>),
     Census,
@@ -48,6 +49,8 @@ pub enum Answer {
     Holdings(Holdings),
     /// The services with that key in any letter case.
     Spellings(Vec<ServiceKey>),
+    /// Whether a service's name ends in a dot and that name, in any letter case.
+    IsSuffix(bool),
     History(Box<Excerpt>),
     Census(Census),
     /// The writes that remove some of the overlays that have outlived their instances.
@@ -113,6 +116,7 @@ impl Shard {
                 subscribed: feeds.subscribed_by(session),
             }),
             Inquiry::Spellings(service) => Answer::Spellings(store.spellings(&service)),
+            Inquiry::IsSuffix(service) => Answer::IsSuffix(store.is_suffix(&service)),
             Inquiry::History(query) => Answer::History(self.history.read(&query).into()),
             Inquiry::Census => Answer::Census(Census {
                 subscriptions: feeds.subscription_count(),

@@ -13,6 +13,7 @@ use crate::shard::ServicePage;
 pub(super) struct Catalog {
     services: BTreeMap<ServiceKey, ServiceId>,
     sizes: HashMap<Group, usize>,
+    pub(super) suffixes: super::suffixes::Suffixes,
 }
 
 impl Catalog {
@@ -23,11 +24,13 @@ impl Catalog {
     pub(super) fn insert(&mut self, service: &ServiceKey, id: ServiceId) {
         if self.services.insert(service.clone(), id).is_none() {
             *self.sizes.entry(Group::of(service)).or_default() += 1;
+            self.suffixes.insert(service);
         }
     }
 
     pub(super) fn remove(&mut self, service: &ServiceKey) {
         if self.services.remove(service).is_some() {
+            self.suffixes.remove(service);
             self.sizes
                 .entry(Group::of(service))
                 .and_replace_entry_with(|_, size| (size > 1).then(|| size - 1));

@@ -69,6 +69,10 @@ impl Store {
         self.services.spellings(service).cloned().collect()
     }
 
+    pub(crate) fn is_suffix(&self, service: &ServiceKey) -> bool {
+        self.services.catalog.suffixes.contains(service)
+    }
+
     /// Without what the feeds know.
     pub(crate) fn census(&self) -> Census {
         let [of_sessions, of_beats] = self.held;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use hickory_proto::op::{Message, Query, ResponseCode};
+use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
 use rollcall_core::model::{Address, Instance, InstanceSpec, ServiceKey};
 use tokio::net::UdpSocket;
@@ -91,6 +91,51 @@ async fn only_instances_that_take_traffic_are_answered() {
             (code, data.iter().map(|it| it.to_string()).collect()),
             "{name} {kind}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_name_exists_if_it_has_records_or_a_longer_name_does() {
+    let server = start(Command::new(BINARY).args(["--shards", "4"]));
+    server.ok("POST /v1/ns/service", "serviceName=com.Shop.pay").await;
+    let code = async |name: &str| ask(&server, &format!("{name}.rollcall"), RecordType::A).await.0;
+    let parents = ["pay.service", "shop.PAY.service", "pay._tcp.service"];
+    for name in parents.into_iter().chain(["service", "dev.ns", "addr"]) {
+        assert_eq!(code(name).await, ResponseCode::NoError, "{name}");
+    }
+    for name in ["pay", "pay.dev.ns", "zz.addr", "op.pay.service", "pay.service.dev.ns"] {
+        assert_eq!(code(name).await, ResponseCode::NXDomain, "{name}");
+    }
+    server.ok("DELETE /v1/ns/service", "serviceName=com.Shop.pay").await;
+    for name in parents {
+        assert_eq!(code(name).await, ResponseCode::NXDomain, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn any_gets_every_record_and_the_apex_has_a_name_server() {
+    let server = start(&mut Command::new(BINARY));
+    server.ok("POST /v1/ns/instance", "serviceName=pay&ip=127.0.0.2&port=80").await;
+    let types = async |name| {
+        let response = exchange(&server, &[&query(name, RecordType::ANY)]).await;
+        Vec::from_iter(response.answers.iter().map(|record| record.record_type()))
+    };
+    assert_eq!(types("pay.service.rollcall").await, [RecordType::A, RecordType::SRV]);
+    assert_eq!(types("7f000002.addr.rollcall").await, [RecordType::A]);
+    assert_eq!(types("rollcall").await, [RecordType::SOA, RecordType::NS]);
+
+    let name_servers = ask(&server, "rollcall", RecordType::NS).await.1;
+    assert_eq!(ask(&server, &name_servers[0], RecordType::A).await.1, [server.ip.to_string()]);
+}
+
+#[tokio::test]
+async fn the_dnssec_ok_bit_is_copied() {
+    let server = start(&mut Command::new(BINARY));
+    for is_set in [true, false] {
+        let mut request = Message::from_vec(&query("rollcall", RecordType::SOA)).unwrap();
+        request.edns.insert(Edns::new()).set_dnssec_ok(is_set);
+        let response = exchange(&server, &[&request.to_vec().unwrap()]).await;
+        assert_eq!(response.edns.unwrap().flags().dnssec_ok, is_set);
     }
 }
 

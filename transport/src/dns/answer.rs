@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 use hickory_proto::op::{
     Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode,
 };
-use hickory_proto::rr::rdata::{SOA, SRV};
+use hickory_proto::rr::rdata::{NS, SOA, SRV};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
 use rollcall_core::model::{Filter, Instance, ServiceKey};
@@ -15,8 +15,8 @@ use rollcall_core::runtime::{Protocol, Purpose};
 use rollcall_core::shard::StampedList;
 
 use super::name::{self, Subject};
-use crate::Phase;
 use crate::front::Front;
+use crate::{Endpoint, Phase};
 
 /// No answer is cached, so a change shows in the next one.
 const TTL: u32 = 0;
@@ -88,8 +88,10 @@ async fn fill(
     response: &mut Message,
     bytes_max: usize,
 ) -> Result<(), ResponseCode> {
-    if request.edns.is_some() {
-        response.edns.insert(Edns::new()).set_max_payload(UDP_BYTES_MAX);
+    if let Some(asked) = &request.edns {
+        // RFC 3225 has the DO bit copied, even by a server that signs nothing.
+        let edns = response.edns.insert(Edns::new());
+        edns.set_max_payload(UDP_BYTES_MAX).set_dnssec_ok(asked.flags().dnssec_ok);
     }
     let version = request.version();
     let [query] = <[Query; 1]>::try_from(request.queries).map_err(|_| ResponseCode::FormErr)?;
@@ -101,47 +103,71 @@ async fn fill(
     if request.metadata.op_code != OpCode::Query {
         return Err(ResponseCode::NotImp);
     }
+    if query_class != DNSClass::IN || matches!(query_type, RecordType::AXFR | RecordType::IXFR) {
+        return Err(ResponseCode::Refused);
+    }
     match name::read(&name) {
-        _ if query_class != DNSClass::IN => return Err(ResponseCode::Refused),
         Subject::Foreign => return Err(ResponseCode::Refused),
-        Subject::Apex if query_type == RecordType::SOA => {
-            response.answers.push(start_of_authority())
+        Subject::Impossible => return Err(ResponseCode::NXDomain),
+        Subject::Parent => {}
+        Subject::Apex => {
+            let records = [Some(start_of_authority()), name_server(&front.site.state.address)];
+            let records = records.into_iter().flatten();
+            response.answers.extend(records.filter(|it| selects(query_type, it.record_type())));
         }
-        Subject::Apex | Subject::Nothing => {}
-        Subject::Address(ip) => response
-            .answers
-            .extend(Some(address(&name, ip)).filter(|it| it.record_type() == query_type)),
-        Subject::Service(service) => {
-            let list = find(front, service).await?;
-            let usable = shuffled(list.listing.instances()).filter(|it| it.weight() > 0.0);
-            // One more than can fit, so that the answer is marked as cut.
-            let most = |record_bytes_min| bytes_max / record_bytes_min + 1;
-            match query_type {
-                RecordType::SRV => {
-                    let weights = list.listing.instances().iter().map(Instance::weight);
-                    let heaviest = weights.fold(0.0, f64::max);
-                    add_services(response, &name, usable.take(most(SRV_BYTES_MIN)), heaviest);
-                }
-                RecordType::A | RecordType::AAAA => {
-                    let (is_v6, mut seen) = (query_type == RecordType::AAAA, HashSet::new());
-                    let of_family = usable.filter(|it| it.address().ip().contains(':') == is_v6);
-                    let ips = of_family.filter_map(ip_of).filter(|&ip| seen.insert(ip));
-                    response
-                        .answers
-                        .extend(ips.take(most(A_BYTES_MIN)).map(|ip| address(&name, ip)));
-                }
-                _ => {}
+        Subject::Address(ip) => {
+            let record = Some(address(&name, ip));
+            response.answers.extend(record.filter(|it| selects(query_type, it.record_type())));
+        }
+        Subject::Service(service) => match find(front, &service).await? {
+            Some(list) => {
+                add_instances(response, &name, query_type, list.listing.instances(), bytes_max)
             }
-        }
+            // RFC 8020 lets a resolver take NXDOMAIN to deny all longer names too.
+            None if front
+                .registry
+                .is_suffix(&service)
+                .await
+                .map_err(|_| ResponseCode::ServFail)? => {}
+            None => return Err(ResponseCode::NXDomain),
+        },
     }
     Ok(())
+}
+
+fn selects(query_type: RecordType, record_type: RecordType) -> bool {
+    query_type == record_type || query_type == RecordType::ANY
+}
+
+fn add_instances(
+    response: &mut Message,
+    owner: &Name,
+    query_type: RecordType,
+    instances: &[Instance],
+    bytes_max: usize,
+) {
+    let usable = || shuffled(instances).filter(|it| it.weight() > 0.0);
+    // One more than can fit, so that the answer is marked as cut.
+    let most = |record_bytes_min| bytes_max / record_bytes_min + 1;
+    for (record_type, is_v6) in [(RecordType::A, false), (RecordType::AAAA, true)] {
+        if selects(query_type, record_type) {
+            let mut seen = HashSet::new();
+            let of_family = usable().filter(|it| it.address().ip().contains(':') == is_v6);
+            let ips = of_family.filter_map(ip_of).filter(|&ip| seen.insert(ip));
+            response.answers.extend(ips.take(most(A_BYTES_MIN)).map(|ip| address(owner, ip)));
+        }
+    }
+    if selects(query_type, RecordType::SRV) {
+        let heaviest = instances.iter().map(Instance::weight).fold(0.0, f64::max);
+        add_services(response, owner, usable().take(most(SRV_BYTES_MIN)), heaviest);
+    }
 }
 
 /// Names in DNS have no letter case. The service spelt as `asked` wins, or else the only one alike.
 async fn find(
     Front { registry, site }: &Front,
-    asked: ServiceKey,
-) -> Result<StampedList, ResponseCode> {
+    asked: &ServiceKey,
+) -> Result<Option<StampedList>, ResponseCode> {
     let is_served = |is_it: &dyn Fn(&String) -> bool| {
         site.dns_namespaces.as_ref().is_none_or(|namespaces| namespaces.iter().any(is_it))
     };
@@ -156,18 +182,18 @@ async fn find(
     let list = async |service| {
         registry.query(service, Filter::healthy_only()).await.map_err(|_| ResponseCode::ServFail)
     };
-    if is_open(&asked) {
+    if is_open(asked) {
         let list = list(asked.clone()).await?;
         if !list.listing.instances().is_empty() {
-            return Ok(list);
+            return Ok(Some(list));
         }
     }
-    let mut alike = registry.spellings(&asked).await.map_err(|_| ResponseCode::ServFail)?;
+    let mut alike = registry.spellings(asked).await.map_err(|_| ResponseCode::ServFail)?;
     alike.retain(is_open);
     match &alike[..] {
-        [] => Err(ResponseCode::NXDomain),
-        [only] => list(only.clone()).await,
-        _ if alike.contains(&asked) => list(asked).await,
+        [] => Ok(None),
+        [only] => list(only.clone()).await.map(Some),
+        _ if alike.contains(asked) => list(asked.clone()).await.map(Some),
         _ => {
             tracing::debug!(
                 ?asked,
@@ -187,13 +213,9 @@ fn add_services<'a>(
 ) {
     let mut named = HashSet::new();
     for instance in instances {
-        let (host, ip) = (instance.address().ip(), ip_of(instance));
-        let of_host =
-            || Name::from_labels(host.trim_end_matches('.').split('.').map(str::as_bytes)).ok();
-        let Some(target) = ip.map_or_else(of_host, name::of_address) else { continue };
-        response
-            .additionals
-            .extend(ip.filter(|&ip| named.insert(ip)).map(|ip| address(&target, ip)));
+        let Some(target) = name::of_host(instance.address().host()) else { continue };
+        let ip = ip_of(instance).filter(|&ip| named.insert(ip));
+        response.additionals.extend(ip.map(|ip| address(&target, ip)));
         let weight = (instance.weight() / heaviest * WEIGHT_SCALE).ceil() as u16;
         let data = RData::SRV(SRV::new(1, weight, instance.address().port(), target));
         response.answers.push(Record::from_rdata(owner.clone(), TTL, data));
@@ -214,6 +236,14 @@ fn ip_of(instance: &Instance) -> Option<IpAddr> {
 
 fn address(owner: &Name, ip: IpAddr) -> Record {
     Record::from_rdata(owner.clone(), TTL, ip.into())
+}
+
+/// Names the node that answers. One that listens on every address knows no better name for itself
+/// than `localhost`, unless it has been told one.
+fn name_server(node: &Endpoint) -> Option<Record> {
+    let is_anywhere = node.host().parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+    let target = name::of_host(if is_anywhere { "localhost" } else { node.host() })?;
+    Some(Record::from_rdata(name::zone(), TTL, RData::NS(NS(target))))
 }
 
 /// Its last field keeps resolvers from caching that a name is missing.

@@ -15,8 +15,10 @@ pub(super) enum Subject {
     Address(IpAddr),
     /// The zone itself.
     Apex,
-    /// It has no records, but longer names may.
-    Nothing,
+    /// The end of a name of one of those forms, such as `service.rollcall`. It has no records.
+    Parent,
+    /// It is in the zone, but neither it nor any longer name can exist.
+    Impossible,
     /// It is not in the zone.
     Foreign,
 }
@@ -25,7 +27,15 @@ pub(super) fn zone() -> Name {
     Name::from_labels([ZONE.as_bytes()]).unwrap_or_default()
 }
 
-pub(super) fn of_address(ip: IpAddr) -> Option<Name> {
+/// The name by which a record refers to `host`, which is an IP address or a host name.
+pub(super) fn of_host(host: &str) -> Option<Name> {
+    match host.parse() {
+        Ok(ip) => of_address(ip),
+        Err(_) => Name::from_labels(host.trim_end_matches('.').split('.').map(str::as_bytes)).ok(),
+    }
+}
+
+fn of_address(ip: IpAddr) -> Option<Name> {
     let digits = match ip {
         IpAddr::V4(ip) => format!("{:08x}", ip.to_bits()),
         IpAddr::V6(ip) => format!("{:032x}", ip.to_bits()),
@@ -41,8 +51,16 @@ pub(super) fn read(name: &Name) -> Subject {
         Some([]) => Subject::Apex,
         Some(rest) => (address(rest).map(Subject::Address))
             .or_else(|| service(rest).map(Subject::Service))
-            .unwrap_or(Subject::Nothing),
+            .unwrap_or_else(|| if is_parent(rest) { Subject::Parent } else { Subject::Impossible }),
     }
+}
+
+/// Whether more labels in front could make `labels` an address or a service.
+fn is_parent(labels: &[&str]) -> bool {
+    // One of these completes each proper end of a service's name.
+    const STARTS: [&[&str]; 3] = [&["x"], &["x", "service"], &["x", "service", "x"]];
+    let completes = |start: &&[&str]| service(&[start, labels].concat()).is_some();
+    without(labels, "addr").is_some_and(<[_]>::is_empty) || STARTS.iter().any(completes)
 }
 
 fn address(labels: &[&str]) -> Option<IpAddr> {
@@ -105,9 +123,22 @@ mod tests {
             "dev.ns.rollcall",
             "ns.rollcall",
             "group.rollcall",
-            "7f.addr.rollcall",
+            "addr.rollcall",
+            "_tcp.service.rollcall",
+            "a.b.group.dev.ns.rollcall",
+            "service.shop.group.rollcall",
         ] {
-            assert_eq!(subject(text), Subject::Nothing, "{text}");
+            assert_eq!(subject(text), Subject::Parent, "{text}");
+        }
+        for text in [
+            "pay.rollcall",
+            "pay.dev.ns.rollcall",
+            "7f.addr.rollcall",
+            "x.7f000001.addr.rollcall",
+            "a b.service.rollcall",
+            "a/b.group.rollcall",
+        ] {
+            assert_eq!(subject(text), Subject::Impossible, "{text}");
         }
         assert_eq!(subject("pay.service.example"), Subject::Foreign);
     }
