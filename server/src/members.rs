@@ -1,5 +1,7 @@
 //! The list of members in Nacos's `cluster.conf`, and this node's place in it.
 
+mod aliases;
+
 use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr, UdpSocket};
@@ -9,8 +11,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use rollcall_transport::{Endpoint, EndpointError};
 use tokio::sync::watch;
+use tokio::time::Instant;
+
+use aliases::Resolved;
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
+/// How often names are looked up once all of them resolve.
+const LOOKUP_INTERVAL: Duration = Duration::from_secs(30);
 /// Every node holds all data and links to every other, so clusters are small.
 const MEMBERS_MAX: usize = 64;
 
@@ -36,12 +43,17 @@ pub enum MembersError {
 pub(crate) struct Members {
     /// This node's entry.
     pub(crate) own: Endpoint,
-    /// The other entries.
+    /// One entry for each other node.
     pub(crate) others: watch::Sender<Vec<Endpoint>>,
-    /// Whether its own entry is still there.
+    /// Whether the file still names this node.
     pub(crate) is_listed: watch::Sender<bool>,
     path: PathBuf,
-    default_port: u16,
+    bound: SocketAddr,
+    /// The file's entries, as they last resolved.
+    entries: Vec<Resolved>,
+    /// The node's own entry, as it resolved when the node started.
+    own_resolved: Resolved,
+    looked_up_at: Instant,
 }
 
 impl Members {
@@ -50,33 +62,32 @@ impl Members {
         bound: SocketAddr,
         advertised: Option<&Endpoint>,
     ) -> Result<Self, MembersError> {
-        let mut all = read(path, bound.port())?;
-        let own = find_own(&all, bound, advertised).await?;
-        all.remove(&own);
-        let others = watch::Sender::new(all.into_iter().collect());
-        Ok(Self {
-            own,
-            others,
+        let entries = look_up(&read(path, bound.port())?).await;
+        let own = find_own(&entries, bound, advertised).await?;
+        let members = Self {
+            own: own.entry.clone(),
+            others: watch::Sender::default(),
             is_listed: watch::Sender::new(true),
             path: path.into(),
-            default_port: bound.port(),
-        })
+            bound,
+            entries,
+            own_resolved: own,
+            looked_up_at: Instant::now(),
+        };
+        members.others.send_replace(members.other_nodes());
+        Ok(members)
     }
 
-    /// Picks up edits. A file that is empty or wrong leaves the list as it is.
-    pub(crate) async fn follow(self) {
+    /// Picks up edits, and names that resolve late. A file that is empty or wrong leaves the list
+    /// as it is.
+    pub(crate) async fn follow(mut self) {
         let mut last_complaint = String::new();
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
-            let complaint = match read(&self.path, self.default_port) {
-                Ok(all) => {
-                    self.is_listed.send_replace(all.contains(&self.own));
-                    let others =
-                        Vec::from_iter(all.into_iter().filter(|member| *member != self.own));
-                    if *self.others.borrow() != others {
-                        tracing::info!(nodes = others.len() + 1, "the list of members has changed");
-                        self.others.send_replace(others);
-                    }
+            let complaint = match read(&self.path, self.bound.port()) {
+                Ok(listed) => {
+                    self.refresh(&listed).await;
+                    self.publish();
                     String::new()
                 }
                 Err(error) => error.to_string(),
@@ -87,6 +98,49 @@ impl Members {
             last_complaint = complaint;
         }
     }
+
+    async fn refresh(&mut self, listed: &BTreeSet<Endpoint>) {
+        let is_current = listed.iter().eq(self.entries.iter().map(|known| &known.entry))
+            && self.entries.iter().all(|known| !known.addresses.is_empty())
+            && self.looked_up_at.elapsed() < LOOKUP_INTERVAL;
+        if is_current {
+            return;
+        }
+        let mut entries = look_up(listed).await;
+        // An outage of the name server must not split one node into two again.
+        for failed in entries.iter_mut().filter(|found| found.addresses.is_empty()) {
+            if let Some(known) = self.entries.iter().find(|known| known.entry == failed.entry) {
+                failed.addresses.clone_from(&known.addresses);
+            }
+        }
+        self.entries = entries;
+        self.looked_up_at = Instant::now();
+    }
+
+    fn publish(&self) {
+        self.is_listed.send_replace(self.entries.iter().any(|entry| self.is_own(entry)));
+        let others = self.other_nodes();
+        if *self.others.borrow() != others {
+            tracing::info!(nodes = others.len() + 1, "the list of members has changed");
+            self.others.send_replace(others);
+        }
+    }
+
+    fn other_nodes(&self) -> Vec<Endpoint> {
+        let others = aliases::distinct(&self.entries).into_iter().filter(|node| !self.is_own(node));
+        others.map(|node| node.entry.clone()).collect()
+    }
+
+    fn is_own(&self, entry: &Resolved) -> bool {
+        // The node's own name may have begun to resolve only after the node started.
+        let own_now = self.entries.iter().find(|listed| listed.entry == self.own);
+        entry.addresses.contains(&self.bound)
+            || entry.is_alias_of(own_now.unwrap_or(&self.own_resolved))
+    }
+}
+
+async fn look_up(entries: &BTreeSet<Endpoint>) -> Vec<Resolved> {
+    join_all(entries.iter().map(Resolved::look_up)).await
 }
 
 fn read(path: &Path, default_port: u16) -> Result<BTreeSet<Endpoint>, MembersError> {
@@ -120,16 +174,16 @@ fn parse(text: &str, default_port: u16) -> Result<BTreeSet<Endpoint>, MembersErr
 }
 
 async fn find_own(
-    all: &BTreeSet<Endpoint>,
+    entries: &[Resolved],
     bound: SocketAddr,
     advertised: Option<&Endpoint>,
-) -> Result<Endpoint, MembersError> {
-    if let Some(own) = advertised.and_then(|advertised| all.get(advertised)) {
+) -> Result<Resolved, MembersError> {
+    if let Some(own) = entries.iter().find(|listed| Some(&listed.entry) == advertised) {
         return Ok(own.clone());
     }
     let known_as = match advertised {
-        Some(advertised) => resolve(advertised).await,
-        None => vec![bound],
+        Some(advertised) => Resolved::look_up(advertised).await.addresses,
+        None => BTreeSet::from([bound]),
     };
     let is_own = |address: &SocketAddr| {
         let is_here = |own: &SocketAddr| {
@@ -137,23 +191,20 @@ async fn find_own(
         };
         known_as.iter().any(|own| own.port() == address.port() && is_here(own))
     };
-    let resolved = all.iter().zip(join_all(all.iter().map(resolve)).await);
-    let found = resolved.filter(|(_, addresses)| addresses.iter().any(is_own));
-    let found = Vec::from_iter(found.map(|(member, _)| member));
+    // A name that does not resolve yet is taken for some other node's.
+    let mut here = aliases::distinct(entries);
+    here.retain(|node| node.addresses.iter().any(is_own));
+    let is_alias = |node: &&Resolved| here.iter().any(|other| node.is_local_name_for(other));
+    let found = Vec::from_iter(here.iter().copied().filter(|node| !is_alias(node)));
     match found[..] {
         [own] => Ok(own.clone()),
         [] => Err(MembersError::NotListed(
             advertised.map_or_else(|| bound.to_string(), Endpoint::to_string),
         )),
         _ => Err(MembersError::Ambiguous(
-            found.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            found.iter().map(|node| node.entry.to_string()).collect::<Vec<_>>().join(", "),
         )),
     }
-}
-
-/// A name that does not resolve yet is some other node's.
-async fn resolve(member: &Endpoint) -> Vec<SocketAddr> {
-    tokio::net::lookup_host(member.http()).await.map(Vec::from_iter).unwrap_or_default()
 }
 
 fn is_local(ip: IpAddr) -> bool {
@@ -187,14 +238,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_node_finds_itself_or_says_how() {
-        let all =
-            parse("localhost:8844, 127.0.0.2:8846, 127.0.0.3:8846, 127.0.0.4:8848", 1).unwrap();
+        let text = "localhost:8844, 127.0.0.1:8844, 127.0.0.2:8846, 127.0.0.3:8846, 127.0.0.4:8848";
+        let all = look_up(&parse(text, 1).unwrap()).await;
         for (bound, advertised, expected) in [
             ("127.0.0.1:8844", None, "localhost:8844"),
             ("127.0.0.3:8846", None, "127.0.0.3:8846"),
             ("0.0.0.0:8848", None, "127.0.0.4:8848"),
             ("0.0.0.0:8846", Some("127.0.0.2:8846"), "127.0.0.2:8846"),
-            ("0.0.0.0:1", Some("127.0.0.1:8844"), "localhost:8844"),
+            ("0.0.0.0:1", Some("127.0.0.1:8844"), "127.0.0.1:8844"),
+            ("0.0.0.0:1", Some("127.1:8844"), "localhost:8844"),
             (
                 "0.0.0.0:8846",
                 None,
@@ -208,7 +260,7 @@ mod tests {
         ] {
             let advertised = advertised.map(|text: &str| text.parse().unwrap());
             let found = find_own(&all, bound.parse().unwrap(), advertised.as_ref()).await;
-            let found = found.map_or_else(|error| error.to_string(), |own| own.to_string());
+            let found = found.map_or_else(|error| error.to_string(), |own| own.entry.to_string());
             assert!(found.starts_with(expected), "{bound}: {found}");
         }
     }
