@@ -10,7 +10,7 @@ use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_core::model::{
     Address, Filter, FuzzyPattern, Instance, InstanceSpec, Metadata, ServiceKey, WEIGHT_MAX,
 };
-use rollcall_transport::client::{Client, read_instances, requests};
+use rollcall_transport::client::{Client, Hosts, requests};
 
 use crate::lean::{self, Grpc};
 use crate::{Error, Target};
@@ -135,7 +135,7 @@ impl Fleet {
             // Nothing listens at a persistent instance's address.
             (is_as_sent && (one.is_healthy() || self.is_persistent)).then_some((index, version))
         };
-        let listed = read_instances(hosts, &self.services[service])?;
+        let listed = Hosts::read(hosts, &self.services[service])?.instances;
         let listed: Option<Vec<_>> = listed.iter().map(recognise).collect();
         let mut listed =
             listed.ok_or_else(|| self.wrong(service, "an instance is not as it was registered"))?;

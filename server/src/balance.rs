@@ -9,7 +9,7 @@ use std::time::Duration;
 use rollcall_core::model::Origin;
 use rollcall_core::runtime::Relocation;
 use rollcall_core::time::Moment;
-use rollcall_transport::{Member, Phase, Report};
+use rollcall_transport::{Member, Phase, Report, targets};
 
 /// How often [`Balancer::step`] is to be called.
 pub(crate) const STEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -47,16 +47,13 @@ impl Balancer {
             return None;
         }
         let count = excess.min((connections * STEP_PERCENT / 100).max(1));
-        Some(Relocation { count, opened_before: self.joined_at, targets: targets(peers, mean) })
+        Some(Relocation {
+            count,
+            session: None,
+            opened_before: self.joined_at,
+            targets: targets(peers, mean),
+        })
     }
-}
-
-/// The ready peers that have fewer than `connections_max` clients, the emptiest first.
-pub(crate) fn targets(peers: &[Member], connections_max: usize) -> Vec<(String, u16)> {
-    let mut roomy =
-        Vec::from_iter(ready(peers).filter(|(_, report)| report.connections < connections_max));
-    roomy.sort_by_key(|(_, report)| report.connections);
-    roomy.iter().map(|(peer, _)| (peer.address.host().into(), peer.address.http().1)).collect()
 }
 
 fn ready(peers: &[Member]) -> impl Iterator<Item = (&Member, Report)> {
@@ -88,7 +85,7 @@ mod tests {
         let mut moves = Vec::new();
         for second in 0..120 {
             let order = balancer.step(own, &[peer(2, 1500), peer(3, joined)], at(second));
-            let Some(Relocation { count, opened_before, targets }) = order else { continue };
+            let Some(Relocation { count, opened_before, targets, .. }) = order else { continue };
             assert_eq!((opened_before, targets), (at(0), vec![("127.0.0.3".into(), 8848)]));
             (own, joined) = (own - count, joined + count);
             moves.push((second, count));

@@ -15,8 +15,6 @@ use rollcall_core::model::{DEFAULT_GROUP, DEFAULT_NAMESPACE, ServiceKey};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::{ConnectOptions, HttpClient, Servers};
 
-pub(crate) use output::printable;
-
 use crate::Error;
 
 /// Any command but `serve`.

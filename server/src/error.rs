@@ -8,9 +8,9 @@ use rollcall_core::model::{Address, ServiceKey};
 use rollcall_transport::peers::WeakSecret;
 use rollcall_transport::{EndpointError, client};
 
-use crate::commands::printable;
 use crate::data_dir::DataDirError;
 use crate::members::MembersError;
+use crate::printable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,6 +30,8 @@ pub enum Error {
     DataDir { path: PathBuf, source: DataDirError },
     #[error("cannot use {path:?} as --cluster-conf: {source}")]
     Members { path: PathBuf, source: MembersError },
+    #[error("--grpc-port-offset must lead from --port to another port, from 1 to 65535")]
+    GrpcPort,
     #[error("invalid --advertise: {0}")]
     Advertise(#[from] EndpointError),
     #[error(
@@ -45,7 +47,7 @@ pub enum Error {
     Client(#[from] client::Error),
     #[error("cannot read from Nacos: {}", explain(.0, "--from", "--from-user and NACOS_PASSWORD"))]
     Nacos(client::Error),
-    #[error("{0} namespaces or services cannot be copied")]
+    #[error("{0} items cannot be copied")]
     Skipped(usize),
     #[error("{:?} has no instance at {:?}", .0.as_str(), .1)]
     NoInstance(ServiceKey, Address),

@@ -54,8 +54,10 @@ impl Node {
     pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
         let listeners = vec![
-            settings.listen("HTTP", 0, |address| Listener::bind(address, &http::TRANSPORT))?,
-            settings.listen("gRPC", Endpoint::GRPC_OFFSET, |address| {
+            settings.listen("HTTP", settings.port, |address| {
+                Listener::bind(address, &http::TRANSPORT)
+            })?,
+            settings.listen("gRPC", settings.grpc_port()?, |address| {
                 Listener::bind(address, &grpc::TRANSPORT)
             })?,
         ];
@@ -99,8 +101,13 @@ impl Node {
         let state = Arc::new(NodeState::new(origin, address));
         state.standing.send_modify(|it| (it.group, it.members) = (store.group(), members));
 
-        let site =
-            Arc::new(Site::new(state.clone(), door, settings.guard(), settings.dns_namespaces()?));
+        let site = Arc::new(Site::new(
+            state.clone(),
+            door,
+            settings.guard(),
+            settings.context_path.clone(),
+            settings.dns_namespaces()?,
+        ));
         certificates.map(|certificates| tasks.spawn(certificates.follow(site.clone()).map(Ok)));
 
         let ((prober, facts), (caught_up, catching_up)) = (flume::unbounded(), oneshot::channel());
@@ -138,8 +145,8 @@ impl Node {
         let fronts = Fronts::start(ports.plugs, listeners, &site, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
-            http = %settings.socket(0),
-            grpc_port = settings.socket(Endpoint::GRPC_OFFSET).port(),
+            http = %settings.socket(),
+            grpc_port = settings.grpc_port()?,
             auth = site.guard.is_on(),
             members,
             data_dir = ?data_dir.path,
@@ -192,6 +199,7 @@ impl Node {
                                     return error;
                                 }
                             }
+                            Ok(order) = self.site.relocations.recv_async() => self.fronts.relocate(&order),
                             _ = steps.tick() => {
                                 let (connections, now) = (self.site.state.report().connections, self.clock.now().moment);
                                 balancer.step(connections, &self.site.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
@@ -207,13 +215,18 @@ impl Node {
             return;
         }
         self.site.state.phase.send_replace(Phase::Draining);
-        let targets = balance::targets(&self.site.state.peers.borrow(), usize::MAX);
+        let targets = rollcall_transport::targets(&self.site.state.peers.borrow(), usize::MAX);
         if targets.is_empty() {
             return;
         }
         tracing::info!(connections = self.site.state.report().connections, "draining");
         let opened_before = self.clock.now().moment + DRAIN_MAX;
-        self.fronts.relocate(&Relocation { count: usize::MAX, opened_before, targets });
+        self.fronts.relocate(&Relocation {
+            count: usize::MAX,
+            session: None,
+            opened_before,
+            targets,
+        });
         let started = Instant::now();
         sleep(DRAIN_MIN).await;
         while self.site.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {
@@ -225,9 +238,9 @@ impl Node {
 /// Finds this node in the list of members, and binds the port on which it will meet the others.
 async fn join(settings: &Settings, cluster_conf: &Path) -> Result<(Members, Peers), Error> {
     let list =
-        Members::load(cluster_conf, settings.socket(0), settings.advertised()?.as_ref()).await;
+        Members::load(cluster_conf, settings.socket(), settings.advertised()?.as_ref()).await;
     let list = list.map_err(|source| Error::Members { path: cluster_conf.into(), source })?;
     let (secret, others) = (settings.cluster_secret()?, list.others.subscribe());
     let bind = |address| Peers::bind(address, secret, others);
-    Ok((list, settings.listen("peers (UDP)", Endpoint::PEER_OFFSET, bind)?))
+    Ok((list, settings.listen("peers (UDP)", settings.port + Endpoint::PEER_OFFSET, bind)?))
 }

@@ -11,11 +11,11 @@ use clap::{Parser, ValueEnum, value_parser};
 use ipnet::IpNet;
 use rollcall_core::layout::Layout;
 use rollcall_core::model::Namespace;
-use rollcall_transport::Endpoint;
 use rollcall_transport::auth::Guard;
 use rollcall_transport::front::Door;
 use rollcall_transport::peers::ClusterSecret;
 use rollcall_transport::tls::Certified;
+use rollcall_transport::{ContextPath, Endpoint};
 
 use crate::Error;
 use crate::admin::Admin;
@@ -32,10 +32,19 @@ pub struct Settings {
     #[arg(long, env = "ROLLCALL_BIND", value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
     pub bind: IpAddr,
 
-    /// The HTTP port, which SDKs are given. gRPC is on this port + 1000, and peers on UDP + 1001
+    /// The HTTP port, which SDKs are given. Peers talk on UDP, on this port + 1001
     #[arg(long, env = "ROLLCALL_PORT", default_value_t = Endpoint::DEFAULT_PORT)]
     #[arg(value_parser = value_parser!(u16).range(1..=i64::from(Endpoint::PORT_MAX)))]
     pub port: u16,
+
+    /// How far the gRPC port is from the HTTP port. SDKs need the same number
+    #[arg(long, env = "ROLLCALL_GRPC_PORT_OFFSET", value_name = "OFFSET")]
+    #[arg(default_value_t = Endpoint::GRPC_OFFSET.into(), allow_negative_numbers = true)]
+    grpc_port_offset: i32,
+
+    /// What the path of every HTTP route starts with, or / for nothing. SDKs need the same path
+    #[arg(long, env = "ROLLCALL_CONTEXT_PATH", value_name = "PATH", default_value_t)]
+    pub context_path: ContextPath,
 
     /// Where the node keeps its identity, durable data and journal [default: rollcall-data/PORT]
     #[arg(long, env = "ROLLCALL_DATA_DIR", value_name = "DIRECTORY")]
@@ -174,19 +183,24 @@ impl Settings {
         Some(Certificates::new(own, self.tls_client_ca.clone()))
     }
 
-    /// The address of the port that is `offset` above the HTTP port.
-    pub(crate) fn socket(&self, offset: u16) -> SocketAddr {
-        SocketAddr::new(self.bind, self.port + offset)
+    /// The address of the HTTP port.
+    pub(crate) fn socket(&self) -> SocketAddr {
+        SocketAddr::new(self.bind, self.port)
     }
 
-    /// Calls `bind` on that address, and names it if that fails.
+    pub(crate) fn grpc_port(&self) -> Result<u16, Error> {
+        let port = Endpoint::grpc_port(self.port, self.grpc_port_offset);
+        port.filter(|port| *port != self.port).ok_or(Error::GrpcPort)
+    }
+
+    /// Calls `bind` on the address of `port`, and names that address if it fails.
     pub(crate) fn listen<T>(
         &self,
         protocol: &'static str,
-        offset: u16,
+        port: u16,
         bind: impl FnOnce(SocketAddr) -> io::Result<T>,
     ) -> Result<T, Error> {
-        let address = self.socket(offset);
+        let address = SocketAddr::new(self.bind, port);
         bind(address).map_err(|source| Error::Listen { protocol, address, source })
     }
 

@@ -4,6 +4,8 @@
 /** @typedef {{ accessToken: string, username: string, globalAdmin: boolean }} Login */
 
 const REST_MS = 1000;
+/** The server's context path as the browser sees it, with a trailing slash. */
+const ROOT = new URL("../..", import.meta.url);
 
 /** Its `change` event says that the user has logged in or out, or needs to log in. */
 export const session = new (class extends EventTarget {
@@ -24,7 +26,7 @@ export const session = new (class extends EventTarget {
 
 /**
  * @param {string} method
- * @param {string} path What follows `/nacos`.
+ * @param {string} path What follows the context path.
  * @param {Params} params
  * @returns {Promise<any>} The answer, without the envelope of v2 and v3.
  */
@@ -81,10 +83,14 @@ async function send(method, path, params, signal) {
     if (value !== undefined) form.set(name, String(value));
   }
   const { login } = session;
-  const response = await fetch(`/nacos${path}${method === "GET" ? `?${form}` : ""}`, {
+  const response = await fetch(new URL(`.${path}${method === "GET" ? `?${form}` : ""}`, ROOT), {
     method,
     body: method === "GET" ? undefined : form,
-    headers: login ? { Authorization: `Bearer ${login.accessToken}` } : {},
+    headers: {
+      // A page of another site cannot send this header, so the server knows its own console by it.
+      "X-Rollcall-Console": "1",
+      ...(login && { Authorization: `Bearer ${login.accessToken}` }),
+    },
     cache: "no-store",
     signal,
   }).catch(() => {

@@ -69,7 +69,7 @@ function drawBar(current) {
     h(
       "span",
       { class: "brand" },
-      h("img", { src: "/nacos/rollcall/console/icon.svg", alt: "" }),
+      h("img", { src: "rollcall/console/icon.svg", alt: "" }),
       "Rollcall",
     ),
     h("nav", {}, ...tabs),

@@ -39,7 +39,7 @@ pub use events::{SentEvent, SentEvents};
 pub use export::{Export, export};
 pub use grpc::{Client, Subscription};
 pub use http::HttpClient;
-pub use list::{List, ServiceNames, read_instances};
+pub use list::{Hosts, List, ServiceNames};
 pub use options::{ConnectOptions, OptionsError};
 pub use params::Params;
 pub use servers::Servers;
@@ -60,6 +60,8 @@ const SERVER_TIMEOUT: Duration = Duration::from_secs(3);
 pub enum Error {
     #[error("no server was given")]
     NoServers,
+    #[error("the gRPC port offset {0} leads to no port from 1 to 65535")]
+    GrpcOffset(i32),
     #[error("the server refused with code {code}: {message}")]
     Refused { code: i64, message: String },
     #[error("the server did not answer in time")]
@@ -68,7 +70,7 @@ pub enum Error {
     Ambiguous(String),
     #[error("cannot read the server's answer: {0}")]
     Malformed(#[from] Malformed),
-    #[error("the server listed an invalid instance: {0}")]
+    #[error("the server sent a value that is not valid: {0}")]
     Invalid(#[from] rollcall_core::model::Invalid),
     #[error("the connection failed: {0}")]
     Connection(Box<dyn std::error::Error + Send + Sync>),

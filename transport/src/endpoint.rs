@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-/// A host and its HTTP port. The other ports are at fixed offsets from that.
+/// A host and its HTTP port. The other ports are at offsets from that.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Endpoint {
     /// An IP address in its canonical form, or a name in lower case.
@@ -26,9 +26,9 @@ impl Endpoint {
     pub const DEFAULT_PORT: u16 = 8848;
     /// The highest HTTP port that leaves room for the ports above it.
     pub const PORT_MAX: u16 = u16::MAX - Self::PEER_OFFSET;
-    /// How far above the HTTP port the gRPC port is.
+    /// How far above the HTTP port the gRPC port is by default.
     pub const GRPC_OFFSET: u16 = 1000;
-    /// The same for the UDP port on which nodes talk.
+    /// How far above the HTTP port the UDP port is on which nodes talk.
     pub const PEER_OFFSET: u16 = 1001;
 
     pub fn new(host: &str, port: u16) -> Result<Self, EndpointError> {
@@ -65,8 +65,15 @@ impl Endpoint {
         (&self.host, self.port)
     }
 
+    /// The gRPC port at the default offset.
     pub fn grpc(&self) -> (&str, u16) {
         (&self.host, self.port + Self::GRPC_OFFSET)
+    }
+
+    /// The port that is `offset` from `http_port`, if there is one.
+    pub fn grpc_port(http_port: u16, offset: i32) -> Option<u16> {
+        let port = offset.checked_add(http_port.into())?;
+        port.try_into().ok().filter(|port| *port != 0)
     }
 
     pub fn peer(&self) -> (&str, u16) {

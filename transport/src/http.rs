@@ -4,6 +4,7 @@
 
 mod access;
 mod accounts;
+mod actuator;
 mod backup;
 mod browsers;
 mod catalog;
@@ -15,7 +16,10 @@ mod discovery;
 mod health;
 mod history;
 mod instances;
+mod internals;
+mod loader;
 mod metrics;
+mod multipart;
 mod namespaces;
 mod operator;
 mod overlays;
@@ -35,6 +39,7 @@ use http::request::Parts;
 use rollcall_core::Registry;
 
 pub use connection::TRANSPORT;
+pub(crate) use operator::PushCounts;
 pub use routes::{Route, routes};
 
 use crate::Site;
@@ -56,6 +61,8 @@ struct Call<'a> {
     dialect: Dialect,
     head: &'a Parts,
     params: Params<'a>,
+    /// For the few routes that take JSON instead of a form.
+    body: &'a [u8],
     /// The other end of the connection, which may be a proxy.
     peer: IpAddr,
     identity: Identity,
@@ -70,10 +77,28 @@ async fn run(
     head: &Parts,
     body: &[u8],
 ) -> Outcome {
-    let params = Params::new(route.params(head.uri.path()), head.uri.query().unwrap_or(""), body)?;
+    let in_path = route.params(head.uri.path());
+    let query = head.uri.query().unwrap_or("");
+    let params = match multipart::content_type(&head.headers) {
+        Some(content_type) if !body.is_empty() => {
+            let fields = Box::pin(multipart::fields(content_type, body)).await?;
+            let fields = fields.into_iter().map(|(name, text)| (name.into(), text.into()));
+            Params::new(in_path, query, fields)?
+        }
+        _ => Params::new(in_path, query, form_urlencoded::parse(body))?,
+    };
     let Front { registry, site } = front;
-    let mut call =
-        Call { front, registry, site, dialect: route.dialect, head, params, peer, identity: None };
+    let mut call = Call {
+        front,
+        registry,
+        site,
+        dialect: route.dialect,
+        head,
+        params,
+        body,
+        peer,
+        identity: None,
+    };
     call.check_site(route.access)?;
     call.identity = call.check(route.access, visitor).await?;
     (route.run)(&call).await

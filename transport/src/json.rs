@@ -1,14 +1,20 @@
 //! The JSON that Nacos's gRPC and HTTP protocols have in common.
 
+mod coerce;
 mod instance;
 mod list;
 mod settings;
 mod text;
 mod writer;
 
+use rollcall_core::model::Invalid;
 use serde::Deserialize;
 
-pub(crate) use instance::{BatchJson, InstanceJson, MetadataJson, instance_id};
+use coerce::Coerced;
+pub(crate) use coerce::parse_decimal;
+pub(crate) use instance::{
+    BatchJson, InstanceJson, METADATA_ENTRIES_MAX, MetadataJson, instance_id,
+};
 pub use list::encode_hosts;
 pub(crate) use list::{Listed, Naming, write_instance, write_instances, write_list_head};
 pub(crate) use settings::{checker_json, decimal, read_checker, read_selector, selector_json};
@@ -33,6 +39,15 @@ pub(crate) fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T,
     parse(json)
 }
 
+/// As [`parse_request`], for the JSON in an HTTP request's parameter `param`.
+pub(crate) fn parse_param<'a, T: Deserialize<'a>>(
+    param: &'static str,
+    json: &'a str,
+) -> Result<T, Invalid> {
+    parse_request(json.as_bytes())
+        .map_err(|Malformed(cause)| Invalid::Json { param, cause: cause.into() })
+}
+
 fn is_too_deep(json: &[u8]) -> bool {
     let (mut depth, mut is_in_string, mut is_escaped) = (0usize, false, false);
     json.iter().any(|byte| {
@@ -47,12 +62,22 @@ fn is_too_deep(json: &[u8]) -> bool {
     })
 }
 
+/// Takes all that Nacos takes. JSON that already has the expected types is read only once.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
     let json = std::str::from_utf8(json).map_err(|error| Malformed(error.to_string()))?;
-    serde_json::from_str(json).map_err(|error| {
-        // Tracking the path is slow, so it is done only for input that is known to be bad.
-        let again =
-            serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        Malformed(again.map_or_else(|with_path| with_path.to_string(), |_| error.to_string()))
+    serde_json::from_str(json).or_else(|_| parse_coercing(json))
+}
+
+/// Like Jackson, this passes over a byte order mark, and whatever follows the first value.
+#[cold]
+fn parse_coercing<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Malformed> {
+    let mut text = serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}'));
+    let value = Deserialize::deserialize(&mut text)
+        .map_err(|error| Malformed(format!("it is not JSON: {error}")))?;
+    serde_path_to_error::deserialize(Coerced(value)).map_err(|error| {
+        // The position counts from the start of some inner value, and the path says more.
+        let position =
+            format!(" at line {} column {}", error.inner().line(), error.inner().column());
+        Malformed(error.to_string().trim_end_matches(&position).into())
     })
 }

@@ -18,11 +18,13 @@
 pub mod auth;
 mod budget;
 pub mod client;
+mod context_path;
 mod directory;
 pub mod dns;
 mod endpoint;
 pub mod front;
 pub mod grpc;
+mod host;
 pub mod http;
 mod json;
 mod lazy_timeout;
@@ -38,10 +40,11 @@ mod trend;
 pub mod udp;
 mod worker;
 
+pub use context_path::{ContextPath, ContextPathError};
 pub use endpoint::{Endpoint, EndpointError};
 pub use json::encode_hosts;
 pub use site::Site;
-pub use state::{Member, NodeState, Phase, Report, Role, Standing};
+pub use state::{Member, NodeState, Phase, Report, Role, Standing, targets};
 pub use worker::{Stopped, Worker};
 
 /// Every critical section leaves its data whole, so a poisoned lock is still good.

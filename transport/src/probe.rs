@@ -13,6 +13,7 @@ use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, OptsBuilder, SslOpts};
 use rollcall_core::durable::{Finding, Probe};
 use rollcall_core::model::{Checker, Invalid};
 use tokio::net::TcpStream;
@@ -26,6 +27,11 @@ const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// With this as its query, a checker finds a read-only server unhealthy.
 const READ_ONLY_QUERY: &str = "show global variables where variable_name='read_only'";
+
+/// How a MySQL server refuses a login without TLS. The first is for `require_secure_transport`.
+/// The second is for an account that requires TLS, as well as for a wrong password.
+const ER_SECURE_TRANSPORT_REQUIRED: u16 = 3159;
+const ER_ACCESS_DENIED: u16 = 1045;
 
 /// Ends within a few seconds, whatever the instance does.
 pub async fn probe(probe: &Probe) -> Finding {
@@ -115,7 +121,7 @@ async fn ask_mysql(
     password: &str,
     query: &str,
 ) -> Result<(), Finding> {
-    let options = mysql_async::OptsBuilder::default()
+    let options = OptsBuilder::default()
         .ip_or_hostname(host)
         .resolved_ips(Some(
             resolve(host, port).await?.iter().map(SocketAddr::ip).collect::<Vec<_>>(),
@@ -127,21 +133,43 @@ async fn ask_mysql(
         .prefer_socket(false)
         .max_allowed_packet(Some(64 * 1024))
         .wait_timeout(Some(60));
-    let failed = |error| match error {
-        mysql_async::Error::Server(_) => Finding::Down,
-        mysql_async::Error::Io(mysql_async::IoError::Io(error)) => failure(&error),
-        _ => Finding::Faulty,
-    };
-    let connecting = within(CONNECT_TIMEOUT + RESPONSE_TIMEOUT, mysql_async::Conn::new(options));
-    let mut connection = connecting.await?.map_err(failed)?;
+    let mut connection = log_in_to_mysql(options).await?;
     let query = Some(query.trim()).filter(|query| !query.is_empty()).unwrap_or("select 1");
     let row = within(QUERY_TIMEOUT, connection.query_first::<mysql_async::Row, _>(query)).await?;
     // A server blocks a host that leaves without a word too often.
     let _ = within(RESPONSE_TIMEOUT, connection.disconnect()).await;
-    let value = row.map_err(failed)?.and_then(|row| row.get_opt::<String, _>(1)?.ok());
+    let value = row.map_err(mysql_failure)?.and_then(|row| row.get_opt::<String, _>(1)?.ok());
     let is_read_only =
         query.eq_ignore_ascii_case(READ_ONLY_QUERY) && value.is_some_and(|on| on != "OFF");
     if is_read_only { Err(Finding::Faulty) } else { Ok(()) }
+}
+
+/// Uses TLS only where the server insists: a probe logs in every few seconds, and many servers
+/// offer only versions of TLS that are too old to use.
+async fn log_in_to_mysql(options: OptsBuilder) -> Result<Conn, Finding> {
+    let log_in =
+        async |options| within(CONNECT_TIMEOUT + RESPONSE_TIMEOUT, Conn::new(options)).await;
+    match log_in(options.clone()).await? {
+        Err(mysql_async::Error::Server(refusal))
+            if matches!(refusal.code, ER_SECURE_TRANSPORT_REQUIRED | ER_ACCESS_DENIED) =>
+        {
+            // Like Nacos's JDBC driver, this takes any certificate. Servers mostly sign their own.
+            let tls = SslOpts::default()
+                .with_disable_built_in_roots(true)
+                .with_danger_accept_invalid_certs(true)
+                .with_danger_skip_domain_validation(true);
+            log_in(options.ssl_opts(tls)).await?.map_err(|_| Finding::Down)
+        }
+        outcome => outcome.map_err(mysql_failure),
+    }
+}
+
+fn mysql_failure(error: mysql_async::Error) -> Finding {
+    match error {
+        mysql_async::Error::Server(_) => Finding::Down,
+        mysql_async::Error::Io(mysql_async::IoError::Io(error)) => failure(&error),
+        _ => Finding::Faulty,
+    }
 }
 
 async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Finding> {

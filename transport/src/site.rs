@@ -1,17 +1,25 @@
 //! What the threads that serve clients have in common.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 
+use rollcall_core::Unavailable;
+use rollcall_core::runtime::Relocation;
 use tokio::sync::watch;
 use tracing::Level;
 
-use crate::NodeState;
 use crate::auth::Guard;
 use crate::directory::Directory;
 use crate::front::Door;
+use crate::host::Host;
+use crate::http::PushCounts;
 use crate::office::Office;
 use crate::trend::Trend;
 use crate::udp::Polls;
+use crate::{ContextPath, NodeState};
+
+/// How many of operators' orders to move clients may wait for the node.
+const RELOCATIONS_MAX: usize = 256;
 
 #[derive(Debug)]
 pub struct Site {
@@ -20,8 +28,17 @@ pub struct Site {
     pub guard: Guard,
     /// What an operator has last asked for.
     pub log_level: watch::Sender<Option<Level>>,
+    /// Operators' orders to move clients, which the node passes on to its front threads.
+    pub relocations: flume::Receiver<Relocation>,
+    relocation_sender: flume::Sender<Relocation>,
+    pub(crate) context_path: ContextPath,
     /// Those that DNS answers for. `None` is all.
     pub(crate) dns_namespaces: Option<Vec<String>>,
+    /// The switches without an effect that have been set, so that each is logged only once.
+    pub(crate) inert_switches_set: Mutex<BTreeSet<&'static str>>,
+    /// The counts of pushes when an operator last reset them.
+    pub(crate) pushes_at_reset: Mutex<PushCounts>,
+    pub(crate) host: Host,
     pub(crate) trend: Trend,
     pub(crate) directory: Directory,
     pub(crate) office: Office,
@@ -33,19 +50,30 @@ impl Site {
         state: Arc<NodeState>,
         door: Door,
         guard: Guard,
+        context_path: ContextPath,
         dns_namespaces: Option<Vec<String>>,
     ) -> Self {
-        let (log_level, trend, directory) = Default::default();
+        let (relocation_sender, relocations) = flume::bounded(RELOCATIONS_MAX);
         Self {
             state,
             door,
             guard,
-            log_level,
+            log_level: watch::Sender::default(),
+            relocations,
+            relocation_sender,
+            context_path,
             dns_namespaces,
-            trend,
-            directory,
+            inert_switches_set: Mutex::default(),
+            pushes_at_reset: Mutex::default(),
+            host: Host::new(),
+            trend: Trend::default(),
+            directory: Directory::default(),
             office: Office::new(),
             polls: Polls::new(),
         }
+    }
+
+    pub(crate) fn order_relocation(&self, order: Relocation) -> Result<(), Unavailable> {
+        self.relocation_sender.try_send(order).map_err(|_| Unavailable::Overloaded)
     }
 }

@@ -72,6 +72,16 @@ pub enum Role {
     Leader,
 }
 
+/// The ready peers that have fewer than `connections_max` clients, the emptiest first.
+pub fn targets(peers: &[Member], connections_max: usize) -> Vec<(String, u16)> {
+    let has_room =
+        |report: &Report| report.phase == Phase::Ready && report.connections < connections_max;
+    let roomy = peers.iter().filter_map(|peer| Some((peer, peer.report.filter(has_room)?)));
+    let mut roomy = Vec::from_iter(roomy);
+    roomy.sort_by_key(|(_, report)| report.connections);
+    roomy.iter().map(|(peer, _)| (peer.address.host().into(), peer.address.http().1)).collect()
+}
+
 #[derive(Debug)]
 pub struct NodeState {
     pub origin: Origin,
@@ -128,6 +138,11 @@ impl NodeState {
         members.push(self.as_member());
         members.sort_by(|a, b| a.address.cmp(&b.address));
         members
+    }
+
+    /// Where to send clients: see [`targets`].
+    pub(crate) fn targets(&self, connections_max: usize) -> Vec<(String, u16)> {
+        targets(&self.peers.borrow(), connections_max)
     }
 
     /// Notes that a request was turned away, which may have been a beat.

@@ -2,6 +2,7 @@
 
 mod clients;
 mod history;
+mod load;
 mod vitals;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use tokio::time::timeout;
 
 pub(crate) use clients::{ClientReport, Clients, Published};
 pub(crate) use history::History;
+pub(crate) use load::{Load, Shed};
 pub(crate) use vitals::{Vitals, VitalsReport};
 
 use crate::Member;
@@ -68,6 +70,8 @@ pub(crate) async fn serve(front: &Front) {
             let answer = match call.body.split_first()? {
                 (&Clients::TAG, json) => answer::<Clients>(&front, json).await,
                 (&History::TAG, json) => answer::<History>(&front, json).await,
+                (&Load::TAG, json) => answer::<Load>(&front, json).await,
+                (&Shed::TAG, json) => answer::<Shed>(&front, json).await,
                 (&Vitals::TAG, json) => answer::<Vitals>(&front, json).await,
                 _ => None,
             };

@@ -40,7 +40,7 @@ impl Http {
         Ok(Self { server, socket: None, headers, request: Vec::new(), unread: BytesMut::new() })
     }
 
-    /// Returns the body of a success. `path` follows `/nacos/v1/ns`. `params` are the body of a
+    /// Returns the body of a success. `path` follows `/v1/ns`. `params` are the body of a
     /// POST, or else the query.
     pub(crate) async fn call(
         &mut self,
@@ -49,9 +49,9 @@ impl Http {
         params: &Params,
     ) -> Result<Bytes, Error> {
         const FORM: &str = "Content-Type: application/x-www-form-urlencoded\r\nContent-Length";
-        let (Self { request, headers, .. }, params) = (&mut *self, params.as_str());
+        let (Self { request, headers, server, .. }, params) = (&mut *self, params.as_str());
         request.clear();
-        write!(request, "{method} /nacos/v1/ns{path}")?;
+        write!(request, "{method} {}/v1/ns{path}", server.context_path().prefix())?;
         match method {
             "POST" => {
                 write!(request, " HTTP/1.1\r\n{headers}{FORM}: {}\r\n\r\n{params}", params.len())

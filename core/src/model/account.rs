@@ -14,10 +14,18 @@ pub const ADMIN: &str = "nacos";
 /// Its holders may do anything.
 pub const ADMIN_ROLE: &str = "ROLE_ADMIN";
 
-const NAME: NameRule =
-    NameRule { param: "username/role", chars_max: 64, allows: |c| !c.is_control() && c != ':' };
-const RESOURCE: NameRule =
-    NameRule { param: "resource", chars_max: 1024, allows: |c| !c.is_control() };
+const NAME: NameRule = NameRule {
+    param: "username/role",
+    chars_max: 64,
+    allows: |c| !c.is_control() && c != ':',
+    allowed: "any but colons and control characters",
+};
+const RESOURCE: NameRule = NameRule {
+    param: "resource",
+    chars_max: 1024,
+    allows: |c| !c.is_control(),
+    allowed: "any but control characters",
+};
 const REGEX_BYTES_MAX: usize = 256 * 1024;
 
 /// The valid name of a user or a role.

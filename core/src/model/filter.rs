@@ -76,6 +76,6 @@ mod tests {
 
     #[test]
     fn each_name_is_checked() {
-        assert_eq!(Filter::new("a,b/c", false), Err(Invalid::Characters("cluster")));
+        assert_eq!(Filter::new("a,b/c", false), Err(CLUSTER.bad_character()));
     }
 }

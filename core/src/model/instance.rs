@@ -13,15 +13,22 @@ use super::invalid::{Invalid, NameRule, is_name_char};
 
 /// The cluster of an instance that names none.
 pub const DEFAULT_CLUSTER: &str = "DEFAULT";
-/// The highest weight. The lowest is 0.
+/// The highest [`Weight`]. The lowest is 0.
 pub const WEIGHT_MAX: f64 = 10_000.0;
 
-const HOST: NameRule = NameRule { param: "ip", chars_max: 128, allows: is_name_char };
-const ID: NameRule = NameRule { param: "instanceId", chars_max: 1024, allows: |_| true };
+const HOST: NameRule = NameRule {
+    param: "ip",
+    chars_max: 128,
+    allows: is_name_char,
+    allowed: "any but white space and Chinese characters",
+};
+const ID: NameRule =
+    NameRule { param: "instanceId", chars_max: 1024, allows: |_| true, allowed: "any" };
 pub(super) const CLUSTER: NameRule = NameRule {
     param: "cluster",
     chars_max: 64,
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
+    allowed: "A-Z a-z 0-9 and -",
 };
 
 /// Where an instance listens. A service lists each address once.
@@ -74,7 +81,7 @@ impl fmt::Debug for Address {
     }
 }
 
-/// A weight within the range.
+/// A weight within the range that Nacos asks of HTTP parameters. SDKs may register any other.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Weight(f64);
@@ -148,11 +155,14 @@ impl InstanceSpec<'_> {
         if cluster.contains('_') {
             return Err(Invalid::InstanceCluster(cluster.into()));
         }
+        if !weight.is_finite() {
+            return Err(Invalid::Value { param: "weight", expected: "a finite number" });
+        }
         Ok(Instance(Arc::new(Fields {
             address,
             names: [cluster, ID.or(id, "")?].into_iter().collect(),
             id_at: cluster.len() as u8,
-            weight: Weight::try_from(weight)?.into(),
+            weight,
             healthy,
             enabled,
             ephemeral: true,
@@ -268,17 +278,17 @@ mod tests {
             assert_eq!(Address::new(ip, 0).unwrap().ip(), ip);
         }
         assert_eq!(Address::new("", 80), Err(Invalid::Missing("ip")));
-        assert_eq!(Address::new("a b", 80), Err(Invalid::Characters("ip")));
+        assert_eq!(Address::new("a b", 80), Err(HOST.bad_character()));
         assert_eq!(Address::new("::1", 65536), Err(Invalid::PORT));
         assert_eq!(Address::new("::1", -1), Err(Invalid::PORT));
     }
 
     #[test]
-    fn weights_are_refused_rather_than_clamped() {
-        for weight in [-0.1, 10_000.1, f64::NAN, f64::INFINITY] {
-            assert_eq!(InstanceSpec { weight, ..spec() }.validate(), Err(Invalid::Weight));
+    fn any_finite_weight_is_kept_as_it_is() {
+        for weight in [f64::NAN, f64::INFINITY] {
+            assert!(InstanceSpec { weight, ..spec() }.validate().is_err());
         }
-        for weight in [0.0, WEIGHT_MAX] {
+        for weight in [-1.0, 0.0, 2.0 * WEIGHT_MAX] {
             assert_eq!(InstanceSpec { weight, ..spec() }.validate().unwrap().weight(), weight);
         }
     }
@@ -288,6 +298,6 @@ mod tests {
         let cluster = |cluster| InstanceSpec { cluster, ..spec() }.validate();
         assert_eq!(cluster(" ").unwrap().cluster(), "DEFAULT");
         assert_eq!(cluster("a_b"), Err(Invalid::InstanceCluster("a_b".into())));
-        assert_eq!(cluster("a,b"), Err(Invalid::Characters("cluster")));
+        assert_eq!(cluster("a,b"), Err(CLUSTER.bad_character()));
     }
 }

@@ -9,8 +9,16 @@ pub enum Invalid {
     Missing(&'static str),
     #[error("Param '{param}' is illegal, the param length should not exceed {max}.")]
     TooLong { param: &'static str, max: usize },
-    #[error("Param '{0}' is illegal, illegal characters should not appear in the param.")]
-    Characters(&'static str),
+    #[error(
+        "Param '{param}' is illegal, illegal characters should not appear in the param. \
+         It may have {allowed}."
+    )]
+    Characters { param: &'static str, allowed: &'static str },
+    /// JSON that cannot be read. The cause names the field, and what belongs there.
+    #[error("Param '{param}' is illegal, {cause}.")]
+    Json { param: &'static str, cause: Box<str> },
+    #[error("Param '{param}' is illegal, it may have at most {max} entries.")]
+    TooMany { param: &'static str, max: usize },
     #[error("Param '{param}' is illegal, the value should be {expected}.")]
     Value { param: &'static str, expected: &'static str },
     #[error("instance format invalid: The weights range from 0.0 to {WEIGHT_MAX:.1}")]
@@ -33,9 +41,15 @@ pub(super) struct NameRule {
     pub(super) param: &'static str,
     pub(super) chars_max: usize,
     pub(super) allows: fn(char) -> bool,
+    /// What `allows` allows, in words that complete "It may have".
+    pub(super) allowed: &'static str,
 }
 
 impl NameRule {
+    /// The refusal of a name that has a character outside the alphabet.
+    pub(super) const fn bad_character(&self) -> Invalid {
+        Invalid::Characters { param: self.param, allowed: self.allowed }
+    }
     /// Checks a name that has no default.
     #[inline(always)]
     pub(super) fn required<'a>(&self, name: &'a str) -> Result<&'a str, Invalid> {
@@ -46,7 +60,7 @@ impl NameRule {
             return Err(Invalid::TooLong { param: self.param, max: self.chars_max });
         }
         if !name.chars().all(self.allows) {
-            return Err(Invalid::Characters(self.param));
+            return Err(self.bad_character());
         }
         Ok(name)
     }

@@ -10,6 +10,8 @@ use super::Invalid;
 /// The most bytes of keys and values on one instance.
 pub const METADATA_BYTES_MAX: usize = 64 * 1024;
 
+const NOT_STRINGS: Invalid = Invalid::Value { param: "metadata", expected: "an object of strings" };
+
 /// How often an HTTP registration beats, and how long it may be silent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BeatTiming {
@@ -92,16 +94,12 @@ impl Metadata {
         let mut json = Vec::with_capacity(bytes + 6 * entries.len() + 1);
         let written = serde_json::Serializer::new(&mut json).collect_map(distinct());
         let json = written.ok().and_then(|()| String::from_utf8(json).ok());
-        Ok(Self {
-            json: json.ok_or(Invalid::Characters("Metadata"))?.into(),
-            preserved: Preserved::find(distinct()),
-        })
+        Ok(Self { json: json.ok_or(NOT_STRINGS)?.into(), preserved: Preserved::find(distinct()) })
     }
 
     /// Reads what [`as_json`](Self::as_json) wrote.
     pub fn from_json(json: &str) -> Result<Self, Invalid> {
-        let map: BTreeMap<String, String> = serde_json::from_str(json)
-            .map_err(|_| Invalid::Value { param: "metadata", expected: "an object of strings" })?;
+        let map: BTreeMap<String, String> = serde_json::from_str(json).map_err(|_| NOT_STRINGS)?;
         map.try_into()
     }
 

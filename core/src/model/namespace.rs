@@ -5,10 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::invalid::{Invalid, NameRule};
 use super::service::{DEFAULT_NAMESPACE, NAMESPACE};
 
-const NAME: NameRule =
-    NameRule { param: "namespaceShowName", chars_max: 256, allows: |c| !"@#$%^&*".contains(c) };
+const NAME: NameRule = NameRule {
+    param: "namespaceShowName",
+    chars_max: 256,
+    allows: |c| !"@#$%^&*".contains(c),
+    allowed: "any but @ # $ % ^ & *",
+};
 const DESCRIPTION: NameRule =
-    NameRule { param: "namespaceDesc", chars_max: 1024, allows: |_| true };
+    NameRule { param: "namespaceDesc", chars_max: 1024, allows: |_| true, allowed: "any" };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]

@@ -68,7 +68,7 @@ impl NameMatch {
             Some(text).filter(|text| text.len() <= PATTERN_BYTES_MAX).and_then(compile);
         expression
             .map(Self::ContainsLike)
-            .ok_or(Invalid::Value { param, expected: "a short regular expression" })
+            .ok_or(Invalid::Value { param, expected: "a regular expression of at most 1024 bytes, without look-around or large repeats" })
     }
 
     /// Nacos's rule, which the SDK applies too: only stars at the ends count.

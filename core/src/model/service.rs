@@ -22,13 +22,20 @@ pub(super) const NAMESPACE: NameRule = NameRule {
     param: "namespaceId/tenant",
     chars_max: 64,
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
+    allowed: "A-Z a-z 0-9 _ -",
 };
 const GROUP: NameRule = NameRule {
     param: "group",
     chars_max: 128,
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ':' | '.'),
+    allowed: "A-Z a-z 0-9 _ - : and .",
 };
-const NAME: NameRule = NameRule { param: "serviceName", chars_max: 512, allows: is_name_char };
+const NAME: NameRule = NameRule {
+    param: "serviceName",
+    chars_max: 512,
+    allows: is_name_char,
+    allowed: "any but white space, Chinese characters, @@ and a leading @",
+};
 
 /// A group within a namespace: the scope in which services are listed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -82,7 +89,7 @@ impl ServiceKey {
         let group = GROUP.or(group, DEFAULT_GROUP)?;
         let name = NAME.required(name)?;
         if name.starts_with('@') || name.contains(GROUP_END) {
-            return Err(Invalid::Characters(NAME.param));
+            return Err(NAME.bad_character());
         }
         let text = [namespace, NAMESPACE_END, group, GROUP_END, name].concat();
         let group_at = namespace.len() + NAMESPACE_END.len();
@@ -197,14 +204,14 @@ mod tests {
         let long = "x".repeat(513);
         for (namespace, group, name, refusal) in [
             ("", "", " ", Invalid::Missing("serviceName")),
-            ("", "", "a b", Invalid::Characters("serviceName")),
-            ("", "", "服务", Invalid::Characters("serviceName")),
-            ("", "", "@@pay", Invalid::Characters("serviceName")),
-            ("", "", "g@@a@@b", Invalid::Characters("serviceName")),
+            ("", "", "a b", NAME.bad_character()),
+            ("", "", "服务", NAME.bad_character()),
+            ("", "", "@@pay", NAME.bad_character()),
+            ("", "", "g@@a@@b", NAME.bad_character()),
             ("", "", "g@@", Invalid::Missing("serviceName")),
             ("", "", &long, Invalid::TooLong { param: "serviceName", max: 512 }),
-            ("", "a/b", "pay", Invalid::Characters("group")),
-            ("a.b", "", "pay", Invalid::Characters("namespaceId/tenant")),
+            ("", "a/b", "pay", GROUP.bad_character()),
+            ("a.b", "", "pay", NAMESPACE.bad_character()),
         ] {
             assert_eq!(ServiceKey::from_grouped(namespace, group, name), Err(refusal), "{name}");
         }

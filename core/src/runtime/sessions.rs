@@ -22,6 +22,8 @@ pub enum Notice {
 #[derive(Clone, Debug)]
 pub struct Relocation {
     pub count: usize,
+    /// The only session to ask, if an operator has named one.
+    pub session: Option<SessionId>,
     /// Later sessions are spared: they may be clients that came back for want of another node.
     pub opened_before: Moment,
     /// Hosts and HTTP ports, to be suggested in turn.
@@ -121,7 +123,9 @@ impl Sessions {
     }
 
     pub(super) fn relocate(&self, order: &Relocation, now: Moment) {
-        let inboxes = self.inboxes.values().map(|inbox| inbox.borrow_mut());
+        let named =
+            self.inboxes.iter().filter(|(id, _)| order.session.is_none_or(|only| only == **id));
+        let inboxes = named.map(|(_, inbox)| inbox.borrow_mut());
         let eligible =
             inboxes.filter(|inbox| inbox.opened_at.max(inbox.asked_at) < order.opened_before);
         let mut targets = order.targets.iter().cycle();

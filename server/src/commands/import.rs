@@ -8,12 +8,12 @@ use clap::Args;
 use rollcall_core::durable::Row;
 use rollcall_core::model::ADMIN;
 use rollcall_transport::client::{Export, Servers, export};
-use rollcall_transport::{Endpoint, tls};
+use rollcall_transport::{ContextPath, Endpoint, tls};
 use serde_json::json;
 
-use super::output::{Column, Format, printable, text};
+use super::output::{Column, Format, text};
 use super::{Remote, backup};
-use crate::Error;
+use crate::{Error, printable};
 
 const COLUMNS: [Column; 4] = [
     ("KIND", |row| text(&row["kind"])),
@@ -27,6 +27,9 @@ pub struct Import {
     /// Nacos's HTTP address
     #[arg(long, value_name = "HOST[:PORT]")]
     from: Endpoint,
+    /// Nacos's context path
+    #[arg(long, value_name = "PATH", default_value_t)]
+    from_context_path: ContextPath,
     /// Log in to Nacos as this user, if `NACOS_PASSWORD` is set
     #[arg(long, value_name = "NAME", default_value = ADMIN)]
     from_user: String,
@@ -85,7 +88,8 @@ impl Import {
     }
 
     fn source(&self) -> Result<Servers, Error> {
-        let mut servers = Servers::from(&self.from);
+        let mut servers =
+            Servers::from(&self.from).with_context_path(self.from_context_path.clone());
         if let Some(password) = std::env::var("NACOS_PASSWORD").ok().filter(|it| !it.is_empty()) {
             servers = servers.with_login(&self.from_user, &password);
         }

@@ -2,14 +2,14 @@
 
 use clap::Args;
 use rollcall_core::model::{
-    Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, Metadata,
+    Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, Metadata, Weight,
 };
-use rollcall_transport::client::{Client, Method, Params};
+use rollcall_transport::client::{Client, Hosts, Method, Params};
 use serde_json::{Value, json};
 
 use super::output::{Column, Format, line, local_time, text};
 use super::{Named, Remote};
-use crate::{Error, stop_signal};
+use crate::{Error, printable, stop_signal};
 
 const COLUMNS: [Column; 7] = [
     ("ADDRESS", |row| format!("{}:{}", text(&row["ip"]), row["port"])),
@@ -68,7 +68,7 @@ pub struct Switching {
 
 impl Reading {
     pub(super) async fn list(&self) -> Result<(), Error> {
-        let instances = self.remote.http()?.catalog(&self.named.key()?).await?;
+        let instances = valid(self.remote.http()?.catalog(&self.named.key()?).await?);
         Ok(self.format.print(&rows(&instances), &COLUMNS)?)
     }
 
@@ -76,7 +76,7 @@ impl Reading {
         let (service, client) = (self.named.key()?, Client::connect(self.remote.servers()?).await?);
         let (mut lists, mut last) = (client.subscribe(&service, &Filter::default()).await?, None);
         while let Some(list) = lists.next().await {
-            let instances = list.instances()?;
+            let instances = valid(list.hosts()?);
             if last.as_ref() == Some(&instances) {
                 continue;
             }
@@ -95,7 +95,7 @@ impl Registration {
         let (service, stop) = (self.named.key()?, stop_signal()?);
         let spec = InstanceSpec {
             cluster: self.cluster.trim(),
-            weight: self.weight,
+            weight: Weight::try_from(self.weight)?.into(),
             metadata: Metadata::new(&mut self.metadata.clone())?,
             ..InstanceSpec::at(self.address.clone())
         };
@@ -112,7 +112,7 @@ impl Switching {
         let (service, client) = (self.named.key()?, self.remote.http()?);
         let wanted = (self.address.host(), self.address.port());
         let find = async || {
-            let instances = client.catalog(&service).await?;
+            let instances = client.catalog(&service).await?.instances;
             let found = instances
                 .into_iter()
                 .find(|one| (one.address().host(), one.address().port()) == wanted);
@@ -125,6 +125,14 @@ impl Switching {
             .await?;
         Ok(self.format.print(&rows(&[find().await?]), &COLUMNS)?)
     }
+}
+
+/// Warns of each instance that is not valid, and returns the others.
+fn valid(hosts: Hosts) -> Vec<Instance> {
+    for (address, why) in &hosts.refused {
+        eprintln!("skipped: {}", printable(&format!("{address}: {why}")));
+    }
+    hosts.instances
 }
 
 fn rows(instances: &[Instance]) -> Vec<Value> {

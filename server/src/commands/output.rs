@@ -9,6 +9,8 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 use tabwriter::TabWriter;
 
+use crate::printable;
+
 /// A heading, and how to fill the cells below it.
 pub(super) type Column = (&'static str, fn(&Value) -> String);
 
@@ -51,15 +53,6 @@ pub(super) fn text(value: &Value) -> String {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     }
-}
-
-/// Control characters become escapes, which within JSON mean the same.
-pub(crate) fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { out += &format!("\\u{:04x}", u32::from(c)) } else { out.push(c) }
-    }
-    out
 }
 
 pub(super) fn local_time(epoch_us: u64) -> String {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod aliases;
 mod churn;
 mod clients;
 mod crashes;
@@ -10,6 +11,7 @@ mod faults;
 mod forming;
 mod harness;
 mod history;
+mod loader;
 mod replication;
 #[path = "../support/mod.rs"]
 mod support;

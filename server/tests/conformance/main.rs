@@ -3,6 +3,9 @@
 //! A transcript has a request after `>`, and Nacos's answer after `<`. Where Rollcall differs on
 //! purpose, `!` names the row of `docs/compatibility.md` that says so, and `=` has its answer.
 //!
+//! A request is a method, a target and perhaps a body: a form, or JSON if it starts with a bracket.
+//! A line that starts with `#` is a comment.
+//!
 //! `ROLLCALL_AGAINST=host:port` sends a test's requests to a newly started Nacos instead, and
 //! expects the `<` lines. With `ROLLCALL_RECORD=1` as well, it writes them.
 
@@ -22,7 +25,8 @@ use serde_json::Value;
 use support::{ADMIN_PASSWORD, Server};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance");
-const TRANSCRIPTS: [&str; 5] = ["v1", "v2", "v3", "v1-auth", "v3-auth"];
+const TRANSCRIPTS: [&str; 8] =
+    ["v1", "v2", "v3", "v1-auth", "v3-auth", "lenient", "v2-core", "v3-core"];
 /// Nacos shows a write only after its push delay.
 const NACOS_LAG: Duration = Duration::from_millis(800);
 
@@ -70,10 +74,14 @@ async fn replay(name: &str, server: &Endpoint, is_nacos: bool) -> Vec<String> {
         }
         has_written = method != "GET";
 
-        let (status, body) = client
-            .request(method.parse().unwrap(), &format!("/nacos{target}"), form)
-            .await
-            .unwrap();
+        let method = method.parse().unwrap();
+        let target = format!("/nacos{target}");
+        let response = if form.starts_with(['{', '[']) {
+            client.request_with_json(method, &target, form).await
+        } else {
+            client.request(method, &target, form).await
+        };
+        let (status, body) = response.unwrap();
         let body = String::from_utf8(body.into()).unwrap().replace(&server.to_string(), "NODE");
         let body = body.replace(&server.http().1.to_string(), "0").replace(server.host(), "HOST");
         let body = body.replace(concat!('"', env!("CARGO_PKG_VERSION"), '"'), r#""VERSION""#);
@@ -133,6 +141,21 @@ async fn nacos_3_open() {
 }
 
 #[tokio::test]
+async fn nacos_2_lenient() {
+    check(&["lenient"], Server::start).await;
+}
+
+#[tokio::test]
+async fn nacos_2_core() {
+    check(&["v2-core"], Server::start).await;
+}
+
+#[tokio::test]
+async fn nacos_3_core() {
+    check(&["v3-core"], Server::start).await;
+}
+
+#[tokio::test]
 async fn nacos_2_guarded() {
     assert!(transcript("v1-auth").contains(ADMIN_PASSWORD));
     check(&["v1-auth"], Server::start_guarded).await;
@@ -164,9 +187,12 @@ fn every_route_is_asked_and_every_difference_is_documented() {
         };
         requests.iter().any(fits)
     };
-    // The console and the metrics have tests of their own.
+    // The console and the metrics have tests of their own. Nacos has the actuator's two probes only
+    // in Kubernetes.
     let is_own = |path: &str| {
-        path.starts_with("/rollcall") || ["", "/index.html", "/actuator/prometheus"].contains(&path)
+        path.starts_with("/rollcall")
+            || path.starts_with("/actuator/health/")
+            || ["/", "/index.html", "/actuator/prometheus"].contains(&path)
     };
     let of_nacos = rollcall_transport::http::routes().filter(|route| !is_own(route.path));
     let unasked = of_nacos.filter(|route| !is_asked(route.method.as_str(), route.path));

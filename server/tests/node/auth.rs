@@ -8,8 +8,12 @@ use serde_json::{Value, json};
 use crate::support::{Server, eventually, instance, pushed, soon};
 
 /// All that answers without a login. A route that is not here must refuse a stranger.
-const OPEN: [&str; 24] = [
-    "",
+const OPEN: [&str; 30] = [
+    "/",
+    "/actuator",
+    "/actuator/health",
+    "/actuator/health/liveness",
+    "/actuator/health/readiness",
     "/index.html",
     "/rollcall/console/{consoleFile}",
     "/v1/auth/login",
@@ -17,6 +21,8 @@ const OPEN: [&str; 24] = [
     "/v1/auth/users/login",
     "/v1/console/health/liveness",
     "/v1/console/health/readiness",
+    "/v1/console/server/announcement",
+    "/v1/console/server/guide",
     "/v1/console/server/state",
     "/v1/core/cluster/health",
     "/v1/ns/operator/metrics",
@@ -36,7 +42,8 @@ const OPEN: [&str; 24] = [
 ];
 
 /// The ends of the routes that any user may read. They say nothing of another's namespace.
-const FOR_ANY_USER: [&str; 8] = [
+const FOR_ANY_USER: [&str; 9] = [
+    "/cmdb/ops/label",
     "/actuator/prometheus",
     "/selector/types",
     "/checkers",

@@ -169,7 +169,8 @@ async fn bad_input_names_the_parameter_and_changes_nothing() {
         (
             "serviceName=a+b",
             None,
-            "Param 'serviceName' is illegal, illegal characters should not appear in the param.",
+            "Param 'serviceName' is illegal, illegal characters should not appear in the param. \
+             It may have any but white space, Chinese characters, @@ and a leading @.",
         ),
         (&long, None, "Param 'Metadata' is illegal, the param length should not exceed 65536."),
         (
@@ -191,7 +192,7 @@ async fn bad_input_names_the_parameter_and_changes_nothing() {
         (
             "metadata={\"a\":{}}",
             Some(20002),
-            "Param 'metadata' is illegal, the value should be a JSON object of strings, or key=value,key=value.",
+            "Param 'metadata' is illegal, each value must be a string, a number or a boolean.",
         ),
         (
             "clusterName=a_b",
@@ -249,6 +250,8 @@ async fn a_browser_reaches_the_api_only_from_the_nodes_own_pages() {
         (api, "Host: localhost:1\r\nOrigin: http://localhost:2", 403),
         (api, "Host: localhost:1\r\nOrigin: null", 403),
         (api, "Host: localhost:1\r\nOrigin: http://localhost:1", 200),
+        (api, "Host: localhost:1\r\nOrigin: http://proxy:2\r\nX-Rollcall-Console: 1", 200),
+        (api, "Sec-Fetch-Site: cross-site\r\nX-Rollcall-Console: 1", 403),
         (api, "Sec-Fetch-Site: same-origin\r\nOrigin: https://proxy", 200),
         (api, "Host: rebound.example\r\nOrigin: http://rebound.example", 403),
         (api, "Host: rebound.example\r\nUser-Agent: Mozilla/5.0", 403),

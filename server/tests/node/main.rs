@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod accounts;
+mod addressing;
 mod auth;
 mod awkward;
 mod client;
@@ -10,9 +11,11 @@ mod command_line;
 mod commands;
 mod dns;
 mod durable;
+mod foreign;
 mod grpc;
 mod grpc_framing;
 mod http;
+mod lenient;
 mod limits;
 mod metrics;
 mod probes;

@@ -87,8 +87,9 @@ async fn start_mariadb(home: &TempDir, ip: Ipv4Addr, flags: &[&str]) -> Child {
             Command::new("mariadb-install-db").args(&common[..2]).arg("--skip-test-db").output();
         assert!(installed.unwrap().status.success());
     }
-    std::fs::write(path("init.sql"), "create user if not exists probe@'%' identified by 'p&ss';")
-        .unwrap();
+    let users = "create user if not exists probe@'%' identified by 'p&ss';\n\
+                 create user if not exists secure@'%' identified by 'p&ss' require ssl;";
+    std::fs::write(path("init.sql"), users).unwrap();
     let mut command = Command::new("mariadbd");
     command.args(common).args(flags).args(["--skip-name-resolve", &format!("--port={PORT}")]);
     command.args([format!("--bind-address={ip}"), format!("--socket={}", path("socket"))]);
@@ -96,6 +97,31 @@ async fn start_mariadb(home: &TempDir, ip: Ipv4Addr, flags: &[&str]) -> Child {
     let running = Child::spawn(command.stderr(Stdio::null()));
     eventually(async || TcpStream::connect((ip, PORT)).await.is_ok()).await;
     running
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB"]
+async fn a_mysql_probe_uses_tls_where_the_server_or_the_account_requires_it() {
+    let server = eager_server().await;
+    let ip = unused_ip();
+    let home = TempDir::new().unwrap();
+    let own = rcgen::generate_simple_self_signed(["another.localhost".into()]).unwrap();
+    let pem = home.path().join("server.pem");
+    std::fs::write(&pem, own.cert.pem() + &own.signing_key.serialize_pem()).unwrap();
+    let certificate = format!("--ssl-cert={}", pem.display());
+    let key = format!("--ssl-key={}", pem.display());
+    server.register_probed("db", ip).await;
+
+    for (user, required) in [("probe", "ON"), ("secure", "OFF")] {
+        let required = format!("--require-secure-transport={required}");
+        let _database = start_mariadb(&home, ip, &[&certificate, &key, &required]).await;
+        for (password, healthy) in [("wrong", false), ("p&ss", true)] {
+            server
+                .set_checker("db", &json!({ "type": "MYSQL", "user": user, "pwd": password }))
+                .await;
+            server.health_becomes("db", healthy).await;
+        }
+    }
 }
 
 #[tokio::test]

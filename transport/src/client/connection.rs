@@ -68,7 +68,7 @@ impl Connection {
         let handshake = h2::client::Builder::new()
             .initial_window_size(WINDOW)
             .initial_connection_window_size(WINDOW)
-            .handshake(servers.dial(server.grpc(), b"h2").await?);
+            .handshake(servers.dial_grpc().await?);
         let (sender, driver) = handshake.await.map_err(Error::connection)?;
         let uri = |path| {
             format!("{}://{server}{path}", servers.scheme()).parse().map_err(Error::connection)

@@ -7,14 +7,13 @@ use http::Method;
 use rollcall_core::durable::Row;
 use rollcall_core::model::{
     Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Invalid, Metadata,
-    Namespace, ServiceKey, ServiceSettings,
+    Namespace, Selector, ServiceKey, ServiceSettings,
 };
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::list::read_instances;
-use super::{Error, HttpClient, Params, Servers};
+use super::{Error, Hosts, HttpClient, Params, Servers};
 use crate::json::{self, MetadataJson, read_checker, read_selector};
 
 const CONNECTIONS: usize = 8;
@@ -61,6 +60,7 @@ pub async fn export(servers: &Servers) -> Result<Export, Error> {
             Ok(one) => {
                 all.rows.extend(one.rows);
                 all.disabled.extend(one.disabled);
+                all.skipped.extend(one.skipped);
             }
             Err(Error::Invalid(why)) => all.skipped.push((name, why)),
             // It has gone since it was listed.
@@ -112,37 +112,70 @@ struct ServiceJson {
 struct ClusterJson {
     name: String,
     health_checker: Value,
-    default_check_port: u16,
+    default_check_port: i64,
     #[serde(rename = "useIPPort4Check")]
     use_instance_port: bool,
     metadata: Box<RawValue>,
 }
 
+impl ServiceJson {
+    fn settings(&self) -> Result<ServiceSettings, Invalid> {
+        const UNKNOWN: Invalid =
+            Invalid::Value { param: "selector", expected: "of type none or label" };
+        let selector = match &self.selector {
+            Some(json) => read_selector(&json.to_string())?.ok_or(UNKNOWN)?,
+            None => Selector::None,
+        };
+        Ok(ServiceSettings {
+            // Nacos takes a threshold above 1, which acts as 1 does.
+            protect_threshold: self.protect_threshold.min(1.0).try_into()?,
+            selector,
+            metadata: metadata(&self.metadata)?,
+        })
+    }
+}
+
+impl ClusterJson {
+    /// `None` if the cluster has the default settings.
+    fn row(&self, service: &ServiceKey) -> Result<Option<Row>, Invalid> {
+        let port = self.default_check_port.try_into();
+        let settings = ClusterSettings {
+            checker: read_checker(&self.health_checker.to_string(), &Checker::None)?,
+            check_port: port.map_err(|_| Invalid::PORT)?,
+            use_instance_port: self.use_instance_port,
+            metadata: metadata(&self.metadata)?,
+        };
+        if settings == ClusterSettings::default() {
+            return Ok(None);
+        }
+        let name = ClusterName::try_from(self.name.clone())?;
+        Ok(Some(Row::Cluster { service: service.clone(), name, settings }))
+    }
+}
+
+/// An instance or a setting that Rollcall cannot hold is skipped alone.
 async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, Error> {
     let about = Params::of(&service);
     let detail: Detail = client.json(Method::GET, "/v1/ns/catalog/service", &about).await?;
-    let (mut rows, mut instances) = (Vec::new(), Vec::new());
+    let mut skipped = Vec::new();
+    let mut skip = |part: &str, why| skipped.push((format!("{part} of {}", service.as_str()), why));
+    let mut rows = Vec::new();
+    let mut instances = Vec::new();
     for cluster in detail.clusters {
-        instances.extend(of_cluster(client, &service, &cluster.name).await?);
-        let settings = ClusterSettings {
-            checker: read_checker(&cluster.health_checker.to_string(), &Checker::None)?,
-            check_port: cluster.default_check_port,
-            use_instance_port: cluster.use_instance_port,
-            metadata: metadata(&cluster.metadata)?,
-        };
-        if settings != ClusterSettings::default() {
-            let name = ClusterName::try_from(cluster.name)?;
-            rows.push(Row::Cluster { service: service.clone(), name, settings });
+        let hosts = of_cluster(client, &service, &cluster.name).await?;
+        instances.extend(hosts.instances);
+        for (address, why) in hosts.refused {
+            skip(&address, why);
+        }
+        match cluster.row(&service) {
+            Ok(row) => rows.extend(row),
+            Err(why) => skip(&format!("the settings of cluster {}", cluster.name), why),
         }
     }
-    let ServiceJson { protect_threshold, selector, metadata: labels } = detail.service;
-    let unknown = Invalid::Value { param: "selector", expected: "of type none or label" };
-    let selector = selector.map(|json| read_selector(&json.to_string())?.ok_or(unknown));
-    let settings = ServiceSettings {
-        protect_threshold: protect_threshold.try_into()?,
-        selector: selector.transpose()?.unwrap_or_default(),
-        metadata: metadata(&labels)?,
-    };
+    let settings = detail.service.settings().unwrap_or_else(|why| {
+        skip("the settings", why);
+        ServiceSettings::default()
+    });
     // Nacos's own flag is right only for a service that was created explicitly.
     let ephemeral = match instances.first() {
         Some(instance) => instance.is_ephemeral(),
@@ -165,26 +198,22 @@ async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, 
             rows.push(Row::Instance { service: service.clone(), instance });
         }
     }
-    Ok(Export { rows, disabled, skipped: Vec::new() })
+    Ok(Export { rows, disabled, skipped })
 }
 
 /// As one page, because Nacos lists them in no fixed order.
-async fn of_cluster(
-    client: &HttpClient,
-    service: &ServiceKey,
-    name: &str,
-) -> Result<Vec<Instance>, Error> {
+async fn of_cluster(client: &HttpClient, service: &ServiceKey, name: &str) -> Result<Hosts, Error> {
     #[derive(Deserialize)]
     struct Page {
         list: Box<RawValue>,
     }
     let params = Params::of(service).with("clusterName", name).unpaged();
     match client.json::<Page>(Method::GET, "/v1/ns/catalog/instances", &params).await {
-        Err(Error::Refused { code: 404, .. }) => Ok(Vec::new()),
-        page => read_instances(page?.list.get().as_bytes(), service),
+        Err(Error::Refused { code: 404, .. }) => Ok(Hosts::default()),
+        page => Hosts::read(page?.list.get().as_bytes(), service),
     }
 }
 
-fn metadata(json: &RawValue) -> Result<Metadata, Error> {
-    Ok(json::parse::<MetadataJson>(json.get().as_bytes())?.validate()?)
+fn metadata(json: &RawValue) -> Result<Metadata, Invalid> {
+    json::parse_param::<MetadataJson>("metadata", json.get())?.validate()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, StatusCode};
 use http_body_util::Full;
 use rollcall_core::model::{Address, Filter, Group, Instance, ServiceKey};
@@ -15,8 +15,10 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::link::{Link, success};
-use super::list::{ListJson, read_instances};
-use super::{Error, List, Params, SERVER_TIMEOUT, SentEvents, Servers, ServiceNames, Task, lock};
+use super::list::ListJson;
+use super::{
+    Error, Hosts, List, Params, SERVER_TIMEOUT, SentEvents, Servers, ServiceNames, Task, lock,
+};
 use crate::json;
 
 const INSTANCE: &str = "/v1/ns/instance";
@@ -103,7 +105,7 @@ impl HttpClient {
     }
 
     /// All of a service's instances, disabled ones included, each with its true health.
-    pub async fn catalog(&self, service: &ServiceKey) -> Result<Vec<Instance>, Error> {
+    pub async fn catalog(&self, service: &ServiceKey) -> Result<Hosts, Error> {
         #[derive(Deserialize)]
         struct Answer {
             data: Page,
@@ -114,7 +116,7 @@ impl HttpClient {
         }
         let params = Params::of(service).unpaged();
         let answer: Answer = self.json(Method::GET, "/v2/ns/catalog/instances", &params).await?;
-        read_instances(answer.data.instances.get().as_bytes(), service)
+        Hosts::read(answer.data.instances.get().as_bytes(), service)
     }
 
     /// Whether any of the servers reports that it is ready.
@@ -135,7 +137,7 @@ impl HttpClient {
         self.call(Method::POST, BACKUP, &Params::default().with("rows", rows)).await.map(drop)
     }
 
-    /// Calls the route at `path`, which follows `/nacos`. Only a 200 is a success.
+    /// Calls the route at `path`, which follows the context path. Only a 200 is a success.
     pub async fn call(&self, method: Method, path: &str, params: &Params) -> Result<Bytes, Error> {
         let request = self.shared.to_route(method, path, params).await?;
         success(self.shared.send(&request, LONG_TIMEOUT).await?)
@@ -165,6 +167,18 @@ impl HttpClient {
         form: &str,
     ) -> Result<(StatusCode, Bytes), Error> {
         self.shared.send(&self.shared.to_target(method, target, form).await?, LONG_TIMEOUT).await
+    }
+
+    /// As [`request`](Self::request), for the few routes of Nacos whose body is JSON.
+    pub async fn request_with_json(
+        &self,
+        method: Method,
+        target: &str,
+        json: &str,
+    ) -> Result<(StatusCode, Bytes), Error> {
+        let mut request = self.shared.to_target(method, target, json).await?;
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        self.shared.send(&request, LONG_TIMEOUT).await
     }
 }
 
@@ -231,9 +245,10 @@ impl Shared {
         path: &str,
         params: &Params,
     ) -> Result<Request<Full<Bytes>>, Error> {
+        let context = self.servers.context_path().prefix();
         match method {
-            Method::POST => self.to_target(method, &["/nacos", path].concat(), &params.0).await,
-            _ => self.to_target(method, &["/nacos", path, "?", &params.0].concat(), "").await,
+            Method::POST => self.to_target(method, &[context, path].concat(), &params.0).await,
+            _ => self.to_target(method, &[context, path, "?", &params.0].concat(), "").await,
         }
     }
 
@@ -256,7 +271,8 @@ impl Shared {
 
 /// Sends `form` to the route on which all versions of Nacos take a login.
 pub(super) async fn log_in(servers: &Servers, form: &str) -> Result<Bytes, Error> {
-    let request = Request::post("/nacos/v1/auth/login").body(Full::from(form.to_owned()));
+    let target = format!("{}/v1/auth/login", servers.context_path().prefix());
+    let request = Request::post(target).body(Full::from(form.to_owned()));
     success(
         Link::default().send(servers, &request.map_err(Error::connection)?, SERVER_TIMEOUT).await?,
     )

@@ -103,7 +103,8 @@ impl Link {
                 Open { sender, host, driver: Task::spawn(driver) }
             }
         };
-        request.headers_mut().extend([(HOST, open.host.clone()), (CONTENT_TYPE, FORM)]);
+        request.headers_mut().insert(HOST, open.host.clone());
+        request.headers_mut().entry(CONTENT_TYPE).or_insert(FORM);
         open.sender.ready().await.map_err(Error::connection)?;
         let response = open.sender.send_request(request).await.map_err(Error::connection)?;
         Ok((open, response))

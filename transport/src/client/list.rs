@@ -1,7 +1,7 @@
 //! Lists as a server sends them.
 
 use bytes::Bytes;
-use rollcall_core::model::{Instance, ServiceKey};
+use rollcall_core::model::{Instance, Invalid, ServiceKey};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -18,18 +18,43 @@ pub struct List {
 }
 
 impl List {
+    pub fn hosts(&self) -> Result<Hosts, Error> {
+        Hosts::read(&self.hosts, &self.service)
+    }
+
+    /// The valid instances. Any other is logged and left out.
     pub fn instances(&self) -> Result<Vec<Instance>, Error> {
-        read_instances(&self.hosts, &self.service)
+        let Hosts { instances, refused } = self.hosts()?;
+        for (address, why) in refused {
+            let why = why.to_string();
+            tracing::warn!(service = ?self.service, address, why, "left out an invalid instance");
+        }
+        Ok(instances)
     }
 }
 
-/// Reads the `hosts` of a list.
-pub fn read_instances(json: &[u8], service: &ServiceKey) -> Result<Vec<Instance>, Error> {
-    let read = |host: InstanceJson| {
-        let (ephemeral, instance) = (host.ephemeral, host.validate(service, "")?);
-        Ok(if ephemeral == Some(false) { instance.into_persistent() } else { instance })
-    };
-    json::parse::<Vec<InstanceJson>>(json)?.into_iter().map(read).collect()
+/// The `hosts` of a list. Another server may list an instance that Rollcall's rules refuse, and
+/// that must not cost the caller the others.
+#[derive(Debug, Default)]
+pub struct Hosts {
+    pub instances: Vec<Instance>,
+    /// The address of each instance that is not valid, and why.
+    pub refused: Vec<(String, Invalid)>,
+}
+
+impl Hosts {
+    pub fn read(json: &[u8], service: &ServiceKey) -> Result<Self, Error> {
+        let mut hosts = Self::default();
+        for mut host in json::parse::<Vec<InstanceJson>>(json)? {
+            let is_persistent = host.ephemeral == Some(false);
+            match host.validate(service, "") {
+                Ok(instance) if is_persistent => hosts.instances.push(instance.into_persistent()),
+                Ok(instance) => hosts.instances.push(instance),
+                Err(why) => hosts.refused.push((host.label(), why)),
+            }
+        }
+        Ok(hosts)
+    }
 }
 
 /// Nacos's `ServiceInfo`.

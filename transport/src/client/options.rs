@@ -1,14 +1,23 @@
-//! The flags by which a command logs in to a server, and trusts it.
+//! The flags by which a command reaches a server, logs in to it, and trusts it.
 
 use std::path::PathBuf;
 
 use super::Servers;
-use crate::Endpoint;
 use crate::tls::{self, Certified, TlsError};
+use crate::{ContextPath, Endpoint};
 
 /// A password has no flag of its own, which every user of the host could read.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ConnectOptions {
+    /// The server's --context-path
+    #[arg(long, env = "ROLLCALL_CONTEXT_PATH", value_name = "PATH", default_value_t)]
+    context_path: ContextPath,
+
+    /// The server's --grpc-port-offset
+    #[arg(long, env = "ROLLCALL_GRPC_PORT_OFFSET", value_name = "OFFSET")]
+    #[arg(default_value_t = Endpoint::GRPC_OFFSET.into(), allow_negative_numbers = true)]
+    grpc_port_offset: i32,
+
     /// Log in as this user, with the password in `ROLLCALL_PASSWORD` [default: nacos, if that is set]
     #[arg(long, env = "ROLLCALL_USER", value_name = "NAME")]
     user: Option<String>,
@@ -36,7 +45,9 @@ pub enum OptionsError {
 
 impl ConnectOptions {
     pub fn servers(&self, endpoints: Vec<Endpoint>) -> Result<Servers, OptionsError> {
-        let mut servers = Servers::from(endpoints);
+        let mut servers = Servers::from(endpoints)
+            .with_context_path(self.context_path.clone())
+            .with_grpc_offset(self.grpc_port_offset);
         match (&self.user, std::env::var("ROLLCALL_PASSWORD").ok().filter(|it| !it.is_empty())) {
             (None, None) => {}
             (Some(_), None) => return Err(OptionsError::NoPassword),

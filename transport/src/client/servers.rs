@@ -14,12 +14,15 @@ use tokio_util::either::Either;
 
 use super::{Error, Params, http};
 use crate::tls::Socket;
-use crate::{Endpoint, json, lock};
+use crate::{ContextPath, Endpoint, json, lock};
 
 /// Cheap to clone. Clones share one login.
 #[derive(Clone, Default)]
 pub struct Servers {
     pub(super) endpoints: Arc<[Endpoint]>,
+    context_path: ContextPath,
+    /// `None` is the default.
+    grpc_offset: Option<i32>,
     tls: Option<Arc<ClientConfig>>,
     login: Option<Arc<Login>>,
     token: Option<Bytes>,
@@ -52,6 +55,15 @@ impl From<&Endpoint> for Servers {
 }
 
 impl Servers {
+    pub fn with_context_path(self, context_path: ContextPath) -> Self {
+        Self { context_path, ..self }
+    }
+
+    /// Sets how far each server's gRPC port is from its HTTP port.
+    pub fn with_grpc_offset(self, offset: i32) -> Self {
+        Self { grpc_offset: Some(offset), ..self }
+    }
+
     pub fn with_tls(self, config: ClientConfig) -> Self {
         Self { tls: Some(config.into()), ..self }
     }
@@ -76,6 +88,18 @@ impl Servers {
         self.endpoints.first().ok_or(Error::NoServers)
     }
 
+    pub fn context_path(&self) -> &ContextPath {
+        &self.context_path
+    }
+
+    /// Connects to the first one's gRPC port.
+    pub(super) async fn dial_grpc(&self) -> Result<Socket, Error> {
+        let (host, http_port) = self.first()?.http();
+        let offset = self.grpc_offset.unwrap_or(Endpoint::GRPC_OFFSET.into());
+        let port = Endpoint::grpc_port(http_port, offset).ok_or(Error::GrpcOffset(offset))?;
+        self.dial((host, port), b"h2").await
+    }
+
     /// Connects to the first one's HTTP port.
     pub async fn dial_http(&self) -> Result<Socket, Error> {
         self.dial(self.first()?.http(), b"http/1.1").await
@@ -85,11 +109,7 @@ impl Servers {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
-    pub(super) async fn dial(
-        &self,
-        (host, port): (&str, u16),
-        alpn: &[u8],
-    ) -> Result<Socket, Error> {
+    async fn dial(&self, (host, port): (&str, u16), alpn: &[u8]) -> Result<Socket, Error> {
         let socket = TcpStream::connect((host, port)).await.map_err(Error::connection)?;
         socket.set_nodelay(true).map_err(Error::connection)?;
         let Some(config) = &self.tls else { return Ok(Either::Left(socket)) };

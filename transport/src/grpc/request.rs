@@ -100,8 +100,8 @@ pub(super) enum Refusal {
     UnknownType(CompactString),
     #[error("Invalid request: {0}")]
     Malformed(#[from] Malformed),
-    #[error("Param 'type' is illegal, unsupported request type '{0}'")]
-    UnknownAction(CompactString),
+    #[error("Param 'type' is illegal, unsupported request type '{given}'. It should be {allowed}.")]
+    UnknownAction { given: CompactString, allowed: &'static str },
     #[error("{}", crate::NO_CONFIG_CENTRE)]
     Config,
     #[error(transparent)]
@@ -175,8 +175,11 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
         (b"BatchInstanceRequest" | b"SubscribeServiceRequest", "batchRegisterInstance") => {
             Kind::Batch
         }
-        (b"InstanceRequest" | b"PersistentInstanceRequest" | b"BatchInstanceRequest", _) => {
-            return Err(Refusal::UnknownAction(action.into()));
+        (b"InstanceRequest" | b"PersistentInstanceRequest", _) => {
+            return Err(unknown_action(action, "registerInstance or deregisterInstance"));
+        }
+        (b"BatchInstanceRequest", _) => {
+            return Err(unknown_action(action, "batchRegisterInstance"));
         }
         (b"SubscribeServiceRequest", _) => Kind::Subscribe,
         (b"ServiceQueryRequest", _) => Kind::Query,
@@ -193,6 +196,10 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
     })
 }
 
+fn unknown_action(given: &str, allowed: &'static str) -> Refusal {
+    Refusal::UnknownAction { given: given.into(), allowed }
+}
+
 impl Fields<'_> {
     fn validate(self, kind: Kind) -> Result<Operation, Refusal> {
         const NO_INSTANCE: Invalid = Invalid::Missing("instance");
@@ -203,8 +210,8 @@ impl Fields<'_> {
             Kind::HealthCheck => Operation::HealthCheck,
             Kind::Register => publish(service()?, [*self.instance.ok_or(NO_INSTANCE)?])?,
             Kind::RegisterPersistent => {
-                let (service, instance) = (service()?, self.instance.ok_or(NO_INSTANCE)?);
-                let instance = instance.validate(&service, "")?;
+                let service = service()?;
+                let instance = self.instance.ok_or(NO_INSTANCE)?.validate(&service, "")?;
                 Operation::RegisterPersistent(service, instance)
             }
             Kind::DeregisterPersistent => Operation::DeregisterPersistent(
@@ -244,7 +251,7 @@ impl Fields<'_> {
                     let is_initial = self.initializing.or(self.is_initializing).unwrap_or(false);
                     Operation::Watch { pattern, is_initial, received: received.collect() }
                 }
-                (_, other) => return Err(Refusal::UnknownAction(other.into())),
+                (_, other) => return Err(unknown_action(other, "WATCH or CANCEL_WATCH")),
             },
             Kind::Config(_) | Kind::Unknown => return Err(Refusal::Config),
         })
@@ -255,7 +262,7 @@ fn publish<'a>(
     service: ServiceKey,
     instances: impl IntoIterator<Item = InstanceJson<'a>>,
 ) -> Result<Operation, Invalid> {
-    let instances = instances.into_iter().map(|instance| instance.validate(&service, ""));
+    let instances = instances.into_iter().map(|mut instance| instance.validate(&service, ""));
     let instances = instances.collect::<Result<_, _>>()?;
     Ok(Operation::Publish(service, instances))
 }

@@ -61,7 +61,7 @@ pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoi
         Refusal::Failed(Error::Rejected(Rejection::TooMany { .. })) => {
             usual(if kind == Kind::FuzzyWatch { 50310 } else { 400 })
         }
-        Refusal::UnknownAction(_) | Refusal::Failed(Error::Rejected(_)) => {
+        Refusal::UnknownAction { .. } | Refusal::Failed(Error::Rejected(_)) => {
             ("ErrorResponse", 400, 400)
         }
         Refusal::Failed(Error::Unavailable(cause)) if cause.is_durable_only() => usual(500),

@@ -133,7 +133,7 @@ async fn edit(call: &Call<'_>, edit: AccountEdit, done: &str) -> Outcome {
 }
 
 fn page(call: &Call, all: impl Iterator<Item: Serialize>) -> Outcome {
-    let (paging, all) = (Paging::read(&call.params, Some(100))?, Vec::from_iter(all));
+    let (paging, all) = (Paging::read(&call.params, call.dialect, Some(100))?, Vec::from_iter(all));
     Ok(call.dialect.data(&paging.page(all.len(), &paging.of(&all))))
 }
 

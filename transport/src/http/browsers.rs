@@ -9,6 +9,9 @@ use super::{Call, Refusal};
 use crate::Endpoint;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+/// The console sends this header. A browser lets a page of another site add it only if the server
+/// agrees in a CORS preflight, and Rollcall never agrees.
+const CONSOLE: HeaderName = HeaderName::from_static("x-rollcall-console");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 impl Call<'_> {
@@ -56,6 +59,9 @@ impl Call<'_> {
         match (self.header(&FETCH_SITE), self.header(&ORIGIN)) {
             (Some(site), _) => !matches!(site, "same-origin" | "none"),
             (None, None) => false,
+            // Over plain HTTP a browser sends no `Sec-Fetch-Site`, and a proxy may have replaced
+            // the `Host` that `Origin` would be compared with.
+            (None, Some(_)) if self.header(&CONSOLE).is_some() => false,
             (None, Some(origin)) => {
                 let host = origin.split_once("://").map(|(_, host)| host);
                 host.is_none()

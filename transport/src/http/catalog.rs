@@ -18,7 +18,7 @@ const NOT_FOUND: Code = Code::other(StatusCode::NOT_FOUND);
 const V3_PAGE_SIZE: usize = 100;
 
 pub(super) async fn services(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    let paging = Paging::read(params, dialect.pick(None, Some(V3_PAGE_SIZE)))?;
+    let paging = Paging::read(params, *dialect, dialect.pick(None, Some(V3_PAGE_SIZE)))?;
     let like = |param| params.get(param).map(|text| NameMatch::like(param, text)).transpose();
     let search = Search {
         namespace: Some(params.namespace()?.into()),
@@ -66,7 +66,8 @@ pub(super) async fn service(call: &Call<'_>) -> Outcome {
 /// v1 and v3 list one cluster, which must exist. v2 lists all, of a service that need not.
 pub(super) async fn instances(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
-    let paging = Paging::read(params, (*dialect == Dialect::V3).then_some(usize::MAX))?;
+    let paging = Paging::read(params, *dialect, (*dialect == Dialect::V3).then_some(usize::MAX))?;
+    let paging = dialect.pick(paging.empty_before_first(), paging);
     let mut instances = if *dialect == Dialect::V2 {
         call.registry.describe(&service).await?.map_or(Vec::new(), |found| found.instances)
     } else {

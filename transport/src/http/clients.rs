@@ -108,7 +108,7 @@ pub(super) async fn subscribers(call @ Call { dialect, params, .. }: &Call<'_>) 
 /// The same as a page, under `/service`.
 pub(super) async fn subscriber_page(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let (service, paging) =
-        (params.service()?, Paging::read(params, Some(dialect.pick(1000, 100)))?);
+        (params.service()?, Paging::read(params, *dialect, Some(dialect.pick(1000, 100)))?);
     let question = Clients::Subscribers(service.clone());
     let all = match params.flag("aggregation")? {
         Some(false) => question.answer(call.front).await?,

@@ -28,7 +28,9 @@ pub(super) async fn nodes(call @ Call { dialect, params, .. }: &Call<'_>) -> Out
     let state = params.get("state").map(str::to_uppercase);
     if state.as_ref().is_some_and(|state| !STATES.contains(&&**state)) {
         let code = Code(StatusCode::BAD_REQUEST, 23000, "illegal state");
-        return Err(code.saying(format!("Illegal state: {}", params.text(&["state"]))));
+        let given = params.text(&["state"]);
+        let allowed = STATES.join(", ");
+        return Err(code.saying(format!("Illegal state: {given}. It should be one of {allowed}.")));
     }
     let is_wanted = |member: &&Member| {
         member.address.to_string().starts_with(&prefix)

@@ -77,8 +77,11 @@ async fn answer(
 ) -> Result<Response, Infallible> {
     let (started, (head, body)) = (Instant::now(), request.into_parts());
     let now_ms = || front.registry.clock().now().epoch_ms();
-    let Some((route, audience, purpose)) = routes::find(&head.method, head.uri.path()) else {
+    let context = &front.site.context_path;
+    let Some((route, audience, purpose)) = routes::find(context, &head.method, head.uri.path())
+    else {
         return Ok(reply::no_such_route(
+            context,
             &head.method,
             &routes::normalize(head.uri.path()),
             now_ms(),

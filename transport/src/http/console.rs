@@ -36,6 +36,16 @@ static FILES: &[(&str, &str)] = files![
     "widgets.js",
 ];
 
+/// The page names its files by relative URLs, so its own URL must end in a slash.
+pub(super) async fn page(call: &Call<'_>) -> Outcome {
+    let path = call.head.uri.path();
+    if path.ends_with('/') {
+        return file(call).await;
+    }
+    let last_segment = path.rsplit('/').next().unwrap_or_default();
+    Ok(reply::redirect(&format!("{last_segment}/")))
+}
+
 pub(super) async fn file(call: &Call<'_>) -> Outcome {
     let wanted = call.params.get("consoleFile").unwrap_or("index.html");
     let found = FILES.iter().find(|(name, _)| *name == wanted);

@@ -21,7 +21,7 @@ pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) ->
     let (service, defaults) = (params.service()?, InstanceSpec::at(params.address()?));
     let instance = InstanceSpec {
         cluster: params.cluster(),
-        weight: params.number("weight")?.unwrap_or(defaults.weight),
+        weight: params.weight()?.map_or(defaults.weight, f64::from),
         healthy: params.flag("healthy")?.unwrap_or(defaults.healthy),
         enabled: params.enabled()?.unwrap_or(defaults.enabled),
         metadata: params.metadata()?,
@@ -84,7 +84,8 @@ pub(super) async fn list(call @ Call { registry, dialect, params, .. }: &Call<'_
         Dialect::V2 => params.text(&["clusterName"]),
         Dialect::V3 => params.get("clusterName").unwrap_or(DEFAULT_CLUSTER),
     };
-    let filter = Filter::new(clusters, params.flag("healthyOnly")?.unwrap_or(false))?;
+    // Clients send `None`, `null` or `undefined` when they have no wish, and Nacos reads false.
+    let filter = Filter::new(clusters, params.flag("healthyOnly") == Ok(Some(true)))?;
     let service = params.service()?;
     // A datagram would give away what TLS is there to hide.
     if let Some(port) = udp_port(params, *dialect).filter(|_| !call.site.door.has_tls()) {
@@ -128,23 +129,48 @@ pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Out
     }
 
     let service = params.service()?;
-    let fallback = params.get("beat").map(|beat| {
-        let malformed = Invalid::Value { param: "beat", expected: "an instance in JSON" };
-        let beat: InstanceJson = json::parse_request(beat.as_bytes()).map_err(|_| malformed)?;
-        beat.validate(&service, params.cluster())
-    });
-    let fallback = fallback.transpose()?;
-    let address =
-        fallback.as_ref().map_or_else(|| params.address(), |full| Ok(full.address().clone()))?;
-    let interval = registry.beat(service, address, fallback, call.author()).await?;
     let switches = registry.durable().switches();
     let usual_interval = Duration::from_millis(switches.beat_interval_ms.into());
+    let interval = match params.get("beat") {
+        None => registry.beat(service, params.address()?, None, call.author()).await?,
+        Some(json) => {
+            let mut beat: InstanceJson = json::parse_param("beat", json)?;
+            let instance = beat.validate(&service, params.cluster())?;
+            if beat.ephemeral == Some(false) {
+                Box::pin(beat_persistent(call, service, instance)).await?.or(Some(usual_interval))
+            } else {
+                let address = instance.address().clone();
+                registry.beat(service, address, Some(instance), call.author()).await?
+            }
+        }
+    };
     Ok(Dialect::V1.data(&Answer {
         client_beat_interval: interval.unwrap_or(usual_interval).as_millis(),
         // On the second of these, an SDK registers again.
         code: if interval.is_some() { 10200 } else { 20404 },
         light_beat_enabled: switches.light_beats,
     }))
+}
+
+/// Handles a beat that says `"ephemeral":false`, which the Python SDK sends for persistent
+/// instances. As in Nacos, it renews a lease if the address has one, and then returns the lease's
+/// interval. Otherwise it registers the instance as persistent, if that has not been done.
+async fn beat_persistent(
+    call @ Call { registry, .. }: &Call<'_>,
+    service: ServiceKey,
+    instance: Instance,
+) -> Result<Option<Duration>, Refusal> {
+    let address = instance.address().clone();
+    match registry.lookup(service.clone(), address.clone()).await? {
+        Lookup::Found(listed) if !listed.is_ephemeral() => Ok(None),
+        _ => {
+            let interval = registry.beat(service.clone(), address, None, call.author()).await?;
+            if interval.is_none() {
+                registry.register_persistent(service, instance, call.author()).await?;
+            }
+            Ok(interval)
+        }
+    }
 }
 
 /// What is listed at `address`, if it is in the cluster that the request names.

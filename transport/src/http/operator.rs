@@ -1,14 +1,35 @@
 //! The node's own figures, and its level of logging.
 
 use rollcall_core::model::Invalid;
-use rollcall_core::runtime::sum;
-use serde_json::json;
+use rollcall_core::runtime::{Meter, Tally, sum, total};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tracing::Level;
 
 use super::access::Access;
-use super::reply::Outcome;
-use super::{Call, clients, cluster};
+use super::reply::{self, Outcome};
+use super::{Call, Dialect, clients, cluster};
 use crate::auth::Visitor;
+use crate::json::{self, Text};
+use crate::lock;
+
+/// What a node has pushed since it started.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PushCounts {
+    sent: u64,
+    failed: u64,
+    delays_us: Tally,
+}
+
+impl PushCounts {
+    fn read(meters: &[Meter]) -> Self {
+        Self {
+            sent: sum(meters, |meter| &meter.pushes),
+            failed: sum(meters, |meter| &meter.failed_pushes),
+            delays_us: total(meters, |meter| &meter.push_delays_us),
+        }
+    }
+}
 
 /// SDKs ask for the status to see whether a server is up, so only the figures are guarded.
 pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
@@ -17,10 +38,11 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
         return Ok(dialect.data(&json!({ "status": status })));
     }
     call.check(Access::Admin, &Visitor::default()).await?;
-    let (census, ids) = (call.registry.census().await?, clients::all_ids(call).await?);
+    let census = call.registry.census().await?;
+    let ids = clients::all_ids(call).await?;
     let [ephemeral, persistent] =
         ["#true", "#false"].map(|kind| ids.iter().filter(|id| id.ends_with(kind)).count());
-    Ok(dialect.data(&json!({
+    let mut figures = json!({
         "status": status,
         "serviceCount": census.services,
         "instanceCount": census.instances,
@@ -29,7 +51,15 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
         "connectionBasedClientCount": ids.len() - ephemeral - persistent,
         "ephemeralIpPortClientCount": ephemeral,
         "persistentIpPortClientCount": persistent,
-    })))
+    });
+    // Nacos 3 no longer reports on its host here.
+    if *dialect != Dialect::V3 {
+        let host = call.site.host.load();
+        figures["cpu"] = json::decimal(host.cpu).into();
+        figures["load"] = json::decimal(host.load).into();
+        figures["mem"] = json::decimal(host.memory).into();
+    }
+    Ok(dialect.data(&figures))
 }
 
 pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
@@ -41,15 +71,31 @@ pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.data(&json!({ "msg": message })))
 }
 
-/// The counts are those since the node started. They are never reset, as metrics read them too.
-pub(super) async fn push_state(call: &Call<'_>) -> Outcome {
-    let meters = call.registry.meters();
-    let total = sum(meters, |meter| &meter.pushes);
-    let succeeded = total.saturating_sub(sum(meters, |meter| &meter.failed_pushes));
-    let ratio = if total == 0 { json!(0) } else { json!(succeeded as f64 / total as f64) };
-    Ok(call
-        .dialect
-        .data(&json!({ "succeed": succeeded, "total": total, "ratio": ratio, "reset": false })))
+/// The counts are those since the last reset. Prometheus's metrics are not reset with them.
+pub(super) async fn push_state(Call { registry, site, dialect, params, .. }: &Call<'_>) -> Outcome {
+    let has_detail = params.flag("detail")? == Some(true);
+    let is_reset = params.flag("reset")? == Some(true);
+    let now = PushCounts::read(registry.meters());
+    let mut at_reset = lock(&site.pushes_at_reset);
+
+    let sent = now.sent - at_reset.sent;
+    let succeeded = sent.saturating_sub(now.failed - at_reset.failed);
+    let ratio = if sent == 0 { json!(0) } else { json!(succeeded as f64 / sent as f64) };
+    let mut state =
+        json!({ "succeed": succeeded, "total": sent, "ratio": ratio, "reset": is_reset });
+    if has_detail {
+        // Nacos gives milliseconds, and -1 while there has been no push.
+        let delays_us = now.delays_us.since(&at_reset.delays_us);
+        let millis = |micros: Option<u64>| micros.map_or(-1, |micros| (micros / 1000) as i64);
+        state["detail"] = json!({
+            "avgPushCost": millis(delays_us.sum.checked_div(delays_us.count())),
+            "maxPushCost": millis(delays_us.quantile(1.0).map(|micros| micros as u64)),
+        });
+    }
+    if is_reset {
+        *at_reset = now;
+    }
+    Ok(dialect.data(&state))
 }
 
 /// Any node takes any client's writes, so it is always this one.
@@ -58,15 +104,45 @@ pub(super) async fn responsible_server(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.data(&json!({ "responsibleServer": call.site.state.address.to_string() })))
 }
 
-/// The node has one log, whatever name is given.
-pub(super) async fn set_log_level(Call { site, dialect, params, .. }: &Call<'_>) -> Outcome {
-    let level = params.required("logLevel")?.parse::<Level>();
-    let level = level.map_err(|_| Invalid::Value {
-        param: "logLevel",
-        expected: "error, warn, info or debug",
-    })?;
-    site.log_level.send_replace(Some(level));
-    Ok(dialect.ok())
+pub(super) async fn set_log_level(call: &Call<'_>) -> Outcome {
+    apply_log_level(call, call.params.required("logLevel")?)?;
+    Ok(call.dialect.ok())
+}
+
+/// The same under `/core`, where versions after the first take JSON.
+pub(super) async fn set_core_log_level(call: &Call<'_>) -> Outcome {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+    struct Body<'a> {
+        log_level: Text<'a>,
+    }
+
+    if call.dialect == Dialect::V1 {
+        apply_log_level(call, call.params.required("logLevel")?)?;
+        return Ok(reply::text("200"));
+    }
+    let body = String::from_utf8_lossy(call.body);
+    apply_log_level(call, &json::parse_param::<Body>("body", &body)?.log_level)?;
+    let envelope = if call.dialect == Dialect::V3 { Dialect::V3 } else { Dialect::V1 };
+    Ok(envelope.result(&Value::Null))
+}
+
+/// The node has one log, whichever of Nacos's logs the request names.
+fn apply_log_level(call: &Call, name: &str) -> Result<(), Invalid> {
+    let level = match &*name.to_ascii_lowercase() {
+        "off" | "error" => Level::ERROR,
+        "warn" => Level::WARN,
+        "info" => Level::INFO,
+        "debug" | "trace" | "all" => Level::DEBUG,
+        _ => {
+            return Err(Invalid::Value {
+                param: "logLevel",
+                expected: "error, warn, info or debug",
+            });
+        }
+    };
+    call.site.log_level.send_replace(Some(level));
+    Ok(())
 }
 
 pub(super) async fn server_state(Call { site, dialect, .. }: &Call<'_>) -> Outcome {

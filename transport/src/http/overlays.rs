@@ -2,19 +2,19 @@
 
 use rollcall_core::Error;
 use rollcall_core::durable::Rejection;
-use rollcall_core::model::{Instance, Invalid, Metadata, OverlayEdit, Weight};
+use rollcall_core::model::{Instance, Metadata, OverlayEdit, Weight};
 use serde_json::json;
 
 use super::refusal::Code;
 use super::reply::Outcome;
-use super::{Call, Dialect, Params, instances};
+use super::{Call, Dialect, instances};
 use crate::json::{self, BatchJson, InstanceJson};
 
 /// What it does not name goes back to Nacos's default, rather than to what was registered.
 pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let (service, address) = (params.service()?, params.address()?);
     let edit = OverlayEdit::Patch {
-        weight: weight(params)?.or(Weight::try_from(1.0).ok()),
+        weight: params.weight()?.or(Weight::try_from(1.0).ok()),
         enabled: params.enabled()?.or(Some(true)),
         metadata: Some(params.metadata()?),
     };
@@ -32,7 +32,8 @@ pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<
 pub(super) async fn patch(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let (service, address) = (params.service()?, params.address()?);
     let metadata = params.get("metadata").map(|_| params.metadata()).transpose()?;
-    let edit = OverlayEdit::Patch { weight: weight(params)?, enabled: params.enabled()?, metadata };
+    let edit =
+        OverlayEdit::Patch { weight: params.weight()?, enabled: params.enabled()?, metadata };
     instances::find(call, &service, &address).await?;
     call.registry.edit_overlays(service, vec![address], edit, call.author()).await?;
     Ok(if *dialect == Dialect::V3 { dialect.ok() } else { Dialect::V1.ok() })
@@ -53,11 +54,9 @@ async fn edit_batch(
 ) -> Outcome {
     let service = params.service()?;
     let edit = params.required("metadata").and_then(|_| params.metadata()).map(edit)?;
-    let malformed = Invalid::Value { param: "instances", expected: "a JSON list of instances" };
-    let named = json::parse_request::<BatchJson<InstanceJson>>(
-        params.get("instances").unwrap_or("[]").as_bytes(),
-    );
-    let named = named.map_err(|_| malformed)?.0.into_iter().map(|one| one.validate(&service, ""));
+    let named: BatchJson<InstanceJson> =
+        json::parse_param("instances", params.get("instances").unwrap_or("[]"))?;
+    let named = named.0.into_iter().map(|mut one| one.validate(&service, ""));
     let mut named = named.collect::<Result<Vec<_>, _>>()?;
     named.sort_by(|a, b| place(a).cmp(&place(b)));
 
@@ -78,8 +77,4 @@ async fn edit_batch(
 
 fn place(instance: &Instance) -> (&str, u16, &str) {
     (instance.address().ip(), instance.address().port(), instance.cluster())
-}
-
-fn weight(params: &Params) -> Result<Option<Weight>, Invalid> {
-    params.number::<f64>("weight")?.map(Weight::try_from).transpose()
 }

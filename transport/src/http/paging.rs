@@ -4,27 +4,42 @@ use rollcall_core::model::Invalid;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Params;
+use super::{Dialect, Params};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Paging {
     /// From 1.
     pub(super) number: usize,
+    /// A caller that wants only the total asks for 0.
     pub(super) size: usize,
+    /// Whether the request's number was below 1, and has been raised.
+    is_raised: bool,
 }
 
 impl Paging {
-    /// Without a `default_size`, the request must give both numbers.
-    pub(super) fn read(params: &Params, default_size: Option<usize>) -> Result<Self, Invalid> {
-        let read = |param, default: Option<usize>| match params.number(param)?.or(default) {
-            None => Err(Invalid::Missing(param)),
-            Some(0) => Err(Invalid::Value { param, expected: "1 or more" }),
-            Some(number) => Ok(number),
-        };
-        Ok(Self {
-            number: read("pageNo", default_size.map(|_| 1))?,
-            size: read("pageSize", default_size)?,
-        })
+    /// Without a `default_size`, the request must give both numbers. As in Nacos, v1 and v2 read a
+    /// page number below 1 as the first page, and v3 refuses it.
+    pub(super) fn read(
+        params: &Params,
+        dialect: Dialect,
+        default_size: Option<usize>,
+    ) -> Result<Self, Invalid> {
+        let number = params.number::<i64>("pageNo")?.or(default_size.map(|_| 1));
+        let number = number.ok_or(Invalid::Missing("pageNo"))?;
+        let size = params.number("pageSize")?.or(default_size);
+        let size = size.ok_or(Invalid::Missing("pageSize"))?;
+        let not_positive = |param| Invalid::Value { param, expected: "1 or more" };
+        match dialect {
+            Dialect::V3 if number < 1 => Err(not_positive("pageNo")),
+            Dialect::V3 if size == 0 => Err(not_positive("pageSize")),
+            _ => Ok(Self { number: number.max(1) as usize, size, is_raised: number < 1 }),
+        }
+    }
+
+    /// Makes a page before the first empty, as v1's catalog of instances has it. A script that
+    /// counts that route's pages from 0 must not get the first one twice.
+    pub(super) fn empty_before_first(self) -> Self {
+        Self { size: if self.is_raised { 0 } else { self.size }, ..self }
     }
 
     pub(super) fn skip(self) -> usize {
@@ -41,7 +56,7 @@ impl Paging {
         json!({
             "totalCount": total,
             "pageNumber": self.number,
-            "pagesAvailable": total.div_ceil(self.size),
+            "pagesAvailable": if self.size == 0 { 0 } else { total.div_ceil(self.size) },
             "pageItems": items,
         })
     }

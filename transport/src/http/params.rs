@@ -1,16 +1,51 @@
 //! A request's parameters, from its path, its query and its form body.
 
 use std::borrow::Cow;
-use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 use rollcall_core::model::{
-    Address, DEFAULT_CLUSTER, Group, Invalid, Metadata, Namespace, ServiceKey,
+    Address, DEFAULT_CLUSTER, Group, Invalid, Metadata, Namespace, ServiceKey, Weight,
 };
 use smallvec::SmallVec;
 
 use super::{PARAMS_MAX, Refusal};
-use crate::json::{self, MetadataJson};
+use crate::json::{self, METADATA_ENTRIES_MAX, MetadataJson};
+
+/// A type of number that a parameter can hold.
+pub(super) trait Number: Sized {
+    /// The values of the type, in the words of a refusal.
+    const EXPECTED: &str;
+
+    fn parse(text: &str) -> Option<Self>;
+}
+
+macro_rules! whole_numbers {
+    ($($type:ty => $expected:literal,)*) => {$(
+        impl Number for $type {
+            const EXPECTED: &str = $expected;
+
+            fn parse(text: &str) -> Option<Self> {
+                text.parse().ok()
+            }
+        }
+    )*};
+}
+
+whole_numbers! {
+    u16 => "between 0 and 65535",
+    u32 => "a whole number between 0 and 4294967295",
+    u64 => "a whole number, 0 or more",
+    usize => "a whole number, 0 or more",
+    i64 => "a whole number",
+}
+
+impl Number for f64 {
+    const EXPECTED: &str = "a number";
+
+    fn parse(text: &str) -> Option<Self> {
+        json::parse_decimal(text)
+    }
+}
 
 /// Names match in any letter case, values are trimmed, and a blank value is an absent one. Of two
 /// values the first counts, in that order.
@@ -21,13 +56,11 @@ impl<'a> Params<'a> {
     pub(super) fn new(
         path: impl Iterator<Item = (&'a str, &'a str)>,
         query: &'a str,
-        body: &'a [u8],
+        form: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>,
     ) -> Result<Self, Refusal> {
         let path =
             path.map(|(name, value)| (name.into(), percent_decode_str(value).decode_utf8_lossy()));
-        let mut all = path
-            .chain(form_urlencoded::parse(query.as_bytes()))
-            .chain(form_urlencoded::parse(body));
+        let mut all = path.chain(form_urlencoded::parse(query.as_bytes())).chain(form);
         let mut params = Self(all.by_ref().take(PARAMS_MAX).collect());
         for (name, _) in
             params.0.iter_mut().filter(|(name, _)| name.trim_ascii().len() < name.len())
@@ -51,9 +84,13 @@ impl<'a> Params<'a> {
         names.iter().find_map(|name| self.get(name)).unwrap_or("")
     }
 
-    pub(super) fn number<T: FromStr>(&self, param: &'static str) -> Result<Option<T>, Invalid> {
-        let parsed = self.get(param).map(str::parse).transpose();
-        parsed.map_err(|_| Invalid::Value { param, expected: "a number" })
+    pub(super) fn number<T: Number>(&self, param: &'static str) -> Result<Option<T>, Invalid> {
+        let Some(text) = self.get(param) else { return Ok(None) };
+        T::parse(text).map(Some).ok_or(Invalid::Value { param, expected: T::EXPECTED })
+    }
+
+    pub(super) fn weight(&self) -> Result<Option<Weight>, Invalid> {
+        self.number::<f64>("weight")?.map(Weight::try_from).transpose()
     }
 
     pub(super) fn flag(&self, param: &'static str) -> Result<Option<bool>, Invalid> {
@@ -99,8 +136,8 @@ impl<'a> Params<'a> {
 
     pub(super) fn address(&self) -> Result<Address, Invalid> {
         let ip = self.required("ip")?;
-        let port = self.number("port").map_err(|_| Invalid::PORT)?;
-        Address::new(ip, port.ok_or(Invalid::Missing("port"))?)
+        let port: u16 = self.number("port")?.ok_or(Invalid::Missing("port"))?;
+        Address::new(ip, port.into())
     }
 
     pub(super) fn cluster(&self) -> &str {
@@ -124,12 +161,14 @@ impl<'a> Params<'a> {
         };
         let text = self.text(&["metadata"]);
         if text.starts_with('{') || text == "null" {
-            return json::parse_request::<MetadataJson>(text.as_bytes())
-                .map_err(|_| MALFORMED)?
-                .validate();
+            return json::parse_param::<MetadataJson>("metadata", text)?.validate();
         }
         let entries = text.split(',').filter(|entry| !entry.trim().is_empty());
         let entries = entries.map(|entry| entry.split_once('=').map(|(k, v)| (k.trim(), v.trim())));
-        Metadata::new(&mut entries.collect::<Option<SmallVec<[_; 4]>>>().ok_or(MALFORMED)?)
+        let mut entries = entries.collect::<Option<SmallVec<[_; 4]>>>().ok_or(MALFORMED)?;
+        if entries.len() > METADATA_ENTRIES_MAX {
+            return Err(Invalid::TooMany { param: "metadata", max: METADATA_ENTRIES_MAX });
+        }
+        Metadata::new(&mut entries)
     }
 }

@@ -21,7 +21,7 @@ pub(super) enum Refusal {
     Rows(#[from] RowError),
     #[error(transparent)]
     Denied(#[from] Denied),
-    #[error("a page of another site may not call this server")]
+    #[error("a page of another site may not call this server; only its own console may")]
     CrossSite,
     #[error(
         "with auth off, a browser on this host must use localhost or an IP address, or a proxy in --trusted-proxies"
@@ -29,6 +29,8 @@ pub(super) enum Refusal {
     Rebound,
     #[error("the request has more than {BODY_BYTES_MAX} bytes or {PARAMS_MAX} parameters")]
     TooLarge,
+    #[error("the body should be a multipart/form-data form: {0}")]
+    Multipart(Box<multer::Error>),
     #[error("the request body did not arrive whole")]
     Truncated,
     /// One that a single route words in its own way.
@@ -67,6 +69,12 @@ impl From<Error> for Refusal {
     }
 }
 
+impl From<multer::Error> for Refusal {
+    fn from(error: multer::Error) -> Self {
+        Self::Multipart(error.into())
+    }
+}
+
 impl From<PasswordError> for Refusal {
     fn from(error: PasswordError) -> Self {
         match error {
@@ -85,7 +93,9 @@ impl Refusal {
             Self::Invalid(Invalid::Missing(_)) => Code::MISSING,
             Self::Invalid(Invalid::Weight) => Code(BAD, 21001, "weight error"),
             Self::Invalid(Invalid::InstanceCluster(_) | Invalid::BeatTiming) => Code::INSTANCE,
-            Self::Invalid(_) | Self::Rows(_) | Self::Truncated => Code::INVALID,
+            Self::Invalid(_) | Self::Rows(_) | Self::Multipart(_) | Self::Truncated => {
+                Code::INVALID
+            }
             Self::Rejected(rejection) => match rejection {
                 Rejection::ServiceExists(_) => Code(BAD, 21007, "service already exist"),
                 Rejection::NoService(_) => Code::NO_SERVICE,
@@ -120,6 +130,6 @@ impl Refusal {
     /// Nacos checks names before a request reaches any version's code, so these have no envelope.
     pub(super) fn is_bare(&self) -> bool {
         matches!(self, Self::Invalid(invalid)
-            if matches!(invalid, Invalid::TooLong { .. } | Invalid::Characters(_)) || *invalid == Invalid::PORT)
+            if matches!(invalid, Invalid::TooLong { .. } | Invalid::Characters { .. }) || *invalid == Invalid::PORT)
     }
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::refusal::{Code, Refusal};
+use crate::ContextPath;
 use crate::json::{Naming, Writer, write_list_head};
 use crate::outgoing::{Outgoing, unshared};
 
@@ -85,21 +86,30 @@ fn wrapped(opening: &str, data: &impl Serialize) -> Response {
 }
 
 /// Nacos answers 501 under `/v1/ns`, and SDKs rely on 404 or 501 to fall back to older routes.
-pub(super) fn no_such_route(method: &Method, path: &str, now_ms: u64) -> Response {
+pub(super) fn no_such_route(
+    context: &ContextPath,
+    method: &Method,
+    path: &str,
+    now_ms: u64,
+) -> Response {
     let missing = || format!("no such api:{method}:{path}");
-    let (status, message) = match Vec::from_iter(path.split('/').skip(1).take(4))[..] {
-        [] => {
-            let mut response = with_status(text(""), StatusCode::FOUND);
-            response.headers_mut().insert(LOCATION, HeaderValue::from_static("/nacos/"));
-            return response;
-        }
-        ["nacos", _, "cs", ..] | ["nacos", "v3", _, "cs"] => {
+    let route = context.strip(path).map(|route| Vec::from_iter(route.split('/').skip(1).take(3)));
+    let (status, message) = match route.as_deref() {
+        None if path.is_empty() => return redirect(&format!("{context}/")),
+        None => (StatusCode::NOT_FOUND, format!("{}; the context path is {context}", missing())),
+        Some([_, "cs", ..] | ["v3", _, "cs"]) => {
             (StatusCode::NOT_IMPLEMENTED, crate::NO_CONFIG_CENTRE.into())
         }
-        ["nacos", "v1", "ns", ..] => (StatusCode::NOT_IMPLEMENTED, missing()),
-        _ => (StatusCode::NOT_FOUND, missing()),
+        Some(["v1", "ns", ..]) => (StatusCode::NOT_IMPLEMENTED, missing()),
+        Some(_) => (StatusCode::NOT_FOUND, missing()),
     };
     filtered(status, &message, path, now_ms)
+}
+
+pub(super) fn redirect(location: &str) -> Response {
+    let mut response = with_status(text(""), StatusCode::FOUND);
+    response.headers_mut().extend(location.try_into().ok().map(|location| (LOCATION, location)));
+    response
 }
 
 /// The shape of what Nacos refuses before a request reaches any version's code.

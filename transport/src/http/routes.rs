@@ -10,12 +10,13 @@ use rollcall_core::runtime::Purpose;
 use super::access::Access;
 use super::reply::Outcome;
 use super::{Call, Dialect, table};
+use crate::ContextPath;
 
 /// One operation in one dialect.
 #[derive(Debug)]
 pub struct Route {
     pub method: Method,
-    /// What follows `/nacos`. A segment in braces is a parameter, and then so is the last.
+    /// What follows the context path. A segment in braces is a parameter, and then so is the last.
     pub path: &'static str,
     pub(super) dialect: Dialect,
     pub(super) access: Access,
@@ -54,7 +55,7 @@ static ROUTER: LazyLock<matchit::Router<Vec<Found>>> = LazyLock::new(|| {
     by_path.sort_by_key(|(route, ..)| route.path);
     let mut router = matchit::Router::new();
     for routes in by_path.chunk_by(|a, b| a.0.path == b.0.path) {
-        let inserted = router.insert(format!("/nacos{}", routes[0].0.path), routes.to_vec());
+        let inserted = router.insert(routes[0].0.path, routes.to_vec());
         debug_assert!(inserted.is_ok(), "{inserted:?}");
     }
     router
@@ -68,10 +69,12 @@ pub(super) fn normalize(path: &str) -> Cow<'_, str> {
     segments(path).flat_map(|segment| ["/", segment]).collect()
 }
 
-pub(super) fn find(method: &Method, path: &str) -> Option<Found> {
+pub(super) fn find(context: &ContextPath, method: &Method, path: &str) -> Option<Found> {
     let method = if method == Method::HEAD { &Method::GET } else { method };
+    let path = normalize(path);
+    let route = context.strip(&path)?;
     ROUTER
-        .at(&normalize(path))
+        .at(if route.is_empty() { "/" } else { route })
         .ok()?
         .value
         .iter()
@@ -92,8 +95,8 @@ impl Route {
 
     /// The parameters in a `path` that leads here, not yet decoded.
     pub(super) fn params<'a>(&self, path: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let pairs =
-            self.path.ends_with('}').then(|| segments(self.path).zip(segments(path).skip(1)));
+        let from_the_end = || segments(self.path).rev().zip(segments(path).rev());
+        let pairs = self.path.ends_with('}').then(from_the_end);
         pairs
             .into_iter()
             .flatten()
@@ -101,6 +104,6 @@ impl Route {
     }
 }
 
-fn segments(path: &str) -> impl Iterator<Item = &str> {
+fn segments(path: &str) -> impl DoubleEndedIterator<Item = &str> {
     path.split('/').filter(|segment| !segment.is_empty())
 }

@@ -1,14 +1,16 @@
 //! A service's own record, and the names of a group's services.
 
-use rollcall_core::model::{Invalid, Selector, ServiceSettings};
+use rollcall_core::model::{Selector, ServiceSettings};
 use rollcall_core::shard::Description;
 use serde_json::{Map, Value, json};
 
+use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Params, Refusal};
 use crate::json::{checker_json, decimal, read_selector, selector_json};
 
+const V2_PAGE_SIZE: usize = 20;
 const V2_PAGE_SIZE_MAX: usize = 500;
 
 pub(super) async fn create(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
@@ -40,13 +42,8 @@ pub(super) async fn get(Call { registry, dialect, params, .. }: &Call<'_>) -> Ou
 }
 
 pub(super) async fn list(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    let paging = |param, v2_default| {
-        params
-            .number(param)?
-            .or(dialect.pick(None, Some(v2_default)))
-            .ok_or(Invalid::Missing(param))
-    };
-    let (number, size) = (paging("pageNo", 1)?, paging("pageSize", 20)?);
+    let Paging { number, size, .. } =
+        Paging::read(params, *dialect, dialect.pick(None, Some(V2_PAGE_SIZE)))?;
     let size = dialect.pick(size, size.min(V2_PAGE_SIZE_MAX));
     let group = params.group()?;
     let page = registry.list_services(group, number, size).await?;
@@ -60,9 +57,12 @@ pub(super) async fn selector_types(call: &Call<'_>) -> Outcome {
 
 fn settings(params: &Params) -> Result<ServiceSettings, Refusal> {
     let selector = params.get("selector").map_or(Ok(Some(Selector::None)), read_selector)?;
+    let threshold: f64 = params.number("protectThreshold")?.unwrap_or_default();
     Ok(ServiceSettings {
-        protect_threshold: params.number("protectThreshold")?.unwrap_or(0f32).try_into()?,
-        selector: selector.ok_or(Code::SELECTOR.saying("not match any type of selector!"))?,
+        protect_threshold: (threshold as f32).try_into()?,
+        selector: selector.ok_or(
+            Code::SELECTOR.saying("not match any type of selector! It should be none or label."),
+        )?,
         metadata: params.metadata()?,
     })
 }

@@ -1,12 +1,50 @@
 //! The switches, by Nacos's names.
 
 use rollcall_core::durable::Write;
-use rollcall_core::model::{Invalid, Pace, Switch};
+use rollcall_core::model::{Invalid, Pace, Switch, Switches};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::reply::Outcome;
 use super::{Call, Params};
-use crate::json::decimal;
+use crate::json::{self, decimal};
+use crate::lock;
+
+/// Switches that Nacos knows, and that govern nothing in Rollcall.
+const INERT: [&str; 24] = [
+    "adWeightMap",
+    "autoChangeHealthCheckEnabled",
+    "defaultCacheMillis",
+    "disableAddIP",
+    "distro",
+    "distroEnabled",
+    "distroServerExpiredMillis",
+    "distroThreshold",
+    "doubleWriteEnabled",
+    "enableAuthentication",
+    "enableStandalone",
+    "healthCheckWhiteList",
+    "incrementalList",
+    "limitedUrlMap",
+    "masters",
+    "pushCSharpVersion",
+    "pushCVersion",
+    "pushGoVersion",
+    "pushJavaVersion",
+    "pushPythonVersion",
+    "pushVersion",
+    "sendBeatOnly",
+    "serverStatusSynchronizationPeriodMillis",
+    "serviceStatusSynchronizationPeriodMillis",
+];
+
+const UNKNOWN_ENTRY: Invalid = Invalid::Value {
+    param: "entry",
+    expected: "a switch that Nacos has. Those that act are clientBeatInterval, \
+        defaultPushCacheMillis, lightBeatEnabled, pushEnabled, defaultInstanceEphemeral, \
+        healthCheckEnabled, checkTimes, tcpHealthParams, httpHealthParams, mysqlHealthParams \
+        and overriddenServerStatus",
+};
 
 pub(super) async fn get(call: &Call<'_>) -> Outcome {
     let switches = call.registry.durable().switches();
@@ -18,34 +56,63 @@ pub(super) async fn get(call: &Call<'_>) -> Outcome {
         "lightBeatEnabled": switches.light_beats,
         "pushEnabled": switches.pushes,
         "defaultInstanceEphemeral": switches.default_ephemeral,
-        "distroEnabled": true,
         "healthCheckEnabled": switches.health_checks,
         "checkTimes": switches.check_times,
         "tcpHealthParams": pace(switches.tcp_pace),
         "httpHealthParams": pace(switches.http_pace),
         "mysqlHealthParams": pace(switches.mysql_pace),
         "overriddenServerStatus": switches.reports_down.then_some("DOWN"),
+
+        // The inert switches always show Nacos's defaults.
+        "adWeightMap": {},
+        "autoChangeHealthCheckEnabled": true,
+        "checksum": null,
+        "defaultCacheMillis": 3000,
+        "disableAddIP": false,
+        "distroEnabled": true,
+        "distroServerExpiredMillis": 10_000,
+        "distroThreshold": 0.7,
+        "enableAuthentication": false,
+        "enableStandalone": true,
+        "healthCheckWhiteList": [],
+        "incrementalList": [],
+        "limitedUrlMap": {},
+        "masters": null,
+        "name": "00-00---000-NACOS_SWITCH_DOMAIN-000---00-00",
+        "pushCSharpVersion": "0.9.0",
+        "pushCVersion": "1.0.12",
+        "pushGoVersion": "0.1.0",
+        "pushJavaVersion": "0.1.0",
+        "pushPythonVersion": "0.4.3",
+        "sendBeatOnly": false,
+        "serverStatusSynchronizationPeriodMillis": 2000,
+        "serviceStatusSynchronizationPeriodMillis": 5000,
     })))
 }
 
-pub(super) async fn set(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    match (read(params)?, params.flag("debug")?) {
-        (None, _) => {}
-        (Some(switch), Some(true)) => registry.override_switch(switch).await?,
-        (Some(switch), _) => registry.durable().commit(Write::Switch(switch)).await?,
+pub(super) async fn set(Call { registry, site, dialect, params, .. }: &Call<'_>) -> Outcome {
+    let entry = params.required("entry")?;
+    if let Some(name) = INERT.into_iter().find(|name| name.eq_ignore_ascii_case(entry)) {
+        let is_first_time = lock(&site.inert_switches_set).insert(name);
+        if is_first_time {
+            tracing::warn!(switch = name, "a switch was set that has no effect in Rollcall");
+        }
+    } else if params.flag("debug")? == Some(true) {
+        registry.override_switch(read(entry, params)?).await?;
+    } else {
+        registry.durable().commit(Write::Switch(read(entry, params)?)).await?;
     }
     Ok(dialect.ok())
 }
 
-/// Takes the name that Nacos sets a switch by, or the one that it shows. `None` asks for what
-/// always holds.
-fn read(params: &Params) -> Result<Option<Switch>, Invalid> {
-    let (entry, value) = (params.required("entry")?, params.required("value")?);
-    let invalid = |expected| Invalid::Value { param: "value", expected };
-    let flag = || params.flag("value").map(Option::unwrap_or_default);
-    let number = || params.number("value").map(Option::unwrap_or_default);
-    let pace = || serde_json::from_str(value).map_err(|_| invalid("{min, max, factor} in JSON"));
-    Ok(Some(match &*entry.to_ascii_lowercase() {
+/// Takes the name that Nacos sets a switch by, or the one that it shows.
+fn read(entry: &str, params: &Params) -> Result<Switch, Invalid> {
+    const MISSING: Invalid = Invalid::Missing("value");
+    let flag = || params.flag("value")?.ok_or(MISSING);
+    let number = || params.number("value")?.ok_or(MISSING);
+    let pace = |default| read_pace(params.required("value")?, default);
+    let defaults = Switches::default();
+    Ok(match &*entry.to_ascii_lowercase() {
         "clientbeatinterval" => Switch::BeatIntervalMs(number()?),
         "pushcachemillis" | "defaultpushcachemillis" => Switch::CacheMs(number()?),
         "lightbeatenabled" => Switch::LightBeats(flag()?),
@@ -53,16 +120,38 @@ fn read(params: &Params) -> Result<Option<Switch>, Invalid> {
         "defaultinstanceephemeral" => Switch::DefaultEphemeral(flag()?),
         "check" | "healthcheckenabled" => Switch::HealthChecks(flag()?),
         "healthchecktimes" | "checktimes" => Switch::CheckTimes(number()?),
-        "tcphealthparams" => Switch::TcpPace(pace()?),
-        "httphealthparams" => Switch::HttpPace(pace()?),
-        "mysqlhealthparams" => Switch::MysqlPace(pace()?),
-        "overriddenserverstatus" => Switch::ReportsDown(match &*value.to_ascii_lowercase() {
-            "down" => true,
-            "up" | "null" => false,
-            _ => return Err(invalid("DOWN, UP or null")),
+        "tcphealthparams" => Switch::TcpPace(pace(defaults.tcp_pace)?),
+        "httphealthparams" => Switch::HttpPace(pace(defaults.http_pace)?),
+        "mysqlhealthparams" => Switch::MysqlPace(pace(defaults.mysql_pace)?),
+        "overriddenserverstatus" => Switch::ReportsDown(is_down(params.text(&["value"]))?),
+        _ => return Err(UNKNOWN_ENTRY),
+    })
+}
+
+fn read_pace(text: &str, default: Pace) -> Result<Pace, Invalid> {
+    #[derive(Deserialize)]
+    struct PaceJson {
+        min: Option<u32>,
+        max: Option<u32>,
+        factor: Option<f32>,
+    }
+
+    let json: PaceJson = json::parse_param("value", text)?;
+    Ok(Pace {
+        min: json.min.unwrap_or(default.min),
+        max: json.max.unwrap_or(default.max),
+        factor: json.factor.unwrap_or(default.factor),
+    })
+}
+
+/// In Nacos, every status but `UP` fails readiness.
+fn is_down(status: &str) -> Result<bool, Invalid> {
+    match &*status.to_ascii_uppercase() {
+        "" | "NULL" | "UP" => Ok(false),
+        "DOWN" | "STARTING" | "PAUSED" | "READ_ONLY" | "WRITE_ONLY" => Ok(true),
+        _ => Err(Invalid::Value {
+            param: "value",
+            expected: "null, UP, DOWN, STARTING, PAUSED, READ_ONLY or WRITE_ONLY",
         }),
-        "distro" | "distroenabled" if flag()? => return Ok(None),
-        "distro" | "distroenabled" => return Err(invalid("true: nodes always replicate")),
-        _ => return Err(Invalid::Value { param: "entry", expected: "one of the switches listed" }),
-    }))
+    }
 }

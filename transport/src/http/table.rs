@@ -9,8 +9,9 @@ use super::access::Access::{
 use super::access::Scope::{Group, Key, Namespace, Namespaces, Service, Services};
 use super::routes::Route;
 use super::{
-    accounts, backup, catalog, clients, cluster, console, discovery, health, history, instances,
-    metrics, namespaces, operator, overlays, services, switches, vitals,
+    accounts, actuator, backup, catalog, clients, cluster, console, discovery, health, history,
+    instances, internals, loader, metrics, namespaces, operator, overlays, services, switches,
+    vitals,
 };
 
 macro_rules! routes {
@@ -52,6 +53,9 @@ pub(super) static FOR_PROBES: &[Route] = routes! {
     cluster::readiness, Open =>
         GET V1 "/v1/console/health/readiness", GET V2 "/v2/console/health/readiness",
         GET V3 "/v3/admin/core/state/readiness";
+    actuator::index, Open => GET V1 "/actuator";
+    actuator::health, Open => GET V1 "/actuator/health", GET V1 "/actuator/health/readiness";
+    actuator::liveness, Open => GET V1 "/actuator/health/liveness";
     operator::server_state, Open => GET V1 "/v1/console/server/state", GET V3 "/v3/admin/core/state";
     cluster::state, Open =>
         GET V1 "/v1/core/cluster/health", GET V2 "/v2/core/cluster/node/self/health",
@@ -64,7 +68,8 @@ pub(super) static FOR_PROBES: &[Route] = routes! {
         GET V3 "/v3/admin/core/cluster/node/list";
     cluster::addresses, Admin => GET V1 "/v1/core/cluster/simple/nodes";
     cluster::servers, Admin => GET V1 "/v1/ns/operator/servers";
-    console::file, Page => GET V1 "", GET V1 "/index.html", GET V1 "/rollcall/console/{consoleFile}";
+    console::page, Page => GET V1 "/";
+    console::file, Page => GET V1 "/index.html", GET V1 "/rollcall/console/{consoleFile}";
 };
 
 /// The office's thread answers these.
@@ -138,6 +143,8 @@ pub(super) static FOR_OPERATORS: &[Route] = routes! {
         GET V3 "/v3/admin/ns/client/distro";
     operator::set_log_level, Admin =>
         PUT V1 "/v1/ns/operator/log", PUT V1 "/v1/ns/ops/log", PUT V3 "/v3/admin/ns/ops/log";
+    operator::set_core_log_level, Admin =>
+        PUT V1 "/v1/core/ops/log", PUT V2 "/v2/core/ops/log", PUT V3 "/v3/admin/core/ops/log";
     switches::get, User =>
         GET V1 "/v1/ns/operator/switches", GET V1 "/v1/ns/ops/switches",
         GET V2 "/v2/ns/operator/switches", GET V2 "/v2/ns/ops/switches",
@@ -146,6 +153,34 @@ pub(super) static FOR_OPERATORS: &[Route] = routes! {
         PUT V1 "/v1/ns/operator/switches", PUT V1 "/v1/ns/ops/switches",
         PUT V2 "/v2/ns/operator/switches", PUT V2 "/v2/ns/ops/switches",
         PUT V3 "/v3/admin/ns/ops/switches";
+
+    loader::connections, Admin =>
+        GET V2 "/v2/core/loader/current", GET V3 "/v3/admin/core/loader/current";
+    loader::cluster, Admin =>
+        GET V2 "/v2/core/loader/cluster", GET V3 "/v3/admin/core/loader/cluster";
+    loader::reload_current, Admin =>
+        GET V2 "/v2/core/loader/reloadCurrent", POST V3 "/v3/admin/core/loader/reloadCurrent";
+    loader::reload_client, Admin =>
+        GET V2 "/v2/core/loader/reloadClient", POST V3 "/v3/admin/core/loader/reloadClient";
+    loader::reload_cluster, Admin =>
+        GET V2 "/v2/core/loader/smartReloadCluster",
+        POST V3 "/v3/admin/core/loader/smartReloadCluster";
+
+    internals::no_notice, Open =>
+        GET V1 "/v1/console/server/announcement", GET V1 "/v1/console/server/guide";
+    internals::no_label, User => GET V1 "/v1/cmdb/ops/label";
+    internals::no_id_generators, Admin =>
+        GET V1 "/v1/core/ops/idInfo", GET V2 "/v2/core/ops/ids", GET V3 "/v3/admin/core/ops/ids";
+    internals::set_lookup, Admin =>
+        POST V1 "/v1/core/cluster/switch/lookup", PUT V2 "/v2/core/cluster/lookup",
+        PUT V3 "/v3/admin/core/cluster/lookup";
+    internals::remove_members, Admin =>
+        POST V1 "/v1/core/cluster/server/leave", DELETE V2 "/v2/core/cluster/nodes";
+    internals::update_members, Admin =>
+        POST V1 "/v1/core/cluster/report", PUT V2 "/v2/core/cluster/node/list",
+        PUT V3 "/v3/admin/core/cluster/node/list";
+    internals::raft_command, Admin =>
+        POST V1 "/v1/core/ops/raft", POST V2 "/v2/core/ops/raft", POST V3 "/v3/admin/core/ops/raft";
 
     namespaces::read, User => GET V1 "/v1/console/namespaces";
     namespaces::list, User =>

@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Text;
+use super::{Coerced, Text};
 
 // Each entry takes far more memory than its shortest JSON, so the size of a message is no bound.
 const BATCH_MAX: usize = 50_000;
-const METADATA_ENTRIES_MAX: usize = 16_384;
+pub(crate) const METADATA_ENTRIES_MAX: usize = 16_384;
 
 /// An instance in a gRPC request or a list, or the body of a full beat.
 #[derive(Debug, Default, Deserialize)]
@@ -25,7 +25,7 @@ pub(crate) struct InstanceJson<'a> {
     weight: Option<f64>,
     healthy: Option<bool>,
     enabled: Option<bool>,
-    /// It counts in a list. In a request, the type decides.
+    /// It counts in a list and in a beat. In a gRPC request, the request's type decides.
     pub(crate) ephemeral: Option<bool>,
     cluster_name: Text<'a>,
     /// What a beat calls `clusterName`.
@@ -38,9 +38,14 @@ impl InstanceJson<'_> {
         Address::new(&self.ip, self.port.unwrap_or(0))
     }
 
+    /// The address as it was written, which names even an instance that is not valid.
+    pub(crate) fn label(&self) -> String {
+        format!("{}:{}", &*self.ip, self.port.unwrap_or(0))
+    }
+
     /// `default_cluster` stands in if the JSON names none.
     pub(crate) fn validate(
-        mut self,
+        &mut self,
         service: &ServiceKey,
         default_cluster: &str,
     ) -> Result<Instance, Invalid> {
@@ -131,19 +136,17 @@ impl<'de: 'a, 'a> Visitor<'de> for MetadataJson<'a> {
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
         while let Some((key, value)) = map.next_entry::<Text, &RawValue>()? {
-            let value = match value.get().as_bytes() {
-                b"null" => continue,
-                [b'"', text @ .., b'"'] if !text.contains(&b'\\') => {
-                    Text(value.get()[1..=text.len()].into())
-                }
-                [b'"', ..] => serde_json::from_str(value.get()).map_err(M::Error::custom)?,
-                [b'{' | b'[', ..] => return Err(M::Error::custom("values must be strings")),
-                _ => Text(value.get().into()),
+            if value.get() == "null" {
+                continue;
+            }
+            let Some(value) = Coerced(value).text() else {
+                return Err(M::Error::custom("each value must be a string, a number or a boolean"));
             };
             if self.0.len() == METADATA_ENTRIES_MAX {
-                return Err(M::Error::custom(format!("more than {METADATA_ENTRIES_MAX} entries")));
+                let limit = format_args!("it may have at most {METADATA_ENTRIES_MAX} entries");
+                return Err(M::Error::custom(limit));
             }
-            self.0.push((key, value));
+            self.0.push((key, Text(value)));
         }
         Ok(self)
     }

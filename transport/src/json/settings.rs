@@ -1,23 +1,46 @@
 //! Reads and writes selectors and health checkers.
-//!
-//! They are read as plain values, because Jackson writes their `type` twice.
 
 use rollcall_core::model::{Checker, Invalid, Selector};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::{Text, parse_param};
 use crate::probe;
 
 /// Stands for a checker's password in what is shown. Sent back, it keeps the password.
 const HIDDEN: &str = "******";
 
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct SelectorJson<'a> {
+    #[serde(rename = "type")]
+    kind: Text<'a>,
+    expression: Text<'a>,
+}
+
+/// The fields of all kinds of checker together.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct CheckerJson<'a> {
+    #[serde(rename = "type")]
+    kind: Text<'a>,
+    path: Text<'a>,
+    headers: Text<'a>,
+    expected_response_code: Option<i64>,
+    user: Text<'a>,
+    pwd: Text<'a>,
+    cmd: Text<'a>,
+}
+
 /// `None` for a type that does not exist.
 pub(crate) fn read_selector(text: &str) -> Result<Option<Selector>, Invalid> {
     // Nacos decodes it a second time, so some callers encode it twice.
     let decoded = form_urlencoded::parse(text.as_bytes()).next().filter(|_| text.starts_with('%'));
-    let json = object("selector", decoded.as_ref().map_or(text, |(text, _)| text))?;
-    Ok(match &*field(&json, "type").to_lowercase() {
+    let json: SelectorJson =
+        parse_param("selector", decoded.as_ref().map_or(text, |(text, _)| text))?;
+    Ok(match &*json.kind.to_lowercase() {
         "none" => Some(Selector::None),
-        "label" => Some(Selector::Label(field(&json, "expression").try_into()?)),
+        "label" => Some(Selector::Label(json.expression.to_string().try_into()?)),
         _ => None,
     })
 }
@@ -37,27 +60,30 @@ pub(crate) fn selector_json(selector: &Selector) -> Value {
 /// Reads the checker that is to replace `current`.
 pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Invalid> {
     let invalid = |expected| Invalid::Value { param: "healthChecker", expected };
-    let json = object("healthChecker", text)?;
-    let checker = match &*field(&json, "type").to_uppercase() {
+    let json: CheckerJson = parse_param("healthChecker", text)?;
+    let checker = match &*json.kind.to_uppercase() {
         "NONE" => Checker::None,
         "TCP" => Checker::Tcp,
         "HTTP" => {
-            let (path, headers) = (field(&json, "path"), field(&json, "headers"));
-            probe::http_request(&path, &headers)?;
-            let status = match &*field(&json, "expectedResponseCode") {
-                "" => Some(200),
-                code => code.parse().ok().filter(|code| (200..600).contains(code)),
+            probe::http_request(&json.path, &json.headers)?;
+            // A blank code reads as 0, and means the default.
+            let expected_status = match json.expected_response_code {
+                None | Some(0) => 200,
+                Some(status @ 200..600) => status as u16,
+                Some(_) => return Err(invalid("one that expects a status from 200 to 599")),
             };
-            let expected_status =
-                status.ok_or(invalid("one that expects a status from 200 to 599"))?;
-            Checker::Http { path, headers, expected_status }
+            Checker::Http {
+                path: json.path.to_string(),
+                headers: json.headers.to_string(),
+                expected_status,
+            }
         }
         "MYSQL" => {
-            let password = match (field(&json, "pwd"), current) {
-                (given, Checker::Mysql { password, .. }) if given == HIDDEN => password.clone(),
-                (given, _) => given,
+            let password = match current {
+                Checker::Mysql { password, .. } if &*json.pwd == HIDDEN => password.clone(),
+                _ => json.pwd.to_string(),
             };
-            Checker::Mysql { user: field(&json, "user"), password, query: field(&json, "cmd") }
+            Checker::Mysql { user: json.user.to_string(), password, query: json.cmd.to_string() }
         }
         _ => return Err(invalid("one of type TCP, HTTP, MYSQL or NONE")),
     };
@@ -83,17 +109,4 @@ pub(crate) fn checker_json(checker: &Checker) -> Value {
 /// The number that `value` was written as, without the digits that widening it would add.
 pub(crate) fn decimal(value: impl Into<f32>) -> f64 {
     value.into().to_string().parse().unwrap_or_default()
-}
-
-fn object(param: &'static str, text: &str) -> Result<Value, Invalid> {
-    let value = serde_json::from_str(text).ok().filter(Value::is_object);
-    value.ok_or(Invalid::Value { param, expected: "a JSON object" })
-}
-
-fn field(object: &Value, name: &str) -> String {
-    match &object[name] {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
 }

@@ -26,7 +26,7 @@ impl AsRef<str> for Text<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TextVisitor).map(Self)
+        deserializer.deserialize_option(TextVisitor).map(Self)
     }
 }
 
@@ -47,7 +47,11 @@ impl<'de> Visitor<'de> for TextVisitor {
         Ok(text.to_owned().into())
     }
 
-    fn visit_unit<E: Error>(self) -> Result<Self::Value, E> {
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+
+    fn visit_none<E: Error>(self) -> Result<Self::Value, E> {
         Ok("".into())
     }
 }
