@@ -14,6 +14,7 @@
 //! it exactly.
 
 pub mod client;
+pub mod date;
 pub mod durable;
 pub mod history;
 pub mod layout;

@@ -13,6 +13,8 @@ mod service;
 mod stored;
 mod switches;
 
+use serde::{Deserialize, Serialize};
+
 pub use account::{
     ADMIN, ADMIN_ROLE, AccountName, Action, Actions, Permission, Resource, ResourcePattern, User,
 };
@@ -32,7 +34,8 @@ pub use service::{DEFAULT_GROUP, DEFAULT_NAMESPACE, Group, ServiceKey};
 pub use switches::{Pace, Switch, Switches};
 
 /// One run of one node. It numbers its own changes, and no other node ever makes one for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "u64", into = "u64")]
 pub struct Origin {
     /// The same in every run of the node.
     pub node: u32,
@@ -47,6 +50,18 @@ impl Origin {
 
     pub fn from_bits(bits: u64) -> Self {
         Self { node: (bits >> 32) as u32, run: bits as u32 }
+    }
+}
+
+impl From<u64> for Origin {
+    fn from(bits: u64) -> Self {
+        Self::from_bits(bits)
+    }
+}
+
+impl From<Origin> for u64 {
+    fn from(origin: Origin) -> Self {
+        origin.to_bits()
     }
 }
 

@@ -38,7 +38,7 @@ use std::{io, thread};
 
 pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
-pub use error::{Error, Unavailable};
+pub use error::{Error, Lag, Unavailable};
 pub use executor::Executor;
 pub use histogram::{Histogram, Tally};
 pub use inquiries::WALK_AHEAD;
@@ -47,7 +47,7 @@ pub use link_port::LinkPort;
 pub use meters::{Counter, Meter, Protocol, Purpose, Requests, sum, total};
 pub use registry::Registry;
 pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, Outbound, SUBSCRIPTIONS_MAX, Session};
-pub use sessions::{Notice, Relocation};
+pub use sessions::{Leaving, Notice, Relocation};
 
 use crate::history::Author;
 use crate::layout::Layout;
@@ -130,8 +130,12 @@ pub struct Builder {
 }
 
 impl Builder {
+    /// With the system's date.
     pub fn new(config: ShardConfig) -> Self {
-        let clock = Arc::new(Clock::start());
+        Self::with_clock(config, Arc::new(Clock::start(Clock::system_us())))
+    }
+
+    pub fn with_clock(config: ShardConfig, clock: Arc<Clock>) -> Self {
         let shards =
             (0..config.layout.shards()).map(|index| Shard::new(config, index, clock.now()));
         Self { layout: config.layout, shards: shards.collect(), clock }
@@ -177,7 +181,7 @@ impl Builder {
         let mut running = Shards { stop: Arc::default(), threads: Vec::new() };
         for (index, shard) in shards.into_iter().enumerate() {
             let bell = Arc::<Bell>::default();
-            let (on_ready, on_death) = (on_signal.clone(), on_signal.clone());
+            let on_death = on_signal.clone();
             let worker = Worker {
                 shard,
                 fronts: ports.plugs.iter_mut().map(|plug| plug.hub.connect(&bell)).collect(),
@@ -187,7 +191,8 @@ impl Builder {
                 meter: (meters.clone(), first_of_shards + index),
                 bell: bell.clone(),
                 stop: running.stop.clone(),
-                on_ready: Some(Box::new(move || on_ready(Signal::Ready))),
+                on_signal: Box::new(on_signal.clone()),
+                was_ready: false,
             };
             let thread =
                 thread::Builder::new().name(format!("shard-{index}")).spawn(move || {

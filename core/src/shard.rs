@@ -33,6 +33,7 @@ pub use listing::{Encoder, Listing, StampedList};
 
 pub use crate::store::OVERLAY_LIFE;
 
+use crate::date::PeerDates;
 use crate::history::{Author, Detail, Event, Kind, Log, Reason};
 use crate::layout::Layout;
 use crate::model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
@@ -118,14 +119,14 @@ impl Shard {
     }
 
     /// Whether the shard has caught up with the cluster, or found that there is none to be had.
+    /// After a pause it has to do so again.
     pub fn is_ready(&self) -> bool {
         self.replica.is_ready()
     }
 
-    /// The latest date that a peer has reported since the last call, or 0. The node's clock must
-    /// not stay behind it, or stamps would fall for a client that changes node.
-    pub fn take_peer_epoch_us(&mut self) -> u64 {
-        std::mem::take(&mut self.replica.peer_epoch_us)
+    /// The dates that peers have reported since the last call, for the node's date to follow.
+    pub fn take_peer_dates(&mut self) -> PeerDates {
+        std::mem::take(&mut self.replica.peer_dates)
     }
 
     /// How far behind its peers the shard has been since the last call, if it has heard from any.
@@ -202,6 +203,7 @@ impl Shard {
         let more_due = (0..STEP).all(|_| {
             upkeep::check_next(scene, horizon, self.checking_since.unwrap_or(now.moment))
                 | self.publishers.disown_next(scene)
+                | self.publishers.suspend_next(scene)
                 | retractions::expire_next(scene)
                 | self.feeds.sweep_next(now.moment)
         });
@@ -221,9 +223,9 @@ impl Shard {
         self.replies.pop_front()
     }
 
-    /// A session whose client may have moved to another node. If it answers, send [`Command::Vouch`].
+    /// A session whose client may have reconnected. If it answers, send [`Command::Vouch`].
     pub fn poll_doubt(&mut self) -> Option<SessionId> {
-        self.publishers.doubted.pop_first()
+        self.publishers.poll_doubt()
     }
 
     /// A front thread that watches, a service, and whether that now has instances.

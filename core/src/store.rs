@@ -196,6 +196,10 @@ impl Store {
         self.services.clean_up_next(now)
     }
 
+    pub(crate) fn unlist_empty_services(&mut self) {
+        self.services.unlist_all_empty();
+    }
+
     fn insert(&mut self, claim: Claim, now: Moment) -> ClaimId {
         let Claim { service, origin, seq, hold, record: Record { kind, .. }, .. } = claim;
         let address = claim.record.instance.address().clone();

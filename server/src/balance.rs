@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rollcall_core::model::Origin;
-use rollcall_core::runtime::Relocation;
+use rollcall_core::runtime::{Leaving, Relocation};
 use rollcall_core::time::Moment;
 use rollcall_transport::{Member, Phase, Report, targets};
 
@@ -47,12 +47,8 @@ impl Balancer {
             return None;
         }
         let count = excess.min((connections * STEP_PERCENT / 100).max(1));
-        Some(Relocation {
-            count,
-            session: None,
-            opened_before: self.joined_at,
-            targets: targets(peers, mean),
-        })
+        let who = Leaving::Some { count, opened_before: self.joined_at };
+        Some(Relocation { who, targets: targets(peers, mean) })
     }
 }
 
@@ -70,12 +66,12 @@ mod tests {
         let report = Report {
             origin: Origin { node, run: 0 },
             phase: Phase::Ready,
+            lag: None,
             connections,
             is_shedding: false,
             standing: Default::default(),
         };
-        let address = format!("127.0.0.{node}").parse().unwrap();
-        Member { address, is_listed: true, node: Some(node), report: Some(report) }
+        Member::new(format!("127.0.0.{node}").parse().unwrap(), report)
     }
 
     #[test]
@@ -85,7 +81,10 @@ mod tests {
         let mut moves = Vec::new();
         for second in 0..120 {
             let order = balancer.step(own, &[peer(2, 1500), peer(3, joined)], at(second));
-            let Some(Relocation { count, opened_before, targets, .. }) = order else { continue };
+            let Some(Relocation { who: Leaving::Some { count, opened_before }, targets }) = order
+            else {
+                continue;
+            };
             assert_eq!((opened_before, targets), (at(0), vec![("127.0.0.3".into(), 8848)]));
             (own, joined) = (own - count, joined + count);
             moves.push((second, count));

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 /// Gives `path` the contents `parts`, for only its owner to read. A link to a file is followed.
@@ -18,6 +18,12 @@ pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     });
     // Half a file would only take room.
     written.inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+/// Writes over the start of a file, without a sync. That needs no free room, once the file exists.
+pub(crate) fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    file.write_all_at(bytes, 0)
 }
 
 /// Puts `draft` in place of `path`.

@@ -1,26 +1,28 @@
 //! The journal, from which a restarted node lists what it listed before, until its clients return.
 //!
-//! It is a file of frames, each behind its length and checksum. It is never synced: what it holds
-//! is only worth a few minutes, and clients and peers make up for whatever it loses.
+//! It is never synced: what it holds is only worth a few minutes, and clients and peers make up for
+//! whatever it loses.
+
+mod file;
 
 use std::fs::{self, File};
 use std::future::poll_fn;
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use rollcall_core::replication::{HOLD, JournalRecord};
 use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
 use rollcall_transport::Worker;
-use xxhash_rust::xxh3::xxh3_64;
+
+use file::{Log, replay};
 
 /// The least time between two writes. Under load, a killed node loses about this much.
 const WRITE_INTERVAL: Duration = Duration::from_millis(2);
-/// How often the file's date is set, so that it tells when the node last ran.
+/// How often the file's date is set, so that after a boot it tells when the node last ran.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(5);
 /// The file is rewritten when it has grown by its last rewritten size, and at least this much.
 const GROWTH_BYTES_MIN: u64 = 32 * 1024 * 1024;
-const BUFFER_BYTES: usize = 128 * 1024;
 
 #[derive(Debug)]
 pub(crate) struct Journal {
@@ -44,24 +46,40 @@ struct Rewrite {
 }
 
 impl Journal {
-    /// Gives `shards` what the last run left, unless that run ended too long ago.
-    pub(crate) fn open(directory: &Path, shards: &mut Builder) -> io::Result<Self> {
+    /// Also returns shards from `new_shards` that hold what the last run left, unless that run ended
+    /// too long ago or its journal is damaged. Without a known `downtime`, the file's date tells it.
+    pub(crate) fn open(
+        directory: &Path,
+        downtime: Option<Duration>,
+        new_shards: impl Fn() -> Builder,
+    ) -> io::Result<(Self, Builder)> {
         let path = directory.join("journal");
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        let is_recent = file.metadata()?.modified()?.elapsed().unwrap_or_default() < HOLD;
-        let bytes = if is_recent { replay(&file, shards)? } else { 0 };
+        let age = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+        let mut shards = new_shards();
+        let mut bytes = 0;
+        if downtime.unwrap_or(age) < HOLD {
+            match replay(&file, |frame| shards.restore(frame)) {
+                Ok(whole) => bytes = whole,
+                Err(why) => {
+                    tracing::error!(%why, "the journal is damaged, so none of it is used");
+                    shards = new_shards();
+                }
+            }
+        }
         file.set_len(bytes)?;
         file.seek(SeekFrom::End(0))?;
         let current = Some(Log::new(file, bytes));
-        Ok(Self {
+        let journal = Self {
             path,
             current,
             rewrite: None,
             rewrite_at_bytes: GROWTH_BYTES_MIN,
             touched_at: Instant::now(),
             failed_at: None,
-        })
+        };
+        Ok((journal, shards))
     }
 
     /// Writes what comes through `port`, on a thread of its own.
@@ -170,50 +188,6 @@ impl Journal {
     }
 }
 
-#[derive(Debug)]
-struct Log {
-    writer: BufWriter<File>,
-    bytes: u64,
-}
-
-/// A frame's length and checksum.
-const HEAD_BYTES: u64 = 16;
-
-impl Log {
-    fn new(file: File, bytes: u64) -> Self {
-        Self { writer: BufWriter::with_capacity(BUFFER_BYTES, file), bytes }
-    }
-
-    fn append(&mut self, frame: &[u8]) -> io::Result<()> {
-        self.bytes += HEAD_BYTES + frame.len() as u64;
-        self.writer
-            .write_all([frame.len() as u64, xxh3_64(frame)].map(u64::to_le_bytes).as_flattened())?;
-        self.writer.write_all(frame)
-    }
-}
-
-/// Returns how many bytes were good. A crash may leave anything after them.
-fn replay(file: &File, shards: &mut Builder) -> io::Result<u64> {
-    let (total, mut good) = (file.metadata()?.len(), 0);
-    let (mut reader, mut frame) = (BufReader::with_capacity(BUFFER_BYTES, file), Vec::new());
-    while total - good >= HEAD_BYTES {
-        let mut head = [[0; 8]; 2];
-        reader.read_exact(head.as_flattened_mut())?;
-        let [length, checksum] = head.map(u64::from_le_bytes);
-        frame.clear();
-        (&mut reader).take(length).read_to_end(&mut frame)?;
-        if frame.len() as u64 != length || xxh3_64(&frame) != checksum {
-            break;
-        }
-        if let Err(error) = shards.restore(&frame) {
-            tracing::warn!(%error, "ignoring the rest of the journal");
-            break;
-        }
-        good += HEAD_BYTES + length;
-    }
-    Ok(good)
-}
-
 #[cfg(test)]
 mod tests {
     use std::num::NonZeroU16;
@@ -230,7 +204,7 @@ mod tests {
         let (home, mut port) = (tempfile::tempdir().unwrap(), JournalPort::default());
         let (origin, layout) = (Origin { node: 1, run: 1 }, Layout::new(NonZeroU16::MIN));
         let config = ShardConfig { origin, layout, members: 3, encoder: encode_hosts };
-        let mut journal = Journal::open(home.path(), &mut Builder::new(config)).unwrap();
+        let (mut journal, _) = Journal::open(home.path(), None, || Builder::new(config)).unwrap();
         journal.handle(JournalEvent::Record(JournalRecord::Outdated)).unwrap();
         journal.turn(&mut port);
         assert!(!journal.path.exists());

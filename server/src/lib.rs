@@ -4,6 +4,7 @@
 mod admin;
 mod balance;
 mod certificates;
+mod clock_file;
 mod commands;
 mod data_dir;
 mod error;
@@ -14,6 +15,7 @@ mod node;
 mod printable;
 mod prober;
 mod raft;
+mod readiness;
 mod settings;
 mod stop;
 

@@ -86,7 +86,7 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
     });
     let mut phases = node.phases();
     tokio::spawn(async move {
-        if phases.wait_for(|phase| *phase == Phase::Ready).await.is_ok() {
+        if phases.wait_for(|(phase, _)| *phase == Phase::Ready).await.is_ok() {
             tell_systemd(NotifyState::Ready);
         }
     });

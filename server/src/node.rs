@@ -7,22 +7,24 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use rollcall_core::layout::Layout;
 use rollcall_core::model::Origin;
-use rollcall_core::runtime::{Builder, Clock, Executor, Relocation, Shards, Signal};
+use rollcall_core::runtime::{Builder, Clock, Executor, Lag, Leaving, Relocation, Shards, Signal};
 use rollcall_core::shard::ShardConfig;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
 use rollcall_transport::{
     Endpoint, NodeState, Phase, Site, Worker, dns, encode_hosts, grpc, http, office, udp,
 };
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};
 
 use crate::balance::{self, Balancer};
+use crate::clock_file::ClockFile;
 use crate::data_dir::DataDir;
 use crate::journal::Journal;
 use crate::members::Members;
-use crate::raft::{self, Wiring};
+use crate::raft::{self, Freshness, Wiring};
+use crate::readiness::Readiness;
 use crate::{Error, Settings, prober};
 
 /// A draining node fails its readiness probe for at least the first, so that balancers notice.
@@ -45,8 +47,10 @@ pub struct Node {
     site: Arc<Site>,
     clock: Arc<Clock>,
     signals: flume::Receiver<Signal>,
-    /// The shards, and the durable data, that have not caught up yet.
-    starting: usize,
+    clock_file: ClockFile,
+    freshness: watch::Receiver<Freshness>,
+    readiness: Readiness,
+    balancer: Balancer,
 }
 
 impl Node {
@@ -83,10 +87,14 @@ impl Node {
         let (data_dir, store) = DataDir::open(&settings.data_dir()).map_err(bad_data_dir)?;
         let origin = Origin { node: data_dir.node, run: fastrand::u32(..) };
         let layout = Layout::new(settings.shards());
-        let mut builder =
-            Builder::new(ShardConfig { origin, layout, members, encoder: encode_hosts });
-        let journal = Journal::open(&data_dir.path, &mut builder)
+        let clock_file = ClockFile::new(&data_dir.path);
+        let resumption = clock_file.load();
+        let config = ShardConfig { origin, layout, members, encoder: encode_hosts };
+        let clock = Arc::new(Clock::start(resumption.epoch_us));
+        let new_shards = || Builder::with_clock(config, clock.clone());
+        let (journal, builder) = Journal::open(&data_dir.path, resumption.downtime, new_shards)
             .map_err(|error| bad_data_dir(error.into()))?;
+        clock_file.save(&clock);
 
         let (signal, signals) = flume::unbounded();
         let on_signal = move |news| signal.send(news).unwrap_or_default();
@@ -110,10 +118,16 @@ impl Node {
         ));
         certificates.map(|certificates| tasks.spawn(certificates.follow(site.clone()).map(Ok)));
 
-        let ((prober, facts), (caught_up, catching_up)) = (flume::unbounded(), oneshot::channel());
-        let requests = ports.requests;
-        let wiring =
-            Wiring { plug: plug()?, requests, state: state.clone(), is_listed, prober, caught_up };
+        let (prober, facts) = flume::unbounded();
+        let (freshness_sender, freshness) = watch::channel(Freshness::Unknown);
+        let wiring = Wiring {
+            plug: plug()?,
+            requests: ports.requests,
+            state: state.clone(),
+            is_listed,
+            prober,
+            freshness: freshness_sender,
+        };
         let mut workers = vec![
             prober::start(facts, plug()?, state.clone(), on_death.clone())?,
             office::start(plug()?, site.clone(), on_death.clone())?,
@@ -128,8 +142,10 @@ impl Node {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
         }
         let directory = data_dir.path.clone();
+        let mut catching_up = freshness.clone();
         let preparing = async move {
-            catching_up.await.map_err(|_| Error::ThreadDied)?;
+            let is_fresh = |freshness: &_| *freshness == Freshness::Fresh;
+            catching_up.wait_for(is_fresh).await.map_err(|_| Error::ThreadDied)?;
             if let Some(admin) = admin {
                 admin.ensure(&ports.durable, &directory).await?;
             }
@@ -138,10 +154,16 @@ impl Node {
         };
         if members == 1 {
             preparing.await?;
-            state.phase.send_replace(Phase::Ready);
         } else {
             tasks.spawn(preparing);
         }
+        let mut readiness = Readiness::new(layout.shards() + 1);
+        readiness.durable = *freshness.borrow();
+        // A lone node is ready before it takes its first connection.
+        while members == 1 && readiness.parts_waiting > 0 {
+            readiness.handle_signal(signals.recv_async().await.unwrap_or(Signal::Died))?;
+        }
+        readiness.publish(&state);
         let fronts = Fronts::start(ports.plugs, listeners, &site, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
@@ -162,9 +184,12 @@ impl Node {
             tasks,
             _data_dir: data_dir,
             site,
-            clock: ports.clock,
+            clock,
             signals,
-            starting: layout.shards() + 1,
+            clock_file,
+            freshness,
+            readiness,
+            balancer: Balancer::default(),
         })
     }
 
@@ -174,59 +199,83 @@ impl Node {
     }
 
     /// Where the node is in its life.
-    pub fn phases(&self) -> watch::Receiver<Phase> {
-        self.site.state.phase.subscribe()
+    pub fn phases(&self) -> watch::Receiver<(Phase, Option<Lag>)> {
+        self.site.state.phases()
     }
 
     /// Looks after the node. Completes only if it can no longer serve.
     pub async fn run(&mut self) -> Error {
-        let (mut balancer, mut steps) = (Balancer::default(), interval(balance::STEP_INTERVAL));
+        let mut steps = interval(balance::STEP_INTERVAL);
         steps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
-            tokio::select! {
-                            signal = self.signals.recv_async() => {
-                                match signal {
-            Ok(Signal::Ready) => self.starting -= 1,
-            Ok(Signal::Stale) => self.starting += 1,
-            Ok(Signal::Died) | Err(_) => return Error::ThreadDied,
+            let outcome = tokio::select! {
+                signal = self.signals.recv_async() => {
+                    self.readiness.handle_signal(signal.unwrap_or(Signal::Died))
+                }
+                Ok(()) = self.freshness.changed() => Ok(()),
+                Some(ended) = self.tasks.join_next() => ended.unwrap_or(Err(Error::ThreadDied)),
+                Ok(order) = self.site.relocations.recv_async() => {
+                    self.fronts.relocate(&order);
+                    Ok(())
+                }
+                _ = steps.tick() => {
+                    self.check_clock();
+                    self.balance();
+                    Ok(())
+                }
+            };
+            if let Err(error) = outcome {
+                return error;
             }
-                                if self.starting == 0 && self.site.state.phase.send_replace(Phase::Ready) != Phase::Ready {
-                                    tracing::info!("ready");
-                                }
-                            }
-                            Some(ended) = self.tasks.join_next() => {
-                                if let Err(error) = ended.unwrap_or(Err(Error::ThreadDied)) {
-                                    return error;
-                                }
-                            }
-                            Ok(order) = self.site.relocations.recv_async() => self.fronts.relocate(&order),
-                            _ = steps.tick() => {
-                                let (connections, now) = (self.site.state.report().connections, self.clock.now().moment);
-                                balancer.step(connections, &self.site.state.peers.borrow(), now).inspect(|order| self.fronts.relocate(order));
-                            }
-                        }
+            self.readiness.durable = *self.freshness.borrow();
+            self.readiness.publish(&self.site.state);
+            if self.readiness.must_evict() {
+                self.send_clients_away(Leaving::All);
+            }
         }
+    }
+
+    fn check_clock(&self) {
+        if let Some(step_us) = self.clock.check_system() {
+            let seconds = (step_us as f64 / 1e6).round();
+            tracing::warn!(seconds, "the system's clock has stepped; lists and tokens ignore that");
+        }
+        self.clock_file.save(&self.clock);
+    }
+
+    fn balance(&mut self) {
+        let state = &self.site.state;
+        let now = self.clock.now().moment;
+        if let Some(order) =
+            self.balancer.step(state.report().connections, &state.peers.borrow(), now)
+        {
+            self.fronts.relocate(&order);
+        }
+    }
+
+    /// Returns whether any peer is ready to take them.
+    fn send_clients_away(&self, who: Leaving) -> bool {
+        let targets = rollcall_transport::targets(&self.site.state.peers.borrow(), usize::MAX);
+        let has_targets = !targets.is_empty();
+        if has_targets {
+            self.fronts.relocate(&Relocation { who, targets });
+        }
+        has_targets
     }
 
     /// Sends the node's clients to its peers, if it has any that are ready, and stops it.
     pub async fn drain(self) {
-        // It has no clients yet, and must not begin to answer from half its data.
+        // It serves no client, and must not begin to answer from half its data.
         if self.site.state.phase() == Phase::Starting {
             return;
         }
-        self.site.state.phase.send_replace(Phase::Draining);
-        let targets = rollcall_transport::targets(&self.site.state.peers.borrow(), usize::MAX);
-        if targets.is_empty() {
+        self.site.state.set_phase(Phase::Draining, None);
+        let connections = self.site.state.report().connections;
+        let opened_before = self.clock.now().moment + DRAIN_MAX;
+        if !self.send_clients_away(Leaving::Some { count: usize::MAX, opened_before }) {
             return;
         }
-        tracing::info!(connections = self.site.state.report().connections, "draining");
-        let opened_before = self.clock.now().moment + DRAIN_MAX;
-        self.fronts.relocate(&Relocation {
-            count: usize::MAX,
-            session: None,
-            opened_before,
-            targets,
-        });
+        tracing::info!(connections, "draining");
         let started = Instant::now();
         sleep(DRAIN_MIN).await;
         while self.site.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {

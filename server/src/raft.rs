@@ -1,23 +1,29 @@
 //! The Raft group that keeps durable data the same on every node. A lone node is a group of one.
 //!
 //! ```text
-//!  front threads ─ writes ─▶ scribe ─▶ leader ─▶ Log ─▶ disk thread
+//!  front threads ─ writes ─▶ scribe ─▶ leader ─▶ Log ─▶ Disk
 //!                                         └────▶ Machine ─▶ shards, prober
 //! ```
 //!
-//! All of it but the disk runs on one thread.
+//! All of it runs on one thread, except the calls that block on the disk.
 
 mod backup;
+mod commit_file;
 mod disk;
+mod freshness;
 mod group;
 mod log;
 mod machine;
 mod network;
 mod plan;
+mod runtime;
 mod scribe;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod steward;
 mod store;
+mod volume;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,18 +37,21 @@ use rollcall_core::runtime::{DurableRequest, Plug};
 use rollcall_transport::{NodeState, Worker, front};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio::sync::{oneshot, watch};
-use tokio::task::spawn_local;
+use tokio::sync::watch;
 
+pub(crate) use freshness::Freshness;
 pub(crate) use store::{Store, StoreError};
 
 use crate::prober::Facts;
 use group::Group;
+use steward::Compaction;
 
 /// How long a stopping node waits for its disk.
 const LAST_SYNC_TIMEOUT: Duration = Duration::from_secs(1);
 
-openraft::declare_raft_types!(Types: D = Batch, R = Vec<Verdict>, NodeId = u64, Node = Address);
+openraft::declare_raft_types!(
+    Types: D = Batch, R = Vec<Verdict>, NodeId = u64, Node = Address, AsyncRuntime = runtime::Runtime
+);
 
 /// A node's entry in the list of members. Calls go by its number, so this only identifies it
 /// there while it is out of reach.
@@ -79,43 +88,72 @@ pub(crate) struct Wiring {
     /// Whether this node is still in its own list of members.
     pub(crate) is_listed: watch::Receiver<bool>,
     pub(crate) prober: flume::Sender<Facts>,
-    /// Told when the node has caught up, or has found that it cannot.
-    pub(crate) caught_up: oneshot::Sender<()>,
+    pub(crate) freshness: watch::Sender<Freshness>,
 }
 
 /// Runs this node's part of the group on a thread of its own.
 pub(crate) fn start(
     store: Store,
-    Wiring { plug, requests, state, is_listed, prober, caught_up }: Wiring,
+    Wiring { plug, requests, state, is_listed, prober, freshness }: Wiring,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     Worker::spawn("raft", on_death, async move |mut stopped| {
         let (registry, pump) = plug.attach(front::wake_after_io);
-        spawn_local(pump);
+        tokio::task::spawn_local(pump);
         let sink = sink(registry.clone(), prober);
         let group = tokio::select! {
             group = Group::start(store, sink, state, is_listed) => Rc::new(group?),
             _ = &mut stopped => return Ok(()),
         };
-        let work = async {
-            tokio::join!(
-                network::serve(&group),
-                scribe::serve(&group, requests),
-                steward::run(&group, &registry),
-                async {
-                    group.catch_up().await;
-                    caught_up.send(())
-                },
-            )
-        };
+        let (verdicts, fresh) = watch::channel(Freshness::Unknown);
         tokio::select! {
             _ = stopped => {}
-            _ = work => {}
-            error = group.failure() => return Err(error),
+            () = announce(fresh, &freshness, &registry) => {}
+            () = steward::sweep_overlays(&group, &registry) => {}
+            error = run(&group, requests, Compaction::DEFAULT, &verdicts) => return Err(error),
         }
         let _ = tokio::time::timeout(LAST_SYNC_TIMEOUT, group.log.save_marks()).await;
         Ok(())
     })
+}
+
+/// Does this node's work in the group. Completes only if Raft has to stop, as after a disk error.
+async fn run(
+    group: &Rc<Group>,
+    requests: flume::Receiver<DurableRequest>,
+    compaction: Compaction,
+    freshness: &watch::Sender<Freshness>,
+) -> io::Error {
+    let work = async {
+        tokio::join!(
+            network::serve(group),
+            scribe::serve(group, requests),
+            steward::run(group, compaction),
+            freshness::run(group, freshness),
+        );
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        error = group.failure() => error,
+        never = work => never,
+    }
+}
+
+/// Tells the node how fresh its data is.
+async fn announce(
+    mut verdicts: watch::Receiver<Freshness>,
+    node: &watch::Sender<Freshness>,
+    registry: &Registry,
+) {
+    while verdicts.changed().await.is_ok() {
+        let freshness = *verdicts.borrow_and_update();
+        if freshness == Freshness::Fresh {
+            // Replaying the journal and the log has listed services whose instances left long ago.
+            registry.unlist_empty_services().await;
+        }
+        node.send_replace(freshness);
+    }
 }
 
 fn sink(registry: Registry, prober: flume::Sender<Facts>) -> machine::Sink {

@@ -12,7 +12,7 @@ use std::task::Context;
 use std::time::Duration;
 
 use rollcall_core::Registry;
-use rollcall_core::runtime::{Plug, Relocation};
+use rollcall_core::runtime::{Leaving, Plug, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::{spawn_local, yield_now};
@@ -118,8 +118,11 @@ impl Fronts {
     pub fn relocate(&self, order: &Relocation) {
         let (threads, first) = (self.orders.len(), fastrand::usize(..self.orders.len()));
         for (index, front) in self.orders.iter().cycle().skip(first).take(threads).enumerate() {
-            let count = order.count / threads + usize::from(index < order.count % threads);
-            let _ = front.try_send(Order::Relocate(Relocation { count, ..order.clone() }));
+            let mut share = order.clone();
+            if let Leaving::Some { count, .. } = &mut share.who {
+                *count = *count / threads + usize::from(index < *count % threads);
+            }
+            let _ = front.try_send(Order::Relocate(share));
         }
     }
 }

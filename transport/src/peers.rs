@@ -3,13 +3,15 @@
 //! A node dials every member, and also takes any node that dials it with the secret, so lists of
 //! members may differ while they are being edited. Each end of a connection writes one stream.
 //! The link does not retry: a frame that is lost with its connection is repaired by the shards.
-//! Other traffic goes as [`Calls`].
+//! Other traffic goes as [`Calls`], which the [`Topology`] routes around cut links.
 
+mod call_streams;
 mod calls;
 mod dial;
 mod mesh;
 mod secret;
 mod stream;
+mod topology;
 
 use std::future::poll_fn;
 use std::io;
@@ -23,8 +25,9 @@ use rollcall_core::runtime::LinkPort;
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 
-pub use calls::{CallError, Calls, Incoming, Topic};
+pub use calls::{CallError, Calls, Incoming, Link, Topic};
 pub use secret::{ClusterSecret, WeakSecret};
+pub use topology::{REVIEW_INTERVAL, STATUS_INTERVAL, Status, Topology};
 
 use crate::{Endpoint, NodeState, Worker};
 use mesh::Mesh;
@@ -80,6 +83,7 @@ impl Peers {
             tokio::select! {
                 _ = stopped => {}
                 died = pump => return died.map_err(io::Error::other),
+                () = mesh.watch_links() => {}
                 () = dial::accept(&endpoint, &mesh) => {}
                 () = dial::keep_members(self.members, &endpoint, &client, &mesh) => {}
             }

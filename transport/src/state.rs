@@ -1,12 +1,15 @@
 //! What a node's threads know about the node and its cluster.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
 
+use rollcall_core::Unavailable;
 use rollcall_core::model::Origin;
+use rollcall_core::runtime::Lag;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::peers::Calls;
 use crate::{Endpoint, lock};
@@ -17,7 +20,8 @@ const SHEDDING_SHOWS_FOR: Duration = Duration::from_secs(3);
 /// Where a node is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// It lacks the cluster's data, and serves no client.
+    /// It lacks some of the cluster's data, and serves no client. A node that has fallen behind
+    /// comes back to this phase.
     Starting,
     Ready,
     /// It is sending its clients elsewhere, and takes no new gRPC connection.
@@ -32,15 +36,33 @@ pub struct Member {
     pub is_listed: bool,
     /// The node that last answered at the address.
     pub node: Option<u32>,
+    /// The Raft group that this node was last known to be in.
+    pub group: Option<u64>,
     /// `None` while it is out of reach.
     pub report: Option<Report>,
 }
 
+impl Member {
+    /// A listed node that is in reach.
+    pub fn new(address: Endpoint, report: Report) -> Self {
+        Self {
+            address,
+            is_listed: true,
+            node: Some(report.origin.node),
+            group: report.standing.group,
+            report: Some(report),
+        }
+    }
+}
+
 /// What a node says of itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
     pub origin: Origin,
     pub phase: Phase,
+    /// Why it is behind its cluster, if it knows that it is.
+    #[serde(default)]
+    pub lag: Option<Lag>,
     /// Its gRPC clients.
     pub connections: usize,
     /// Whether it has just turned clients away.
@@ -60,6 +82,10 @@ pub struct Standing {
     pub members: usize,
     /// A hash of which nodes those are, once it has met them all.
     pub roster: Option<u64>,
+    /// The index of the last entry with writes that it has applied. A node of the same group that
+    /// has not got so far is behind.
+    #[serde(default)]
+    pub last_write: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,11 +113,16 @@ pub struct NodeState {
     pub origin: Origin,
     /// Where clients and peers reach this node.
     pub address: Endpoint,
-    pub phase: watch::Sender<Phase>,
     /// The other nodes: those in the list of members, and any more that have connected.
     pub peers: watch::Sender<Vec<Member>>,
     pub standing: watch::Sender<Standing>,
     pub calls: Calls,
+    phase: watch::Sender<(Phase, Option<Lag>)>,
+    /// Whether the phase is `Starting`. Every request asks, so it is kept where that takes no lock.
+    is_starting: AtomicBool,
+    created_at: Instant,
+    /// When the node stops serving unless its lease is renewed, in milliseconds after `created_at`.
+    lease_end_ms: AtomicU64,
     connections: AtomicUsize,
     log_index: AtomicU64,
     shed_at: Mutex<Option<Instant>>,
@@ -99,19 +130,72 @@ pub struct NodeState {
 
 impl NodeState {
     pub fn new(origin: Origin, address: Endpoint) -> Self {
-        let (phase, peers) = (watch::Sender::new(Phase::Starting), watch::Sender::default());
-        let (standing, calls, connections, log_index, shed_at) = Default::default();
-        Self { origin, address, phase, peers, standing, calls, connections, log_index, shed_at }
+        Self {
+            origin,
+            address,
+            peers: watch::Sender::default(),
+            standing: watch::Sender::default(),
+            calls: Calls::default(),
+            phase: watch::Sender::new((Phase::Starting, None)),
+            is_starting: AtomicBool::new(true),
+            created_at: Instant::now(),
+            lease_end_ms: AtomicU64::new(u64::MAX),
+            connections: AtomicUsize::default(),
+            log_index: AtomicU64::default(),
+            shed_at: Mutex::default(),
+        }
     }
 
     pub fn phase(&self) -> Phase {
-        *self.phase.borrow()
+        self.phase_and_lag().0
+    }
+
+    /// Follows the phase, and the reason why the node is behind.
+    pub fn phases(&self) -> watch::Receiver<(Phase, Option<Lag>)> {
+        self.phase.subscribe()
+    }
+
+    /// Returns whether this is a change.
+    pub fn set_phase(&self, phase: Phase, lag: Option<Lag>) -> bool {
+        self.is_starting.store(phase == Phase::Starting, Ordering::Relaxed);
+        self.phase.send_if_modified(|now| std::mem::replace(now, (phase, lag)) != (phase, lag))
+    }
+
+    /// Lets the node serve until `end`, or with `None` for good.
+    ///
+    /// When a process resumes from a pause, requests are already waiting in its sockets. The lease
+    /// has then run out, so they are refused even before any thread has noticed the pause.
+    pub fn renew_lease(&self, end: Option<Instant>) {
+        let end_ms = end.map_or(u64::MAX, |end| (end - self.created_at).as_millis() as u64);
+        self.lease_end_ms.store(end_ms, Ordering::Relaxed);
+    }
+
+    /// Refuses while the node's data may be incomplete.
+    pub fn check_serving(&self) -> Result<(), Unavailable> {
+        if !self.is_starting.load(Ordering::Relaxed) && self.has_lease() {
+            return Ok(());
+        }
+        Err(self.phase_and_lag().1.map_or(Unavailable::Starting, Unavailable::Behind))
+    }
+
+    fn has_lease(&self) -> bool {
+        let end_ms = self.lease_end_ms.load(Ordering::Relaxed);
+        end_ms == u64::MAX || self.created_at.elapsed() < Duration::from_millis(end_ms)
+    }
+
+    fn phase_and_lag(&self) -> (Phase, Option<Lag>) {
+        match *self.phase.borrow() {
+            (Phase::Ready, _) if !self.has_lease() => (Phase::Starting, Some(Lag::Paused)),
+            set => set,
+        }
     }
 
     pub fn report(&self) -> Report {
+        let (phase, lag) = self.phase_and_lag();
         Report {
             origin: self.origin,
-            phase: self.phase(),
+            phase,
+            lag,
             connections: self.connections.load(Ordering::Relaxed),
             is_shedding: lock(&self.shed_at).is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
             standing: *self.standing.borrow(),
@@ -128,8 +212,7 @@ impl NodeState {
     }
 
     pub fn as_member(&self) -> Member {
-        let (address, node) = (self.address.clone(), Some(self.origin.node));
-        Member { address, is_listed: true, node, report: Some(self.report()) }
+        Member::new(self.address.clone(), self.report())
     }
 
     /// In order of address, this node included.

@@ -75,7 +75,7 @@ pub(crate) async fn serve(front: &Front) {
                 (&Vitals::TAG, json) => answer::<Vitals>(&front, json).await,
                 _ => None,
             };
-            call.answer(answer?).await;
+            call.answer(answer?);
             Some(())
         });
     }

@@ -105,6 +105,10 @@ impl Origins {
         self.known.keys().copied().filter(|&origin| self.ignores(origin)).chain([self.own])
     }
 
+    pub(super) fn heard_at(&self, origin: Origin) -> Moment {
+        self.known.get(&origin).map_or(Moment::default(), |known| known.heard_at)
+    }
+
     /// When `origin` was last heard, if it is buried.
     pub(crate) fn buried_heard_at(&self, origin: Origin) -> Option<Moment> {
         self.known
@@ -131,6 +135,9 @@ impl Origins {
         let ago = Duration::from_micros(sighting.heard_us_ago.into());
         if ago >= REMEMBERED_FOR {
             return;
+        }
+        if sighting.is_buried && sighting.origin == self.own.to_bits() {
+            self.trust.handle_own_burial(now);
         }
         let may_have_waited = now.since(self.trust.resumed_at) < PRESENT_FOR;
         let Some(known) = self.meet(Origin::from_bits(sighting.origin.into()), now - ago) else {

@@ -12,12 +12,15 @@ use super::readiness::Readiness;
 use super::repair::Repairs;
 use super::wire::{self, Message};
 use super::{Beats, FrameError, JournalRecord, Link, Origins};
+use crate::date::PeerDates;
 use crate::layout::{Layout, Slot, SlotSet};
 use crate::model::Origin;
 use crate::store::{Delta, Ledger, Store};
 use crate::time::{Moment, Now};
 
 const DIGEST_INTERVAL: Duration = Duration::from_secs(1);
+/// After a pause of this length, a shard is not ready until it has caught up with a peer.
+const STALE_AFTER: Duration = Duration::from_secs(4);
 
 #[derive(Debug)]
 pub(crate) struct Replica {
@@ -25,8 +28,7 @@ pub(crate) struct Replica {
     pub(crate) beats: Beats,
     /// Slots that may hold a buried origin's ledgers.
     pub(crate) graves: SlotSet,
-    /// The latest date that a peer has reported.
-    pub(crate) peer_epoch_us: u64,
+    pub(crate) peer_dates: PeerDates,
     /// The date of the last frame, if that was a digest.
     pub(crate) digest_sent_us: Option<u64>,
     pub(crate) journal: Journal,
@@ -50,7 +52,7 @@ impl Replica {
             origins: Origins::new(own, layout, slots, members, now),
             beats: Beats::default(),
             graves: SlotSet::default(),
-            peer_epoch_us: 0,
+            peer_dates: PeerDates::default(),
             digest_sent_us: None,
             journal: Journal::new(layout, slots),
             layout,
@@ -69,6 +71,9 @@ impl Replica {
     /// Reading a long journal counts as a pause too.
     pub(crate) fn handle_pause(&mut self, since: Moment, now: Moment) {
         self.origins.trust.handle_pause(since, now);
+        if now.since(since) >= STALE_AFTER && self.origins.has_peers() {
+            self.readiness.fall_behind(self.slots, now);
+        }
         self.readiness.keep_waiting(now);
     }
 
@@ -88,16 +93,18 @@ impl Replica {
 
     /// Returns the horizon.
     pub(crate) fn handle_tick(&mut self, store: &mut Store, now: Now) -> Moment {
-        let (horizon, buried_any) = self.origins.handle_tick(self.is_ready(), now.moment);
+        let (horizon, buried_any) = self.origins.handle_tick(self.readiness.has_served, now.moment);
         if buried_any {
             self.graves = self.slots;
         }
         self.repairs.handle_tick(now.moment);
-        let is_muted = self.origins.trust.is_muted(now.moment);
-        self.journal.set_outdated(is_muted && self.origins.has_peers());
+        let has_peers = self.origins.has_peers();
+        let trust = &self.origins.trust;
+        let is_muted = has_peers && trust.is_muted(now.moment);
+        self.journal.set_outdated(has_peers && trust.has_stale_claims(now.moment));
         if self.graves.is_empty() {
             self.origins.forget_buried(now.moment);
-            self.readiness.review(horizon, !self.repairs.is_idle(), now.moment);
+            self.readiness.review(horizon, !self.repairs.is_idle(), is_muted, now.moment);
         }
 
         for (origin, leases) in self.beats.take_unsent() {

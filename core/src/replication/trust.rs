@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::readiness::PEER_WAIT;
 use super::{GRACE, HOLD};
 use crate::time::Moment;
 
@@ -26,23 +27,42 @@ pub(crate) struct Trust {
     doubted_at: Moment,
     /// When it last heard a majority.
     in_touch_at: Moment,
-    muted_until: Moment,
+    /// Until then, the shard holds claims from before a pause that its peers have dropped.
+    stale_until: Moment,
+    /// Until then, it listens for a peer to say whether that is so.
+    unsure_until: Moment,
 }
 
 impl Trust {
     pub(super) fn new(now: Moment) -> Self {
-        let deserted_at = Moment::default();
-        Self { resumed_at: now, deserted_at, doubted_at: now, in_touch_at: now, muted_until: now }
+        Self {
+            resumed_at: now,
+            deserted_at: Moment::default(),
+            doubted_at: now,
+            in_touch_at: now,
+            stale_until: now,
+            unsure_until: now,
+        }
     }
 
     pub(super) fn handle_pause(&mut self, since: Moment, now: Moment) {
         if now.since(since) >= CLIENT_PATIENCE || self.was_just_paused(since) {
             self.deserted_at = now;
         }
-        if now.since(self.in_touch_at) >= HOLD || self.is_muted(since) {
-            self.muted_until = now + CATCH_UP;
+        if now.since(self.in_touch_at) >= HOLD || self.has_stale_claims(since) {
+            self.stale_until = now + CATCH_UP;
+        } else if now.since(since) >= GRACE || since < self.unsure_until {
+            self.unsure_until = now + PEER_WAIT;
         }
         (self.resumed_at, self.doubted_at) = (now, now);
+    }
+
+    /// Notes that a peer has given this node up. If a pause was the cause, the node's clients have had
+    /// their grace period, and what they left here must not reach the peers again.
+    pub(super) fn handle_own_burial(&mut self, now: Moment) {
+        if now < self.unsure_until {
+            self.stale_until = self.resumed_at + CATCH_UP;
+        }
     }
 
     pub(super) fn handle_tick(&mut self, hears_majority: bool, now: Moment) {
@@ -56,7 +76,7 @@ impl Trust {
     /// Silence before this moment does not count against a lease with this timeout. After a pause
     /// that mutes, the lease has only the grace period, so that it runs out while unseen.
     pub(crate) fn listening_since(&self, timeout: Duration) -> Moment {
-        let was_muted = self.muted_until > self.resumed_at;
+        let was_muted = self.stale_until > self.resumed_at;
         self.resumed_at - if was_muted { timeout.saturating_sub(GRACE) } else { Duration::ZERO }
     }
 
@@ -68,7 +88,11 @@ impl Trust {
     /// After a long pause a shard only listens, until what it held from before has run out. The
     /// retractions that would cover it on other nodes may be gone by now.
     pub(super) fn is_muted(&self, now: Moment) -> bool {
-        now < self.muted_until
+        now < self.unsure_until || self.has_stale_claims(now)
+    }
+
+    pub(super) fn has_stale_claims(&self, now: Moment) -> bool {
+        now < self.stale_until
     }
 
     /// Whether a pause may have put off a burial that was due.

@@ -20,6 +20,8 @@ pub enum Unavailable {
     Overloaded,
     #[error("the server is still catching up with its cluster; try another")]
     Starting,
+    #[error("the server is behind its cluster, because {0}; try another")]
+    Behind(Lag),
     #[error("the server is stopping; try another")]
     Stopping,
     #[error("no quorum: a durable write needs a majority of the cluster's nodes")]
@@ -37,6 +39,25 @@ pub enum Unavailable {
 impl Unavailable {
     /// Whether only durable writes are affected.
     pub fn is_durable_only(self) -> bool {
-        !matches!(self, Self::Overloaded | Self::Starting | Self::Stopping)
+        !matches!(self, Self::Overloaded | Self::Starting | Self::Behind(_) | Self::Stopping)
     }
+}
+
+/// Why a node lacks data that its cluster has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Lag {
+    #[error("it has been paused")]
+    Paused,
+    #[error("its disk is full")]
+    DiskFull,
+    #[error("its data directory belongs to another cluster, and has to be emptied")]
+    Foreign,
+    #[error(
+        "it lacks durable writes and hears no leader; if most disks are lost, see `rollcall recover`"
+    )]
+    NoLeader,
+    /// It also stands for a reason that only a later release knows.
+    #[error("it has not received the latest durable writes")]
+    #[serde(other)]
+    Slow,
 }

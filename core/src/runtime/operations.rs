@@ -35,6 +35,12 @@ impl Registry {
         Ok(())
     }
 
+    /// Takes the services that have neither instances nor settings off the list of services.
+    pub async fn unlist_empty_services(&self) {
+        let shards = 0..self.0.layout.shards();
+        join_all(shards.map(|shard| self.send(None, shard, Command::UnlistEmptyServices))).await;
+    }
+
     /// Registers an instance that stays until it is deregistered, and is probed meanwhile.
     pub async fn register_persistent(
         &self,

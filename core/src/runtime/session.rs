@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::calls::Pending;
 use super::registry::{admitted, reply};
-use super::sessions::Inbox;
+use super::sessions::{Inbox, MOVE_WITHIN};
 use super::{Error, Notice, Registry, Unavailable};
 use crate::client::{FuzzyPush, Parcel};
 use crate::durable::Rejection;
@@ -19,10 +18,6 @@ use crate::history::Author;
 use crate::model::{AccountName, Address, Filter, FuzzyPattern, ServiceKey, SessionId};
 use crate::shard::{Command, Holder, Instances, Parting, Reply, StampedList};
 use crate::time::Moment;
-
-/// A client that leaves this soon after it was asked to is moving. Some SDKs ignore the request,
-/// and when their connection ends later, so do their instances.
-const MOVE_WITHIN: Duration = Duration::from_secs(10);
 
 // The most that one session holds.
 pub const INSTANCES_MAX: usize = 100_000;
@@ -75,6 +70,11 @@ impl Session {
 
     pub fn author(&self) -> Author {
         self.author.borrow().clone()
+    }
+
+    /// Says that its client's SDK moves to another node when it is asked to.
+    pub fn allow_moves(&self) {
+        self.inbox.borrow_mut().can_move = true;
     }
 
     /// Says in whose name its next requests are made.
@@ -288,9 +288,14 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.set_watcher(false);
         self.registry.0.sessions.borrow_mut().close(self.id);
-        let is_moving =
-            self.registry.clock().now().moment.since(self.inbox.borrow().asked_at) < MOVE_WITHIN;
-        let parting = if is_moving { Parting::Moving } else { self.parting.get() };
+        let inbox = self.inbox.borrow();
+        let parting = if inbox.is_evicted {
+            Parting::Evicted
+        } else if self.registry.clock().now().moment.since(inbox.asked_at) < MOVE_WITHIN {
+            Parting::Moving
+        } else {
+            self.parting.get()
+        };
         self.tell_shards(&Command::Disconnect { session: self.id, parting });
     }
 }

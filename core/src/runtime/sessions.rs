@@ -4,30 +4,50 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::task::Waker;
+use std::time::Duration;
 
 use crate::client::{FuzzyWatches, Parcel, Window};
 use crate::model::{ServiceKey, SessionId};
 use crate::time::Moment;
 
+/// A client that leaves this soon after it was asked to is moving. One that leaves later has stayed,
+/// as the Go SDK does when it does not know the node that was suggested.
+pub(super) const MOVE_WITHIN: Duration = Duration::from_secs(10);
+/// How long a client that has been asked to move may stay on a node that serves no client.
+const EVICTION_WAIT: Duration = Duration::from_secs(2);
+
 /// Something for a connection to tell its client, other than a push.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
-    /// Another node has a later claim on one of its addresses. Ask whether it is still there.
+    /// Another session has a later claim on one of its addresses. Ask whether it is still there.
     Doubt,
     /// Ask it to reconnect, to this host and HTTP port if it can.
     Move(Option<(String, u16)>),
+    /// Close the connection, which makes any SDK try its next server.
+    Close,
 }
 
-/// An order to send some clients to other nodes. Each is asked once per order's `opened_before`.
+/// An order to send clients to other nodes.
 #[derive(Clone, Debug)]
 pub struct Relocation {
-    pub count: usize,
-    /// The only session to ask, if an operator has named one.
-    pub session: Option<SessionId>,
-    /// Later sessions are spared: they may be clients that came back for want of another node.
-    pub opened_before: Moment,
+    pub who: Leaving,
     /// Hosts and HTTP ports, to be suggested in turn.
     pub targets: Vec<(String, u16)>,
+}
+
+/// Which clients are to leave a node.
+#[derive(Clone, Copy, Debug)]
+pub enum Leaving {
+    /// Some of those whose SDK can move. Each is asked once for each `opened_before`.
+    Some {
+        count: usize,
+        /// Later sessions are spared: they may be clients that came back for want of another node.
+        opened_before: Moment,
+    },
+    /// The one that an operator has named, if its SDK can move.
+    One(SessionId),
+    /// Those that can move are asked to. The others, and those that stay too long, are disconnected.
+    All,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +60,10 @@ pub(super) struct Inbox {
     opened_at: Moment,
     /// When its client was last asked to move.
     pub(super) asked_at: Moment,
+    /// Whether its client's SDK moves when it is asked to.
+    pub(super) can_move: bool,
+    /// Whether this node has disconnected it, to send its client elsewhere.
+    pub(super) is_evicted: bool,
 }
 
 impl Inbox {
@@ -123,15 +147,34 @@ impl Sessions {
     }
 
     pub(super) fn relocate(&self, order: &Relocation, now: Moment) {
-        let named =
-            self.inboxes.iter().filter(|(id, _)| order.session.is_none_or(|only| only == **id));
-        let inboxes = named.map(|(_, inbox)| inbox.borrow_mut());
-        let eligible =
-            inboxes.filter(|inbox| inbox.opened_at.max(inbox.asked_at) < order.opened_before);
+        let inboxes = self.inboxes.values().map(|inbox| inbox.borrow_mut());
         let mut targets = order.targets.iter().cycle();
-        for mut inbox in eligible.take(order.count) {
+        let mut ask = |inbox: &mut Inbox| {
             inbox.asked_at = now;
             inbox.notify(Notice::Move(targets.next().cloned()));
+        };
+        match order.who {
+            Leaving::Some { count, opened_before } => {
+                let eligible = inboxes.filter(|inbox| {
+                    inbox.can_move && inbox.opened_at.max(inbox.asked_at) < opened_before
+                });
+                eligible.take(count).for_each(|mut inbox| ask(&mut inbox));
+            }
+            Leaving::One(session) => {
+                let inbox = self.inboxes.get(&session).map(|inbox| inbox.borrow_mut());
+                inbox.filter(|inbox| inbox.can_move).into_iter().for_each(|mut it| ask(&mut it));
+            }
+            Leaving::All => {
+                for mut inbox in inboxes {
+                    let asked_ago = now.since(inbox.asked_at);
+                    if inbox.can_move && asked_ago >= MOVE_WITHIN {
+                        ask(&mut inbox);
+                    } else if asked_ago >= EVICTION_WAIT {
+                        inbox.is_evicted = true;
+                        inbox.notify(Notice::Close);
+                    }
+                }
+            }
         }
     }
 }

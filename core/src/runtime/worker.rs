@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::journal_port::JournalLane;
 use super::lane::{Bell, Duplex};
 use super::link_port::LinkLane;
-use super::{Call, Clock, Event, Meter};
+use super::{Call, Clock, Event, Meter, Signal};
 use crate::shard::{Push, Shard, Ticket};
 use crate::time::Now;
 
@@ -22,7 +22,9 @@ pub(super) struct Worker {
     pub(super) fronts: Vec<Duplex<Event, Call>>,
     pub(super) link: LinkLane,
     pub(super) journal: JournalLane,
-    pub(super) on_ready: Option<Box<dyn FnOnce() + Send>>,
+    pub(super) on_signal: Box<dyn Fn(Signal) + Send>,
+    /// What the last signal said of the shard.
+    pub(super) was_ready: bool,
     pub(super) clock: Arc<Clock>,
     /// All of the node's, and which is its own.
     pub(super) meter: (Arc<[Meter]>, usize),
@@ -66,7 +68,7 @@ impl Worker {
         let now = self.clock.now();
         if self.shard.timeout_at() <= now.moment {
             self.shard.handle_timeout(now);
-            self.clock.follow(self.shard.take_peer_epoch_us());
+            self.clock.follow(self.shard.take_peer_dates(), self.shard.is_ready());
         }
         now
     }
@@ -114,8 +116,9 @@ impl Worker {
             }
         }
         self.fronts.iter_mut().for_each(Duplex::flush);
-        if let Some(on_ready) = self.on_ready.take_if(|_| self.shard.is_ready()) {
-            on_ready();
+        if self.was_ready != self.shard.is_ready() {
+            self.was_ready = !self.was_ready;
+            (self.on_signal)(if self.was_ready { Signal::Ready } else { Signal::Stale });
         }
         self.journal.turn(&mut self.shard) || busy
     }

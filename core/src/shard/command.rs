@@ -127,6 +127,8 @@ pub enum Command {
     WatchPopulation(bool),
     /// Beats may have been turned away until now, so silence so far does not count.
     ExcuseSilence,
+    /// Takes the services that have neither instances nor settings off the list at once.
+    UnlistEmptyServices,
 }
 
 impl Command {
@@ -148,8 +150,12 @@ pub enum Parting {
     Closed,
     /// The client fell silent. Its instances go once it is known not to be on another node.
     Silent,
-    /// The client was sent to another node. Its instances wait for it for the grace period.
+    /// The client was asked to move, and has connected to another node. Its instances wait until it
+    /// has had time to register them there.
     Moving,
+    /// This node has closed it, and the client has yet to find another. Its instances wait for the
+    /// grace period.
+    Evicted,
 }
 
 /// The answer to a [`Command`].

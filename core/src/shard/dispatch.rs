@@ -43,7 +43,7 @@ impl Shard {
             Command::Withdraw { session, service, address } => {
                 let count = self.publishers.publish(scene, session, &service, &[]);
                 if count == 0 {
-                    self.publishers.disown(scene, service, address);
+                    self.publishers.disown(scene, session, service, address);
                 }
                 reply = Reply::Replaced(count);
             }
@@ -113,6 +113,7 @@ impl Shard {
                 self.watching_fronts.retain(|front| *front != ticket.front);
                 self.watching_fronts.extend(is_watching.then_some(ticket.front));
             }
+            Command::UnlistEmptyServices => self.store.unlist_empty_services(),
             Command::ExcuseSilence => {
                 self.checking_since = self.checking_since.and(Some(now.moment))
             }

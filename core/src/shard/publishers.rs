@@ -1,6 +1,7 @@
 //! Claims that last as long as a session.
 
 mod leavers;
+mod suspects;
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -15,6 +16,7 @@ use crate::replication::PRESENT_FOR;
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, Now};
 use leavers::Leavers;
+use suspects::{Suspect, Suspects};
 
 /// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
 /// share an address, a new one does not have them all probed.
@@ -29,11 +31,12 @@ type Held = BTreeSet<(ServiceId, ClaimId)>;
 #[derive(Debug, Default)]
 pub(super) struct Publishers {
     sessions: HashMap<SessionId, Held>,
-    /// Sessions to ask whether their client is still there.
-    pub(super) doubted: BTreeSet<SessionId>,
+    /// Sessions that a claim on another node has overtaken, and that are yet to be probed.
+    doubted: BTreeSet<SessionId>,
     /// When to look again at each, and the stamp of the request.
     disowned: VecDeque<(Moment, ServiceKey, Address, u64)>,
     pub(super) leavers: Leavers,
+    suspects: Suspects,
 }
 
 impl Publishers {
@@ -47,6 +50,8 @@ impl Publishers {
         instances: &[Instance],
     ) -> usize {
         let now = scene.now;
+        // A request shows that the client is there, and must find all that the session holds.
+        self.restore_suspended(scene.store, session, now);
         let service = match scene.store.find(service) {
             Some(service) => service,
             None if instances.is_empty() => return 0,
@@ -59,6 +64,10 @@ impl Publishers {
         for instance in instances {
             self.leavers.park_at(scene, service, instance.address());
             let store = &mut *scene.store;
+            for rival in rival_sessions(store, service, instance.address(), session) {
+                let key = store.key(service).clone();
+                self.suspects.add(rival, key, instance.address().clone(), now.moment);
+            }
             let unchanged = store.claims_at(service, instance.address()).find(|(id, claim)| {
                 claim.listed
                     && claim.record.instance == *instance
@@ -83,6 +92,11 @@ impl Publishers {
         before.len()
     }
 
+    /// The next session to ask whether its client is still there.
+    pub(super) fn poll_doubt(&mut self) -> Option<SessionId> {
+        self.doubted.pop_first().or_else(|| self.suspects.unprobed.pop_first())
+    }
+
     pub(super) fn published_by(
         &self,
         store: &Store,
@@ -104,6 +118,7 @@ impl Publishers {
         parting: Parting,
         author: Option<&Author>,
     ) {
+        self.suspects.clear(session);
         if let Some(ended) = self.sessions.remove_entry(&session) {
             self.leavers.add(scene, ended, parting, author);
         }
@@ -111,6 +126,7 @@ impl Publishers {
 
     /// Notes that the session's client has answered, and so did not make the later claims.
     pub(super) fn vouch(&mut self, store: &mut Store, session: SessionId, now: Now) {
+        self.restore_suspended(store, session, now);
         let Some(held) = self.sessions.get_mut(&session) else { return };
         let vouch = |(service, id)| {
             let record = &store.claim(id).record;
@@ -124,6 +140,38 @@ impl Publishers {
             (service, vouched)
         };
         *held = std::mem::take(held).into_iter().map(vouch).collect();
+    }
+
+    /// Sets aside one claim whose session has not answered its probe. Returns whether a probe was due.
+    pub(super) fn suspend_next(&mut self, scene: &mut Scene) -> bool {
+        let Some((suspect, is_silent)) = self.suspects.pop_due(scene.now.moment) else {
+            return false;
+        };
+        let Suspect { session, service: key, address, .. } = suspect;
+        let is_suspect = |claim: &Claim| matches!(claim.hold, Hold::Session(one) if one == session);
+        if is_silent
+            && let Some(service) = scene.store.find(&key)
+            && let Some(held) = self.sessions.get_mut(&session)
+        {
+            let found = scene.store.claims_at(service, &address).find(|(_, one)| is_suspect(one));
+            if let Some((id, record)) = found.map(|(id, claim)| (id, claim.record.clone())) {
+                held.remove(&(service, id));
+                self.suspects.set_aside(session, key, record);
+                scene.store.reason = Some(Reason::Disconnect);
+                scene.store.erase(id, scene.now.moment);
+            }
+        }
+        true
+    }
+
+    fn restore_suspended(&mut self, store: &mut Store, session: SessionId, now: Now) {
+        for (key, record) in self.suspects.clear(session) {
+            let service = store.find_or_create(&key);
+            let as_of = store.next_stamp(service, record.instance.address(), now);
+            let record = Record { as_of, ..record };
+            let id = store.write(service, record, Hold::Session(session), now.moment);
+            self.sessions.entry(session).or_default().insert((service, id));
+        }
     }
 
     /// Reacts to later claims on `address`, which this origin's clients may have made after moving.
@@ -156,10 +204,19 @@ impl Publishers {
         taken_over.into_iter().for_each(|id| store.erase(id, now.moment));
     }
 
-    /// Ends what a client left at `address` on a node that it is no longer connected to.
-    pub(super) fn disown(&mut self, scene: &mut Scene, service: ServiceKey, address: Address) {
+    /// Ends what the client of `session` left at `address` on an earlier connection.
+    pub(super) fn disown(
+        &mut self,
+        scene: &mut Scene,
+        session: SessionId,
+        service: ServiceKey,
+        address: Address,
+    ) {
         let Some(id) = scene.store.find(&service) else { return };
         self.leavers.park_at(scene, id, &address);
+        for rival in rival_sessions(scene.store, id, &address, session) {
+            self.suspects.add(rival, service.clone(), address.clone(), scene.now.moment);
+        }
         let before = scene.store.next_stamp(id, &address, scene.now);
         if retract_orphans(scene, id, &address, before) {
             self.disowned.push_back((scene.now.moment + PRESENT_FOR, service, address, before));
@@ -181,6 +238,28 @@ impl Publishers {
 fn take_claims(held: &mut Held, service: ServiceId) -> Claims {
     let all = (service, ClaimId::MIN)..=(service, ClaimId::MAX);
     held.extract_if(all, |_| true).map(|(_, id)| id).collect()
+}
+
+/// The latest other sessions of this node that hold `address`, unless `session` holds it already.
+fn rival_sessions(
+    store: &Store,
+    service: ServiceId,
+    address: &Address,
+    session: SessionId,
+) -> impl Iterator<Item = SessionId> + use<> {
+    let mut rivals = SmallVec::<[_; 2]>::new();
+    for (_, claim) in store.claims_at(service, address) {
+        match claim.hold {
+            Hold::Session(holder) if holder == session => {
+                rivals.clear();
+                break;
+            }
+            Hold::Session(holder) => rivals.push((claim.record.stamp, holder)),
+            Hold::Peer | Hold::Timer { .. } => {}
+        }
+    }
+    rivals.sort_unstable();
+    rivals.into_iter().rev().take(DOUBTED_PER_ADDRESS_MAX).map(|(_, holder)| holder)
 }
 
 /// Covers the claims from `before` that no connection holds any more. Returns whether there are

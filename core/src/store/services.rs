@@ -132,6 +132,14 @@ impl Services {
         }
     }
 
+    /// Unlists the services that are only waiting for their time to run out.
+    pub(super) fn unlist_all_empty(&mut self) {
+        let empty = self.services.iter().filter(|(_, service)| service.clean_up_at.is_some());
+        for id in Vec::from_iter(empty.map(|(id, _)| ServiceId(id as u32))) {
+            self.unlist_if_empty(id);
+        }
+    }
+
     /// Unlists one service that has been empty for long enough. Returns whether one was due.
     pub(super) fn clean_up_next(&mut self, now: Moment) -> bool {
         let Some(id) = self.clean_ups.pop_due(now) else { return false };

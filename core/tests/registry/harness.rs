@@ -17,6 +17,9 @@ pub(crate) fn service(name: &str) -> ServiceKey {
     ServiceKey::new("", "", name).unwrap()
 }
 
+/// Marks the answers to probes, whose replies no test waits for.
+const PROBE_CALL: usize = 1;
+
 pub(crate) fn session(number: u64) -> SessionId {
     SessionId::new(0, number)
 }
@@ -74,6 +77,7 @@ impl Node {
         self.run_due();
         loop {
             match self.shards[shard].poll_reply() {
+                Some((Ticket { call: PROBE_CALL, .. }, _)) => {}
                 Some((_, reply)) => return reply,
                 None => self.wait(ms(1)),
             }
@@ -100,6 +104,11 @@ impl Node {
         for shard in &mut self.shards {
             if shard.timeout_at() <= self.now.moment {
                 shard.handle_timeout(self.now);
+            }
+            // Every client here answers its probes.
+            while let Some(session) = shard.poll_doubt() {
+                let ticket = Ticket { call: PROBE_CALL, ..Ticket::default() };
+                shard.handle_command(ticket, Command::Vouch { session }, None, self.now);
             }
             let due = std::iter::from_fn(|| shard.poll_push(self.now));
             self.pushes.extend(due.map(|push| (self.now, push)));

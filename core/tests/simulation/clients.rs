@@ -89,8 +89,15 @@ impl World {
             }
             return false;
         }
+        if !process.is_ready() {
+            // A node that is behind answers nothing, and evicts its clients if a peer is ready.
+            if !self.usable_nodes().is_empty() {
+                self.hang_up(id, Far::Closed(Parting::Evicted), secs(3));
+            }
+            return false;
+        }
         let (service, address) = (service_of(id), address_of(id));
-        match (self.oracle.truths[id].live_from, wants_change.then(|| self.random.u8(..7))) {
+        match (self.oracle.truths[id].live_from, wants_change.then(|| self.random.u8(..8))) {
             (_, None) => {}
             (Some(_), Some(0)) => {
                 self.end_life(id, None, "is killed");
@@ -101,7 +108,12 @@ impl World {
                 self.hang_up(id, Far::Nobody, secs(3));
             }
             (Some(_), Some(2)) => self.hang_up(id, Far::Nobody, secs(10)),
-            (Some(_), Some(3)) => self.hang_up(id, Far::Closed(Parting::Moving), self.grace_left()),
+            (Some(_), Some(3)) => {
+                self.hang_up(id, Far::Closed(Parting::Evicted), self.grace_left())
+            }
+            (Some(_), Some(6)) if self.network.cuts.is_empty() => {
+                self.hang_up(id, Far::Closed(Parting::Moving), secs(6));
+            }
             (Some(_), Some(4 | 5)) => {
                 self.end_life(id, Some(node), "deregisters");
                 self.call(node, id, Command::Withdraw { session, service, address });

@@ -20,12 +20,13 @@ pub(crate) fn run(seed: u64) -> u64 {
     let mut world = World::new(seed);
     world.wait(secs(25));
     for _ in 0..4 {
-        match world.random.u8(..12) {
+        match world.random.u8(..13) {
             0..6 => world.brief_faults(),
             6 => world.rolling_restart(),
             7 => world.restart_all(),
             8 => world.change_members(),
             9 => world.isolate_minority(),
+            10 => world.step_a_clock(),
             _ => world.long_faults(),
         }
         let is_excused = !world.oracle.excused.is_empty();
@@ -76,7 +77,7 @@ impl World {
         let span = secs(self.random.choice([45, 100, 200, 280, 650]).unwrap());
         self.faults_over(span);
         // A node that was paused for this long keeps quiet for a while.
-        self.wait(if span > HOLD { secs(45) } else { secs(5) });
+        self.wait(if span > GRACE { secs(45) } else { secs(5) });
     }
 
     fn faults_over(&mut self, span: Duration) {
@@ -180,6 +181,27 @@ impl World {
             self.start(node);
             self.wait(secs(5));
         }
+    }
+
+    /// One system clock is wrong for a while, in which its node restarts or its machine boots. No
+    /// date may follow it.
+    fn step_a_clock(&mut self) {
+        let id = self.random.choice(self.running()).unwrap().node;
+        let ahead_before = self.ahead_max;
+        let wrong = self.random.choice([secs(0), secs(300), secs(86_400)]).unwrap();
+        trace!(self.now, "the clock of node {id} steps to {wrong:?} ahead");
+        let right = std::mem::replace(&mut self.nodes.get_mut(&id).unwrap().skew, wrong);
+        self.stop_gently(id);
+        let down = ms(self.random.u64(..8000));
+        self.wait(down);
+        // A node that boots and hears no peer in time has only its own clock to go by.
+        if self.network.loss == 0.0 && self.random.bool() {
+            self.boot(id);
+        }
+        self.start(id);
+        self.wait(secs(10));
+        self.nodes.get_mut(&id).unwrap().skew = right;
+        assert!(self.ahead_max < ahead_before + secs(1), "the step has spread");
     }
 
     fn restart_all(&mut self) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rollcall_core::client::{Liveness, Parcel, Verdict, Window};
+use rollcall_core::date::Date;
 use rollcall_core::layout::Layout;
 use rollcall_core::model::{Filter, Origin, ServiceKey, SessionId};
 use rollcall_core::replication::{JournalRecord, Link, LinkEvent, slots_of_frame};
@@ -15,6 +16,8 @@ use rollcall_core::time::{Moment, Now};
 use crate::Time;
 
 const SLOTS: NonZeroU16 = NonZeroU16::new(4).unwrap();
+/// What a clock shows at the start of a run, if it is not ahead at all.
+const EARLIEST_DATE: Duration = Duration::from_secs(1_800_000_000);
 
 #[derive(Default)]
 struct SimulatedLink {
@@ -52,8 +55,6 @@ pub(crate) struct Connection {
 
 pub(crate) struct Process {
     pub(crate) origin: Origin,
-    /// How far its date is ahead of the true one.
-    pub(crate) ahead: Duration,
     pub(crate) is_paused: bool,
     pub(crate) is_draining: bool,
     pub(crate) connections: BTreeMap<SessionId, Connection>,
@@ -63,6 +64,7 @@ pub(crate) struct Process {
     /// The pushes that have been written, and to whom.
     pub(crate) pushed: Vec<(Far, StampedList)>,
     started_at: Time,
+    date: Date,
     layout: Layout,
     shards: Vec<(Shard, SimulatedLink)>,
     /// The journal that replaces this one, and the shards that have yet to finish their part.
@@ -83,7 +85,6 @@ impl Process {
         let config = ShardConfig { origin, layout, members, encoder: |_, _| Bytes::new() };
         let mut process = Self {
             origin,
-            ahead,
             is_paused: false,
             is_draining: false,
             connections: BTreeMap::new(),
@@ -91,6 +92,7 @@ impl Process {
             is_outdated: false,
             pushed: Vec::new(),
             started_at: at,
+            date: Date::starting_at((EARLIEST_DATE + at + ahead).as_micros() as u64),
             layout,
             shards: Vec::new(),
             next_journal: None,
@@ -106,8 +108,13 @@ impl Process {
     }
 
     pub(crate) fn now(&self, at: Time) -> Now {
-        let started = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
-        Now { moment: Moment::START + (at - self.started_at), ..started + at + self.ahead }
+        self.date.at(Moment::START + (at - self.started_at))
+    }
+
+    /// How far its date is ahead of the earliest that a clock could show.
+    pub(crate) fn ahead(&self) -> Duration {
+        let at_start = Duration::from_micros(self.date.at(Moment::START).epoch_us);
+        at_start.saturating_sub(EARLIEST_DATE + self.started_at)
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -187,8 +194,7 @@ impl Process {
             let shard = &mut self.shards[index].0;
             if shard.timeout_at() <= now.moment {
                 shard.handle_timeout(now);
-                self.ahead +=
-                    Duration::from_micros(shard.take_peer_epoch_us().saturating_sub(now.epoch_us));
+                self.date.follow(shard.take_peer_dates(), shard.is_ready());
             }
         }
         // Sockets are read before peers' frames, which is the order that risks more.

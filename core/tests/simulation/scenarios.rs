@@ -76,11 +76,89 @@ fn a_client_that_outlasted_a_rival_keeps_its_grace_period() {
     let mut world = quiet_cluster();
     let (session, rival) = (world.publish(0, 1), world.publish(1, 2));
     world.withdraw(1, rival);
-    world.command(0, Command::Disconnect { session, parting: Parting::Moving });
+    world.command(0, Command::Disconnect { session, parting: Parting::Evicted });
     world.wait(secs(29));
     assert_eq!(world.listed(2), [guest(1)]);
     world.wait(secs(3));
     assert_eq!(world.listed(2), []);
+}
+
+#[test]
+fn a_client_that_was_asked_to_move_and_died_goes_when_a_move_would_be_over() {
+    let mut world = quiet_cluster();
+    let session = world.publish(0, 1);
+    world.command(0, Command::Disconnect { session, parting: Parting::Moving });
+    world.wait(secs(6));
+    assert_eq!(world.listed(2), [guest(1)]);
+    world.wait(secs(3));
+    assert_eq!(world.listed(2), []);
+}
+
+#[test]
+fn a_deregistration_ends_what_its_client_left_on_the_same_node_unless_that_connection_answers() {
+    for registers_again in [true, false] {
+        let mut world = quiet_cluster();
+        let old = world.publish(0, 1);
+        let set_far = |world: &mut World, far| {
+            world.process_of(0).unwrap().connections.get_mut(&old).unwrap().far = far;
+        };
+        set_far(&mut world, Far::Nobody);
+        let new = if registers_again { world.publish(0, 2) } else { world.open(0) };
+        world.withdraw(0, new);
+        world.wait(secs(1));
+        assert_eq!([0, 1].map(|node| world.listed(node)), [[], []]);
+
+        set_far(&mut world, Far::Client(0));
+        world.command(0, Command::Vouch { session: old });
+        assert_eq!([0, 1].map(|node| world.listed(node)), [[guest(1)], [guest(1)]]);
+    }
+}
+
+#[test]
+fn a_node_that_resumes_is_ready_only_with_the_lists_of_its_peers() {
+    for span in [secs(10), secs(60), secs(700)] {
+        let mut world = quiet_cluster();
+        let on_running = world.publish(0, 2);
+        world.pause(2, true);
+        world.network.cuts.extend([(0, 2), (1, 2)]);
+        world.withdraw(0, on_running);
+        world.wait(span);
+        world.network.cuts.clear();
+        world.pause(2, false);
+        for _ in 0..400 {
+            assert!(!world.process_of(2).unwrap().is_ready() || world.listed(2).is_empty());
+            world.wait(ms(100));
+        }
+        assert!(world.process_of(2).unwrap().is_ready(), "after {span:?}");
+    }
+}
+
+#[test]
+fn a_client_that_died_while_its_node_was_paused_and_given_up_does_not_come_back() {
+    let mut world = quiet_cluster();
+    let session = world.publish(2, 1);
+    let connection = world.process_of(2).unwrap().connections.get_mut(&session).unwrap();
+    connection.far = Far::Closed(Parting::Closed);
+    world.pause_unlinked(2, secs(60));
+    for _ in 0..600 {
+        assert_eq!(world.listed(0), []);
+        assert!(!world.process_of(2).unwrap().is_ready() || world.listed(2).is_empty());
+        world.wait(ms(90));
+    }
+}
+
+#[test]
+fn a_cluster_that_was_paused_as_a_whole_soon_serves_all_that_it_had() {
+    for span in [secs(10), secs(60), secs(700)] {
+        let mut world = quiet_cluster();
+        world.publish(2, 1);
+        (0..3).for_each(|node| world.pause(node, true));
+        world.wait(span);
+        (0..3).for_each(|node| world.pause(node, false));
+        world.wait(secs(5));
+        assert_eq!(world.usable_nodes().len(), 3, "after {span:?}");
+        assert_eq!(world.listed(0), [guest(1)]);
+    }
 }
 
 #[test]

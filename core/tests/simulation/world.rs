@@ -19,8 +19,10 @@ use crate::{Time, ms, secs};
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) process: Option<Process>,
-    /// How far its system's date is ahead of the true one.
-    skew: Duration,
+    /// How far its system's clock is ahead. A process reads that only after a boot.
+    pub(crate) skew: Duration,
+    /// How far the date of its last process was ahead, if it has had one.
+    saved_ahead: Option<Duration>,
     journal: Vec<Bytes>,
     /// When it last ran, if it is paused or down.
     pub(crate) stopped_at: Time,
@@ -38,8 +40,10 @@ pub(crate) struct World {
     pub(crate) liveliness: f64,
     /// What every instance carries. When it is large, repairs take several pieces.
     pub(crate) metadata: Metadata,
-    /// No node's date is further ahead than the first node's.
+    /// How far the nodes' clocks differ at first.
     skew_max: Duration,
+    /// How far ahead the date of any node that has served is, at most.
+    pub(crate) ahead_max: Duration,
 }
 
 impl World {
@@ -55,6 +59,7 @@ impl World {
             liveliness: random.choice([0.08, 0.3]).unwrap(),
             metadata: Metadata::new(&mut [("padding", &*"x".repeat(padding))]).unwrap(),
             skew_max: random.choice([ms(0), ms(900), secs(60)]).unwrap(),
+            ahead_max: Duration::ZERO,
             random,
         };
         world.network.loss = world.random.choice([0.0, 0.0, 0.02, 0.15]).unwrap();
@@ -81,6 +86,14 @@ impl World {
         self.process_of(id).into_iter().for_each(|process| process.deliver(&event));
     }
 
+    /// Restarts a node's machine, so that its next process reads the system's clock.
+    pub(crate) fn boot(&mut self, id: u32) {
+        let node = self.nodes.get_mut(&id).unwrap();
+        let downtime = self.now - node.stopped_at;
+        node.saved_ahead =
+            node.saved_ahead.map(|ahead| ahead.saturating_sub(downtime).max(node.skew));
+    }
+
     pub(crate) fn start(&mut self, id: u32) {
         trace!(self.now, "node {id} starts");
         let (members, origin) = (self.nodes.len(), Origin { node: id, run: self.random.u32(..) });
@@ -90,7 +103,8 @@ impl World {
             self.oracle.forget(id);
         }
         let (shards, journal) = (self.random.u16(1..=3), std::mem::take(&mut node.journal));
-        node.process = Some(Process::start(origin, shards, members, node.skew, journal, self.now));
+        let ahead = node.saved_ahead.unwrap_or(node.skew);
+        node.process = Some(Process::start(origin, shards, members, ahead, journal, self.now));
         node.is_watched = false;
         for peer in self.running().into_iter().filter(|&peer| peer != origin) {
             self.process(peer).unwrap().deliver(&LinkEvent::Connected(origin));
@@ -101,6 +115,7 @@ impl World {
     /// Stops a node dead. Its journal loses its last `frames_lost` frames.
     pub(crate) fn crash(&mut self, id: u32, frames_lost: usize) {
         let node = self.nodes.get_mut(&id).unwrap();
+        node.saved_ahead = node.process.as_ref().map(Process::ahead).or(node.saved_ahead);
         let Some(Process { origin, journal, is_paused, is_outdated, .. }) = node.process.take()
         else {
             return;
@@ -113,7 +128,11 @@ impl World {
         if frames_lost > 0 {
             self.oracle.forget(id);
         }
-        self.disperse(origin, if is_paused { secs(1) } else { self.grace_left() });
+        self.disperse(
+            origin,
+            Parting::Evicted,
+            if is_paused { secs(1) } else { self.grace_left() },
+        );
         // A write that no other node has is lost with this one, and nothing can promise otherwise.
         for (id, client) in self.clients.iter_mut().enumerate() {
             let version = Some(self.oracle.truths[id].version);
@@ -128,13 +147,13 @@ impl World {
         let Some(process) = self.process_of(id) else { return };
         process.is_draining = true;
         let origin = process.origin;
-        self.disperse(origin, secs(4));
+        self.disperse(origin, Parting::Moving, secs(4));
     }
 
-    fn disperse(&mut self, from: Origin, away_max: Duration) {
+    fn disperse(&mut self, from: Origin, parting: Parting, away_max: Duration) {
         for id in 0..CLIENTS {
             if self.clients[id].connection.is_some_and(|(node, _)| node == from) {
-                self.hang_up(id, Far::Closed(Parting::Moving), away_max);
+                self.hang_up(id, Far::Closed(parting), away_max);
             }
         }
     }
@@ -157,7 +176,7 @@ impl World {
     pub(crate) fn usable_nodes(&self) -> Vec<Origin> {
         let serves = |one: &&Process| one.is_ready() && !one.is_paused && !one.is_draining;
         let serving = self.nodes.values().filter_map(|node| node.process.as_ref()).filter(serves);
-        serving.filter(|one| one.ahead + secs(1) > self.skew_max).map(|one| one.origin).collect()
+        serving.filter(|one| one.ahead() + secs(1) > self.ahead_max).map(|one| one.origin).collect()
     }
 
     pub(crate) fn process_of(&mut self, id: u32) -> Option<&mut Process> {
@@ -201,6 +220,9 @@ impl World {
             return;
         };
         let (from, frames) = (process.origin, process.run(self.now));
+        if process.is_ready() {
+            self.ahead_max = self.ahead_max.max(process.ahead());
+        }
         if !*is_watched && process.is_ready() {
             trace!(self.now, "node {id} is ready");
             *is_watched = true;

@@ -9,7 +9,7 @@ use super::Remote;
 use super::output::{Column, Format, text};
 use crate::Error;
 
-const COLUMNS: [Column; 10] = [
+const COLUMNS: [Column; 11] = [
     ("NODE", |node| text(&node["address"])),
     ("STATE", |node| text(&node["state"])),
     ("ROLE", |node| text(&node["role"])),
@@ -20,6 +20,7 @@ const COLUMNS: [Column; 10] = [
     ("LOG", |node| text(&node["logIndex"])),
     ("PUSH P99 MS", |node| text(&node["pushDelay"]["p99"])),
     ("LAG P99 MS", |node| text(&node["replicationLag"]["p99"])),
+    ("BEHIND BECAUSE", |node| text(&node["behindBecause"])),
 ];
 
 #[derive(Debug, Args)]

@@ -1,17 +1,19 @@
-//! The log's file, and the thread that writes it. Whatever waits when a sync ends shares the next.
+//! The log's file, and the task that writes it. Whatever waits when a sync ends shares the next.
 
+use std::cell::Cell;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::{Entry, LogId, StoreError, Vote};
+use super::runtime::{spawn_blocking, spawn_local};
+use super::volume::Volume;
+use super::{Entry, LogId, StoreError, Vote, commit_file};
 use crate::files::{create_private, rename_durably};
 
 /// Entries by index, as JSON, and the [`Marks`] after the last possible one. One table takes
@@ -46,7 +48,7 @@ pub(super) enum Edit {
 
 #[derive(Debug)]
 pub(super) struct LogFile {
-    path: PathBuf,
+    volume: Arc<dyn Volume>,
     /// Opened by the next write. redb recovers from a failed one only in that way.
     database: Option<Database>,
 }
@@ -56,15 +58,14 @@ impl LogFile {
     pub(super) fn create(path: &Path) -> Result<(), StoreError> {
         let draft = path.with_extension("new");
         create_private(&draft)?;
-        let database = Some(Database::create(&draft)?);
-        Self { path: draft.clone(), database }.write(&[], &Marks::default())?;
+        initialize(&Database::create(&draft)?)?;
         Ok(rename_durably(&draft, path)?)
     }
 
     /// Checks every page, and reads everything. Only a file that a crash left open is written to.
-    pub(super) fn open(path: &Path) -> Result<(Self, Marks, Vec<Entry>), StoreError> {
-        let rows = match builder().open_read_only(path) {
-            Err(DatabaseError::RepairAborted) => read_all(&builder().open(path)?),
+    pub(super) fn open(volume: Arc<dyn Volume>) -> Result<(Self, Marks, Vec<Entry>), StoreError> {
+        let rows = match volume.open_log_read_only(&builder()) {
+            Err(DatabaseError::RepairAborted) => read_all(&volume.open_log(&builder())?),
             read_only => read_all(&read_only?),
         };
         let (mut marks, mut entries) = (None, Vec::new());
@@ -74,36 +75,41 @@ impl LogFile {
                 _ => entries.push(serde_json::from_slice(&json)?),
             }
         }
-        Ok((
-            Self { path: path.into(), database: None },
-            marks.ok_or(StoreError::Incomplete)?,
-            entries,
-        ))
+        Ok((Self { volume, database: None }, marks.ok_or(StoreError::Incomplete)?, entries))
     }
 
     /// Returns when all of it has been synced.
     pub(super) fn write(&mut self, edits: &[Edit], marks: &Marks) -> Result<(), redb::Error> {
-        let database = self.database.take().map_or_else(|| builder().open(&self.path), Ok)?;
-        let transaction = database.begin_write()?;
-        let mut log = transaction.open_table(LOG)?;
-        for edit in edits {
-            match edit {
-                Edit::Append(entries) => {
-                    for entry in entries {
-                        log.insert(entry.log_id.index, &*json(entry)?)?;
-                    }
-                }
-                Edit::Truncate(first) => log.retain_in(*first..MARKS_KEY, |_, _| false)?,
-                Edit::Purge(last) => log.retain_in(..=*last, |_, _| false)?,
-                Edit::MarksOnly => {}
-            }
-        }
-        log.insert(MARKS_KEY, &*json(marks)?)?;
-        drop(log);
-        transaction.commit()?;
+        let database = self.database.take().map_or_else(|| self.volume.open_log(&builder()), Ok)?;
+        commit(&database, edits, marks)?;
         self.database = Some(database);
         Ok(())
     }
+}
+
+/// Makes a new database an empty log.
+pub(super) fn initialize(database: &Database) -> Result<(), redb::Error> {
+    commit(database, &[], &Marks::default())
+}
+
+fn commit(database: &Database, edits: &[Edit], marks: &Marks) -> Result<(), redb::Error> {
+    let transaction = database.begin_write()?;
+    let mut log = transaction.open_table(LOG)?;
+    for edit in edits {
+        match edit {
+            Edit::Append(entries) => {
+                for entry in entries {
+                    log.insert(entry.log_id.index, &*json(entry)?)?;
+                }
+            }
+            Edit::Truncate(first) => log.retain_in(*first..MARKS_KEY, |_, _| false)?,
+            Edit::Purge(last) => log.retain_in(..=*last, |_, _| false)?,
+            Edit::MarksOnly => {}
+        }
+    }
+    log.insert(MARKS_KEY, &*json(marks)?)?;
+    drop(log);
+    Ok(transaction.commit()?)
 }
 
 fn builder() -> redb::Builder {
@@ -130,22 +136,22 @@ pub(super) fn is_lack_of_room(error: &io::Error) -> bool {
 
 type Job = (Edit, Marks, oneshot::Sender<io::Result<()>>);
 
-/// The running thread. Dropping it waits until the file is closed.
+/// The way to the task that writes the log. The task ends once this is dropped.
 #[derive(Debug)]
 pub(super) struct Disk {
     /// Bounded by the entries that Raft has in flight.
-    running: Option<(flume::Sender<Job>, JoinHandle<()>)>,
-    is_full: Arc<AtomicBool>,
+    jobs: flume::Sender<Job>,
+    is_full: Rc<Cell<bool>>,
+    volume: Arc<dyn Volume>,
 }
 
 impl Disk {
-    pub(super) fn start(file: LogFile) -> io::Result<Self> {
-        let ((sender, jobs), is_full) = (flume::unbounded(), Arc::<AtomicBool>::default());
-        let thread = thread::Builder::new().name("disk".into()).spawn({
-            let is_full = is_full.clone();
-            move || run(file, &jobs, &is_full)
-        })?;
-        Ok(Self { running: Some((sender, thread)), is_full })
+    pub(super) fn start(file: LogFile) -> Self {
+        let (jobs, queue) = flume::unbounded();
+        let is_full = Rc::<Cell<bool>>::default();
+        let volume = file.volume.clone();
+        spawn_local(run(file, queue, is_full.clone()));
+        Self { jobs, is_full, volume }
     }
 
     /// Queues `edit` at once. The result completes when it and all before it have been synced.
@@ -155,55 +161,68 @@ impl Disk {
         marks: Marks,
     ) -> impl Future<Output = io::Result<()>> + use<> {
         let (done, synced) = oneshot::channel();
-        if let Some((jobs, _)) = &self.running {
-            // If the thread has ended, `done` is dropped, which is the error below.
-            let _ = jobs.send((edit, marks, done));
-        }
+        // If the task has ended, `done` is dropped, which is the error below.
+        let _ = self.jobs.send((edit, marks, done));
         async { synced.await.map_err(|_| io::Error::other("the log is closed"))? }
+    }
+
+    pub(super) fn note_committed(&self, committed: LogId) {
+        commit_file::write(&*self.volume, committed);
     }
 
     /// While it is, writes wait, and are tried again.
     pub(super) fn is_full(&self) -> bool {
-        self.is_full.load(Ordering::Relaxed)
+        self.is_full.get()
     }
 }
 
-impl Drop for Disk {
-    fn drop(&mut self) {
-        // A panic has failed the write that it happened in.
-        let _ = self.running.take().map(|(jobs, thread)| (drop(jobs), thread.join()));
-    }
-}
-
-fn run(mut file: LogFile, jobs: &flume::Receiver<Job>, is_full: &AtomicBool) {
-    while let Ok(first) = jobs.recv() {
+async fn run(mut file: LogFile, queue: flume::Receiver<Job>, is_full: Rc<Cell<bool>>) {
+    while let Ok(first) = queue.recv_async().await {
         let (edits, marks, waiting): (Vec<_>, Vec<_>, Vec<_>) =
-            [first].into_iter().chain(jobs.drain()).collect();
+            [first].into_iter().chain(queue.drain()).collect();
         let marks = marks.last().copied().unwrap_or_default();
-        let outcome = loop {
-            match file.write(&edits, &marks) {
-                Err(redb::Error::Io(error))
-                    if is_lack_of_room(&error) && !jobs.is_disconnected() =>
-                {
-                    if !is_full.swap(true, Ordering::Relaxed) {
-                        tracing::error!(%error, "the disk is full: durable writes fail until there is room");
-                    }
-                    thread::sleep(FULL_RETRY);
-                }
-                outcome => break outcome,
+        match write_when_there_is_room(file, edits.into(), marks, &is_full).await {
+            Ok(written) => {
+                file = written;
+                waiting.into_iter().for_each(|done| drop(done.send(Ok(()))));
             }
-        };
-        if is_full.swap(false, Ordering::Relaxed) && outcome.is_ok() {
-            tracing::info!("the disk has room again");
+            Err(error) => {
+                for done in waiting {
+                    let _ = done.send(Err(io::Error::other(error.to_string())));
+                }
+                // Nothing may follow a gap.
+                return;
+            }
         }
-        for done in waiting {
-            let _ = done.send(
-                outcome.as_ref().copied().map_err(|error| io::Error::other(error.to_string())),
-            );
-        }
-        // Nothing may follow a gap.
-        if outcome.is_err() {
-            return;
+    }
+}
+
+async fn write_when_there_is_room(
+    mut file: LogFile,
+    edits: Arc<[Edit]>,
+    marks: Marks,
+    is_full: &Cell<bool>,
+) -> Result<LogFile, redb::Error> {
+    loop {
+        let edits = edits.clone();
+        let outcome;
+        (outcome, file) = spawn_blocking(move || (file.write(&edits, &marks), file))
+            .await
+            .map_err(io::Error::from)?;
+        match outcome {
+            Err(redb::Error::Io(error)) if is_lack_of_room(&error) => {
+                if !is_full.replace(true) {
+                    tracing::error!(%error, "the disk is full: durable writes fail until there is room");
+                }
+                tokio::time::sleep(FULL_RETRY).await;
+            }
+            outcome => {
+                outcome?;
+                if is_full.replace(false) {
+                    tracing::info!("the disk has room again");
+                }
+                return Ok(file);
+            }
         }
     }
 }

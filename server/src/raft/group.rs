@@ -13,8 +13,8 @@ use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{Config, Instant as _, RaftMetrics, SnapshotPolicy};
 use rollcall_core::Unavailable;
 use rollcall_core::durable::{Tables, Verdict};
-use rollcall_transport::NodeState;
 use rollcall_transport::peers::CallError;
+use rollcall_transport::{Member, NodeState};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -24,17 +24,15 @@ use super::network::{Network, Request};
 use super::snapshot::SnapshotFile;
 use super::{Address, Batch, Raft, Store, Types, plan};
 
-const HEARTBEAT_MS: u64 = 150;
+const HEARTBEAT_MS: u64 = 100;
 /// A follower waits for the longer, and then for a time between the two, before it stands.
-const ELECTION_MS: [u64; 2] = [450, 900];
+const ELECTION_MS: [u64; 2] = [300, 600];
 /// A leader counts for this long after it was last heard, or last heard a quorum.
 const LEADER_LIFE: Duration = Duration::from_secs(1);
 /// Long enough for an election, and within the 3 s after which SDKs give up. A node that has had
 /// no leader for this long refuses writes at once.
 const COMMIT_TIMEOUT: Duration = Duration::from_millis(2500);
 const RETRY_WAIT: Duration = Duration::from_millis(10);
-/// A starting node that finds no leader in this time serves what it has, if it has a vote.
-const CATCH_UP_WAIT: Duration = Duration::from_secs(3);
 
 /// An entry's index, and what became of each of its writes.
 type Receipt = (u64, Vec<Verdict>);
@@ -44,6 +42,8 @@ pub(super) struct Group {
     pub(super) log: Log,
     pub(super) tables: Rc<RefCell<Tables>>,
     pub(super) snapshot: Rc<SnapshotFile>,
+    /// The index of the last applied entry that had writes.
+    pub(super) last_write: Rc<Cell<u64>>,
     pub(super) state: Arc<NodeState>,
     pub(super) is_listed: watch::Receiver<bool>,
     network: Network,
@@ -69,13 +69,15 @@ impl Group {
             max_in_snapshot_log_to_keep: u64::MAX,
             // Without this, a follower on an old copy of its disk would stop the leader.
             allow_log_reversion: Some(true),
-            backoff: Some("100ms 200ms ...400ms".into()),
+            backoff: Some("50ms 100ms ...200ms".into()),
             ..Config::default()
         };
-        let (log, machine) = store.start(sink).await?;
-        let (tables, snapshot) = (machine.tables.clone(), machine.file.clone());
-        let network = Network { state: state.clone(), log: log.clone() };
         let id = state.origin.node.into();
+        let (log, machine) = store.start(id, sink).await;
+        let tables = machine.tables.clone();
+        let snapshot = machine.file.clone();
+        let last_write = machine.last_write.clone();
+        let network = Network { state: state.clone(), log: log.clone() };
         let raft = Raft::new(id, config.into(), network.clone(), log.clone(), machine).await;
         let raft = raft.map_err(|error| io::Error::other(error.to_string()))?;
         Ok(Self {
@@ -83,6 +85,7 @@ impl Group {
             log,
             tables,
             snapshot,
+            last_write,
             state,
             is_listed,
             network,
@@ -113,14 +116,38 @@ impl Group {
         self.raft.voter_ids().any(|voter| voter == self.id())
     }
 
+    /// The index of the last entry that this node shows.
+    pub(super) fn applied_index(&self) -> u64 {
+        self.metrics(|metrics| metrics.last_applied.map_or(0, |last| last.index))
+    }
+
+    /// The nodes of the cluster, this one first.
+    pub(super) fn everyone(&self) -> Vec<Member> {
+        let own = Member { is_listed: *self.is_listed.borrow(), ..self.state.as_member() };
+        [own].into_iter().chain(self.state.peers.borrow().iter().cloned()).collect()
+    }
+
+    /// Whether the group's voters are a majority of the nodes in this node's list.
+    pub(super) fn has_most_listed_nodes(&self) -> bool {
+        let all = self.everyone();
+        self.metrics(|metrics| {
+            plan::has_most_listed_nodes(&all, metrics.membership_config.membership())
+        })
+    }
+
+    /// Whether this node's data is of another cluster than the one that it has been started in.
+    pub(super) fn is_foreign(&self) -> bool {
+        let Some(group) = self.log.group() else { return false };
+        let against_rivals = plan::compare_with_rivals(group, &self.state.peers.borrow());
+        against_rivals.is_lt() || against_rivals.is_eq() && !self.has_most_listed_nodes()
+    }
+
     /// Why a write is bound to fail, if it is.
     pub(super) fn obstacle(&self) -> Option<Unavailable> {
         match self.log.group() {
             _ if self.log.is_disk_full() => Some(Unavailable::DiskFull),
             None if self.stands_alone() => None,
-            Some(group) if plan::is_outnumbered(group, &self.state.peers.borrow()) => {
-                Some(Unavailable::Foreign)
-            }
+            _ if self.is_foreign() => Some(Unavailable::Foreign),
             _ if self.leader().is_some() || self.led_at.get().elapsed() < COMMIT_TIMEOUT => None,
             None => Some(Unavailable::NotFormed),
             Some(_) => Some(Unavailable::NoQuorum),
@@ -173,37 +200,6 @@ impl Group {
         }
     }
 
-    /// Completes when this node shows every write acknowledged before the call, or knows that it
-    /// has all that it can get for now.
-    pub(super) async fn catch_up(&self) {
-        // The link lists the peers when it starts to look for them.
-        let is_looking =
-            |peers: &Vec<_>| !peers.is_empty() || self.state.standing.borrow().members == 1;
-        let _ = self.state.peers.subscribe().wait_for(is_looking).await;
-        let (patience, mut has_seen_data) = (Instant::now() + CATCH_UP_WAIT, false);
-        loop {
-            let is_late = Instant::now() > patience;
-            let is_done = if self.log.group().is_some() {
-                match self.commit(Batch::empty()).await {
-                    Ok(_) => return self.wait_for_vote().await,
-                    Err(Unavailable::NoQuorum | Unavailable::DiskFull) => {
-                        is_late && (self.is_voter() || self.stands_alone())
-                    }
-                    Err(_) => false,
-                }
-            } else {
-                let peers = self.state.peers.borrow();
-                let reports = || peers.iter().filter_map(|peer| peer.report);
-                has_seen_data |= reports().any(|report| report.standing.group.is_some());
-                !has_seen_data && (is_late || reports().count() == peers.len())
-            };
-            if is_done {
-                return;
-            }
-            sleep(5 * RETRY_WAIT).await;
-        }
-    }
-
     /// Completes if Raft has to stop, as after an error of the disk.
     pub(super) async fn failure(&self) -> io::Error {
         let mut changes = self.raft.server_metrics();
@@ -212,13 +208,6 @@ impl Group {
             Err(fatal) => fatal.to_string(),
             Ok(()) => "Raft has stopped".into(),
         }))
-    }
-
-    /// So that whoever waits for readiness may then stop the next node. One that the leader does
-    /// not list gets no vote, and serves all the same.
-    async fn wait_for_vote(&self) {
-        let has_vote = |metrics: &RaftMetrics<Types>| matches!(&metrics.committed_membership_config.get_joint_config()[..], [voters] if voters.contains(&self.id()));
-        let _ = self.raft.wait(Some(CATCH_UP_WAIT)).metrics(has_vote, "a vote").await;
     }
 
     /// Its list has no other node, and none has connected.

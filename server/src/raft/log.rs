@@ -6,12 +6,11 @@ use std::io;
 use std::ops::RangeBounds;
 use std::rc::Rc;
 
+use super::disk::{Disk, Edit, Marks};
+use super::runtime::spawn_local;
+use super::{Entry, LogId, Types, Vote};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
-use tokio::task::spawn_local;
-
-use super::disk::{Disk, Edit, Marks};
-use super::{Entry, LogId, Types, Vote};
 
 /// About what an entry takes besides its writes.
 const ENTRY_BYTES: u64 = 256;
@@ -153,6 +152,7 @@ impl RaftLogStorage<Types> for Log {
     /// Not worth a sync of its own: it only tells a node without a quorum how much to show.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
         self.mark(|marks| marks.committed = committed);
+        committed.inspect(|&committed| self.0.disk.note_committed(committed));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Applies committed entries to the tables, and passes on what has changed.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 
@@ -11,8 +11,8 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, StoredMembership};
 use rollcall_core::durable::{Changes, Row, Tables, Write, write_rows};
-use tokio::task::spawn_blocking;
 
+use super::runtime::spawn_blocking;
 use super::snapshot::{self, SnapshotFile};
 use super::{LogId, SnapshotMeta, Types};
 
@@ -25,10 +25,18 @@ pub(super) struct Machine {
     pub(super) file: Rc<SnapshotFile>,
     /// What a snapshot of the tables would now cover.
     pub(super) applied: SnapshotMeta,
+    /// The index of the last applied entry that had writes. After a snapshot, it is the last that
+    /// may have had any.
+    pub(super) last_write: Rc<Cell<u64>>,
     pub(super) sink: Sink,
 }
 
 impl Machine {
+    /// Notes that the tables are now those of a snapshot.
+    pub(super) fn set_applied(&mut self, snapshot: SnapshotMeta) {
+        self.last_write.set(snapshot.last_log_id.map_or(0, |last| last.index));
+        self.applied = snapshot;
+    }
     pub(super) async fn publish(&self) {
         let changes = self.tables.borrow_mut().take_changes();
         (self.sink)(changes).await;
@@ -55,6 +63,9 @@ impl RaftStateMachine<Types> for Machine {
                 EntryPayload::Normal(batch) => {
                     // Passing over a write that a later release made would let this copy drift.
                     let writes: Vec<Write> = serde_json::from_str(batch.0.get())?;
+                    if !writes.is_empty() {
+                        self.last_write.set(entry.log_id.index);
+                    }
                     let mut tables = self.tables.borrow_mut();
                     verdicts.extend(writes.into_iter().map(|write| tables.apply(write)));
                 }
@@ -88,7 +99,7 @@ impl RaftStateMachine<Types> for Machine {
         let tables = parsing.await?.map_err(io::Error::other)?;
         self.file.save(meta, &rows).await?;
         self.tables.borrow_mut().replace(tables);
-        self.applied = meta.clone();
+        self.set_applied(meta.clone());
         self.publish().await;
         Ok(())
     }

@@ -19,10 +19,10 @@ use rollcall_transport::peers::{CallError, Topic};
 use rollcall_transport::{Member, NodeState};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::task::spawn_local;
 
 use super::group::Group;
 use super::log::Log;
+use super::runtime::spawn_local;
 use super::{Address, Batch, LogId, SnapshotMeta, Types, Vote};
 
 /// Raft goes on without a slow node, so this only has to end a call that will never be answered.
@@ -141,6 +141,7 @@ impl RaftNetworkV2<Types> for Peer {
             self.network.call(self.node, &request, snapshot).await
         };
         tokio::select! {
+            biased;
             answer = sending => {
                 Ok(answer.map_err(|error| Unreachable::new(&error))?)
             }
@@ -156,7 +157,7 @@ pub(super) async fn serve(group: &Rc<Group>) {
         let group = group.clone();
         spawn_local(async move {
             if let Some(answer) = answer(&group, &call.body).await {
-                call.answer(answer.into()).await;
+                call.answer(answer.into());
             }
         });
     }

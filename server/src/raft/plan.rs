@@ -1,5 +1,6 @@
 //! Decides how the group's members follow the list of members. It only looks, and does nothing.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::{ChangeMembers, Membership};
@@ -34,11 +35,26 @@ pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address
         .then_some(founders)
 }
 
-/// Whether `peers` of other groups are at least as many as `group` has, this node included.
-pub(super) fn is_outnumbered(group: u64, peers: &[Member]) -> bool {
-    let groups =
-        peers.iter().filter_map(|peer| peer.report.filter(|_| peer.is_listed)?.standing.group);
-    groups.map(|other| if other == group { 1 } else { -1 }).sum::<i32>() < 0
+/// Compares the size of `group`, this node included, with that of the largest other group among
+/// the listed `peers`. A peer that is out of reach counts for the group that it was last in.
+pub(super) fn compare_with_rivals(group: u64, peers: &[Member]) -> Ordering {
+    let groups = || peers.iter().filter(|peer| peer.is_listed).filter_map(|peer| peer.group);
+    let size_of = |wanted| groups().filter(|&one| one == wanted).count();
+    let rival = groups().filter(|&other| other != group).map(size_of).max();
+    (1 + size_of(group)).cmp(&rival.unwrap_or(0))
+}
+
+/// Whether the voters of `current` are a majority of the listed nodes in `all`.
+pub(super) fn has_most_listed_nodes(all: &[Member], current: &Membership<u64, Address>) -> bool {
+    let listed = all.iter().filter(|member| member.is_listed);
+    let voting = listed.clone().filter(|member| {
+        let address = Some(&member.address.to_string());
+        let is_there = |voter| {
+            member.node.map(u64::from) == Some(voter) || current.get_node(&voter) == address
+        };
+        current.voter_ids().any(is_there)
+    });
+    2 * voting.count() > listed.count()
 }
 
 /// The leader's next change to `current`. `all` starts with the leader itself.
@@ -53,8 +69,7 @@ pub(super) fn next_change(
     let own = all.first()?.report?;
     let is_ours =
         |report: &Report| report.standing.group.is_none_or(|it| Some(it) == own.standing.group);
-    // Of two names for one node, the first counts.
-    let linked: BTreeMap<u64, (&Member, Report)> = (all.iter().rev())
+    let linked: BTreeMap<u64, (&Member, Report)> = (all.iter())
         .filter_map(|member| {
             member.report.filter(is_ours).map(|it| (it.origin.node.into(), (member, it)))
         })
@@ -110,6 +125,7 @@ mod tests {
             address: address(host).parse().unwrap(),
             is_listed: true,
             node: None,
+            group: None,
             report: None,
         }
     }
@@ -117,14 +133,15 @@ mod tests {
     fn up(host: u64, node: u32, group: Option<u64>, members: usize) -> Member {
         let standing = Standing { group, members, ..Standing::default() };
         let origin = Origin { node, run: 0 };
-        let report = Some(Report {
+        let report = Report {
             origin,
             phase: Phase::Ready,
+            lag: None,
             connections: 0,
             is_shedding: false,
             standing,
-        });
-        Member { node: Some(node), report, ..down(host) }
+        };
+        Member::new(down(host).address, report)
     }
 
     fn ours(node: u32, members: usize) -> Member {
@@ -204,9 +221,12 @@ mod tests {
     }
 
     #[test]
-    fn a_group_yields_to_as_many_strangers_as_it_has_nodes() {
-        let stranger = || up(4, 4, Some(8), 3);
-        assert!(is_outnumbered(7, &[stranger(), up(3, 3, None, 3)]));
-        assert!(!is_outnumbered(7, &[stranger(), ours(2, 3)]));
+    fn a_group_is_compared_with_its_largest_rival() {
+        let stranger = |node: u32, group| up(node.into(), node, Some(group), 3);
+        assert!(compare_with_rivals(7, &[down(2), down(3)]).is_gt());
+        assert!(compare_with_rivals(7, &[stranger(2, 8), up(3, 3, None, 3)]).is_eq());
+        assert!(compare_with_rivals(7, &[stranger(2, 8), stranger(3, 9), ours(4, 3)]).is_gt());
+        let gone = Member { report: None, ..stranger(3, 8) };
+        assert!(compare_with_rivals(7, &[stranger(2, 8), gone]).is_lt());
     }
 }

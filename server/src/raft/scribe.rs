@@ -9,11 +9,11 @@ use rollcall_core::Unavailable;
 use rollcall_core::durable::Verdict;
 use rollcall_core::runtime::DurableRequest;
 use serde_json::value::RawValue;
-use tokio::task::spawn_local;
 
 use super::Batch;
 use super::backup::Backups;
 use super::group::Group;
+use super::runtime::spawn_local;
 
 /// A batch takes no further write once it has this much.
 const BATCH_BYTES: usize = 512 * 1024;

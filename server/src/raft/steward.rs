@@ -16,26 +16,24 @@ const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node that lacks no more entries than this may vote.
 const LEVEL_WITHIN: u64 = 256;
 
-/// A snapshot is made when the log has grown by the last one's size, and by at least this much.
-const GROWTH_BYTES_MIN: u64 = 8 * 1024 * 1024;
-/// The log keeps this much, so that a node which was away briefly needs no snapshot.
-const TAIL_BYTES: u64 = 4 * 1024 * 1024;
-
 const OVERLAY_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(group: &Group, registry: &Registry) {
-    tokio::join!(
-        report(group),
-        tend_members(group),
-        compact(group),
-        sweep_overlays(group, registry)
-    );
+/// When the log is shortened.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Compaction {
+    /// A snapshot is made when the log has grown by the last one's size, and by at least this much.
+    pub(super) growth_bytes_min: u64,
+    /// The log keeps this much, so that a node which was away briefly needs no snapshot.
+    pub(super) tail_bytes: u64,
 }
 
-/// This node first.
-fn everyone(group: &Group) -> Vec<Member> {
-    let own = Member { is_listed: *group.is_listed.borrow(), ..group.state.as_member() };
-    [own].into_iter().chain(group.state.peers.borrow().iter().cloned()).collect()
+impl Compaction {
+    pub(super) const DEFAULT: Self =
+        Self { growth_bytes_min: 8 * 1024 * 1024, tail_bytes: 4 * 1024 * 1024 };
+}
+
+pub(super) async fn run(group: &Group, compaction: Compaction) {
+    tokio::join!(report(group), tend_members(group), compact(group, compaction));
 }
 
 /// Tells the peers, and the log, where this node stands.
@@ -43,7 +41,8 @@ async fn report(group: &Group) {
     let mut last_obstacle = None;
     loop {
         sleep(STEP).await;
-        let (all, obstacle) = (everyone(group), group.obstacle());
+        let all = group.everyone();
+        let obstacle = group.obstacle();
         let role = match group.leader() {
             Some(leader) if leader == group.id() => Role::Leader,
             // It founds its group with its first write.
@@ -58,9 +57,9 @@ async fn report(group: &Group) {
             members: if *group.is_listed.borrow() { listed } else { 0 },
             roster: plan::roster(&all),
             can_write: obstacle.is_none(),
+            last_write: group.last_write.get(),
         };
-        let applied = group.metrics(|metrics| metrics.last_applied.map(|last| last.index));
-        group.state.set_log_index(applied.unwrap_or(0));
+        group.state.set_log_index(group.applied_index());
         group.state.standing.send_if_modified(|last| std::mem::replace(last, standing) != standing);
         match (std::mem::replace(&mut last_obstacle, obstacle), obstacle) {
             (before, now) if before == now => {}
@@ -76,7 +75,7 @@ async fn report(group: &Group) {
 async fn tend_members(group: &Group) {
     loop {
         sleep(STEP).await;
-        let all = everyone(group);
+        let all = group.everyone();
         if group.log.group().is_none() {
             if let Some(founders) = plan::founders(group.id(), &all) {
                 group.found(founders).await;
@@ -115,16 +114,16 @@ async fn lead(group: &Group, all: &[Member]) {
     }
 }
 
-async fn compact(group: &Group) {
+async fn compact(group: &Group, Compaction { growth_bytes_min, tail_bytes }: Compaction) {
     loop {
         sleep(STEP).await;
         let covered = group.metrics(|metrics| metrics.snapshot.map(|last| last.index));
         // These fail only if Raft has stopped, which ends the thread.
-        if group.log.bytes_after(covered) > group.snapshot.bytes().max(GROWTH_BYTES_MIN) {
+        if group.log.bytes_after(covered) > group.snapshot.bytes().max(growth_bytes_min) {
             let _ = group.raft.trigger().snapshot().await;
         }
         if let Some(last) =
-            covered.and_then(|covered| group.log.last_before_tail(TAIL_BYTES, covered))
+            covered.and_then(|covered| group.log.last_before_tail(tail_bytes, covered))
         {
             let _ = group.raft.trigger().purge_log(last).await;
         }
@@ -132,7 +131,7 @@ async fn compact(group: &Group) {
     }
 }
 
-async fn sweep_overlays(group: &Group, registry: &Registry) {
+pub(super) async fn sweep_overlays(group: &Group, registry: &Registry) {
     let mut whole_since = Instant::now();
     loop {
         sleep(OVERLAY_SWEEP_INTERVAL).await;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use openraft::EntryPayload;
 use rollcall_core::durable::{Rejection, RowError, Tables};
@@ -13,10 +14,8 @@ use super::disk::{Disk, Edit, LogFile, Marks};
 use super::log::Log;
 use super::machine::{Machine, Sink};
 use super::snapshot::SnapshotFile;
-use super::{Entry, LogId, SnapshotMeta};
-
-const LOG_FILE: &str = "log.redb";
-const SNAPSHOT_FILE: &str = "snapshot";
+use super::volume::{Directory, LOG_FILE, SNAPSHOT_FILE, Volume};
+use super::{Entry, LogId, SnapshotMeta, commit_file};
 
 /// Why durable data cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -66,11 +65,18 @@ impl Store {
     }
 
     pub(crate) fn open(directory: &Path) -> Result<Self, StoreError> {
-        let (snapshot, meta, tables) = SnapshotFile::open(&directory.join(SNAPSHOT_FILE))?;
-        let (file, marks, entries) = LogFile::open(&directory.join(LOG_FILE))?;
+        Self::open_on(Arc::new(Directory::new(directory)))
+    }
+
+    pub(super) fn open_on(volume: Arc<dyn Volume>) -> Result<Self, StoreError> {
+        let (snapshot, meta, tables) = SnapshotFile::open(volume.clone())?;
+        let (file, mut marks, entries) = LogFile::open(volume.clone())?;
         if marks.purged > meta.last_log_id {
             return Err(StoreError::Incomplete);
         }
+        // A crash may have taken the entry that the note names, and left others in its place.
+        let is_in_log = |noted: &LogId| entries.iter().any(|entry| entry.log_id == *noted);
+        marks.committed = marks.committed.max(commit_file::read(&*volume).filter(is_in_log));
         Ok(Self { file, marks, entries, snapshot, meta, tables })
     }
 
@@ -95,13 +101,34 @@ impl Store {
         Ok(self.file.write(&edits, &marks)?)
     }
 
-    /// Call it on the group's thread.
-    pub(super) async fn start(self, sink: Sink) -> io::Result<(Log, Machine)> {
-        let Self { file, marks, entries, snapshot, meta, tables } = self;
-        let tables = Rc::new(RefCell::new(tables));
-        let machine = Machine { tables, file: snapshot.into(), applied: meta, sink };
+    /// Call it on the group's thread. `node` is this node.
+    pub(super) async fn start(mut self, node: u64, sink: Sink) -> (Log, Machine) {
+        // A sole voter is its own quorum, so it need not win an election to know what is committed.
+        // On a full disk, it could not.
+        if self.is_sole_voter(node) {
+            let last = self.entries.last().map(|entry| entry.log_id);
+            self.marks.committed = self.marks.committed.max(last);
+        }
+        let mut machine = Machine {
+            tables: Rc::new(RefCell::new(self.tables)),
+            file: self.snapshot.into(),
+            applied: SnapshotMeta::default(),
+            last_write: Rc::default(),
+            sink,
+        };
+        machine.set_applied(self.meta);
         machine.publish().await;
-        Ok((Log::new(Disk::start(file)?, marks, entries), machine))
+        (Log::new(Disk::start(self.file), self.marks, self.entries), machine)
+    }
+
+    fn is_sole_voter(&self, node: u64) -> bool {
+        let covered = self.meta.last_log_id;
+        let mut later = self.entries.iter().rev().filter(|entry| Some(entry.log_id) > covered);
+        let latest = later.find_map(|entry| match &entry.payload {
+            EntryPayload::Membership(members) => Some(members),
+            _ => None,
+        });
+        latest.unwrap_or(self.meta.last_membership.membership()).voter_ids().eq([node])
     }
 }
 
@@ -113,6 +140,7 @@ mod tests {
 
     use super::*;
     use crate::raft::Types;
+    use crate::raft::simulation::scheduler;
 
     struct Builder;
 
@@ -121,14 +149,13 @@ mod tests {
             let home = TempDir::new().unwrap();
             Store::create(home.path()).unwrap();
             let store = Store::open(home.path()).unwrap();
-            let (log, machine) = store.start(Box::new(|_| Box::pin(async {}))).await.unwrap();
+            let (log, machine) = store.start(0, Box::new(|_| Box::pin(async {}))).await;
             Ok((home, log, machine))
         }
     }
 
     #[test]
     fn the_store_passes_openrafts_suite() {
-        let runtime = tokio::runtime::LocalRuntime::new().unwrap();
-        assert_eq!(runtime.block_on(Suite::test_all(Builder)), Ok(()));
+        assert_eq!(scheduler::run(0, Suite::test_all(Builder)), Ok(()));
     }
 }

@@ -73,6 +73,7 @@ async fn a_rolling_restart_removes_nothing() {
 #[tokio::test]
 async fn a_restart_of_all_nodes_at_once_removes_nothing() {
     let mut cluster = Cluster::start().await;
+    cluster.all_vote().await;
     let fleet = Fleet::start(&cluster).await;
     for signal in ["KILL", "TERM"] {
         fleet.check(&cluster).await;

@@ -66,17 +66,57 @@ async fn a_torn_journal_is_read_up_to_the_tear_and_an_old_one_not_at_all() {
     let journal = server.data_dir().join("journal");
     register(&server, 80).await;
     server.kill();
-    fs::write(&journal, [fs::read(&journal).unwrap(), vec![0xff; 40]].concat()).unwrap();
+    let whole = fs::read(&journal).unwrap();
+    fs::write(&journal, [&whole[..], &whole[..40]].concat()).unwrap();
     server.restart(&mut Command::new(BINARY));
     register(&server, 81).await;
     server.restart(&mut Command::new(BINARY));
     assert_eq!(listed(&server).await, [instance(80, 1.0), instance(81, 1.0)]);
 
     server.kill();
+    // As after a boot, only the file's date now tells how long the node was down.
+    fs::remove_file(server.data_dir().join("clock")).unwrap();
     let file = File::options().write(true).open(&journal).unwrap();
     file.set_modified(SystemTime::now() - Duration::from_secs(181)).unwrap();
     server.restart(&mut Command::new(BINARY));
     assert_eq!(listed(&server).await, []);
+}
+
+#[tokio::test]
+async fn a_damaged_journal_is_logged_and_brings_nothing_back() {
+    let mut server = Server::start();
+    let journal = server.data_dir().join("journal");
+    register(&server, 80).await;
+    let before_the_deregistration = fs::read(&journal).unwrap().len();
+    server.ok("DELETE /v1/ns/instance", "serviceName=pay&ip=127.0.0.2&port=80").await;
+    server.signal("TERM");
+    server.wait();
+    let clean = fs::read(&journal).unwrap();
+    // A bit of the next frame's length, which then passes the end of the file, and one of its body.
+    for offset in [2, 30] {
+        let mut damaged = clean.clone();
+        damaged[before_the_deregistration + offset] ^= 1;
+        fs::write(&journal, damaged).unwrap();
+        server.restart(&mut Command::new(BINARY));
+        assert_eq!(listed(&server).await, []);
+        server.wait_for_log("the journal is damaged");
+        server.kill();
+    }
+}
+
+#[tokio::test]
+async fn a_restart_lists_no_service_whose_instances_have_left() {
+    let mut server = Server::start();
+    for form in ["serviceName=brief", "serviceName=db&ephemeral=false"] {
+        for method in ["POST", "DELETE"] {
+            let request = format!("{method} /v1/ns/instance?ip=127.0.0.2&port=80");
+            server.ok(&request, form).await;
+        }
+    }
+    register(&server, 80).await;
+    server.restart(&mut Command::new(BINARY));
+    let page = server.json("GET /v1/ns/service/list?pageNo=1&pageSize=9", "").await;
+    assert_eq!(page["doms"], serde_json::json!(["other", "pay"]));
 }
 
 #[tokio::test]

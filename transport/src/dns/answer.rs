@@ -174,7 +174,7 @@ async fn find(
     if !is_served(&|id| id.eq_ignore_ascii_case(asked.namespace())) {
         return Err(ResponseCode::Refused);
     }
-    if site.state.phase() == Phase::Starting {
+    if site.state.check_serving().is_err() {
         return Err(ResponseCode::ServFail);
     }
     let is_open = |service: &ServiceKey| is_served(&|id| id == service.namespace());

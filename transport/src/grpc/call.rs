@@ -32,6 +32,11 @@ const SETUP_WAIT: Duration = Duration::from_secs(1);
 /// How long a request's message may take to arrive.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// How the SDKs that act on a `ConnectResetRequest` name themselves. The Rust SDK ignores that
+/// request, and the Python SDK logs an error for it.
+const SDKS_THAT_MOVE: [&str; 4] =
+    ["Nacos-Java-Client", "Nacos-Go-Client", "Nacos-CSharp-Client", "Rollcall-Rust-Client"];
+
 /// What the calls of one connection share.
 #[derive(Debug)]
 pub(super) struct Caller {
@@ -61,6 +66,9 @@ impl Caller {
 
     /// Lists the client under what its first setup says.
     pub(super) fn introduce(&self, app: &str, agent: &str) {
+        if SDKS_THAT_MOVE.iter().any(|sdk| agent.starts_with(sdk)) {
+            self.session.allow_moves();
+        }
         self.listed.get_or_init(|| {
             let client = ClientInfo {
                 id: self.connection_id(),
@@ -107,6 +115,8 @@ impl Caller {
             lazy_timeout(1, MESSAGE_TIMEOUT, reader.next()).await.ok_or(StreamError::Slow)?;
         let message = message?.ok_or(StreamError::Malformed)?;
         let (id, kind, operation) = request::decode(&message);
+        // This comes before the login is checked, because the accounts may be outdated too.
+        let operation = self.site.state.check_serving().map_err(Refusal::from).and(operation);
         let request = match operation {
             Ok(operation) if self.site.guard.is_on() && operation.need().is_some() => {
                 self.identify(&message).await.map(|identity| (operation, identity))

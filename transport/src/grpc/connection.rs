@@ -75,6 +75,7 @@ fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'stat
             start_call: |body, respond| caller.answer(body, respond),
             calls: Calls::new(first_call),
             stream: None,
+            is_evicted: false,
             liveness: Liveness::new(now.moment),
             timer,
             timer_at: now.moment,
@@ -88,6 +89,7 @@ fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'stat
 enum Ending {
     Closed,
     Silent,
+    Evicted,
 }
 
 struct Connection<'a, Start, Call> {
@@ -99,6 +101,8 @@ struct Connection<'a, Start, Call> {
     start_call: Start,
     calls: Calls<'a, Call>,
     stream: Option<PushStream>,
+    /// Whether the node wants the client gone, whatever its SDK.
+    is_evicted: bool,
     liveness: Liveness,
     timer: Pin<&'a mut Sleep>,
     timer_at: Moment,
@@ -134,16 +138,22 @@ where
         {
             self.caller.session.vouch();
         }
-        let silent = self.poll_timers(cx);
-        if silent.is_ready() {
+        let ending = if self.is_evicted {
+            Poll::Ready(Ending::Evicted)
+        } else {
+            self.poll_timers(cx).map(|()| Ending::Silent)
+        };
+        if let Poll::Ready(Ending::Silent) = ending {
             self.caller.session.mark_silent();
+        }
+        if ending.is_ready() {
             // One try at telling the client. The socket closes whether or not it is listening.
             self.close_stream(&StreamError::Closing);
             let _ = self.http2.poll_closed(cx);
         }
         match self.socket.poll_uncork(cx) {
             Poll::Ready(Err(_)) => Poll::Ready(Ending::Closed),
-            _ => silent.map(|()| Ending::Silent),
+            _ => ending,
         }
     }
 
@@ -182,6 +192,7 @@ where
                     stream.request(response::detection());
                 }
                 Notice::Doubt => {}
+                Notice::Close => self.is_evicted = true,
             }
         }
         let driven = stream.receive(cx, self.caller).and_then(|heard| {

@@ -93,6 +93,7 @@ fn describe(member: &Member) -> Value {
 
 pub(super) fn state_of(member: &Member) -> &'static str {
     match member.report.map(|report| report.phase) {
+        _ if member.report.is_some_and(|report| report.lag.is_some()) => "SUSPICIOUS",
         Some(Phase::Starting) => "STARTING",
         Some(Phase::Ready) => "UP",
         Some(Phase::Draining) | None => "DOWN",

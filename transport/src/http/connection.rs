@@ -18,7 +18,6 @@ use rollcall_core::runtime::{Protocol, Purpose};
 use super::reply::{self, Response};
 use super::routes::{self, Audience};
 use super::{BODY_BYTES_MAX, Dialect, Refusal, run};
-use crate::Phase;
 use crate::auth::{Denied, Visitor};
 use crate::budget::Share;
 use crate::front::{Front, Transport};
@@ -89,11 +88,14 @@ async fn answer(
     };
     let outcome = async {
         let (body, share) = read(body).await?;
+        if matches!(audience, Audience::Clients | Audience::Operators) {
+            front.site.state.check_serving()?;
+        }
         match audience {
-            Audience::Probes => run(front, visitor, peer, route, &head, &body).await,
-            _ if front.site.state.phase() == Phase::Starting => Err(Unavailable::Starting.into()),
-            Audience::Clients => run(front, visitor, peer, route, &head, &body).await,
-            Audience::Operators => {
+            Audience::Probes | Audience::Clients => {
+                run(front, visitor, peer, route, &head, &body).await
+            }
+            Audience::Operators | Audience::Monitors => {
                 let head = head.clone();
                 let job = async move |front: Front| {
                     let _share = share;

@@ -1,4 +1,6 @@
 //! The history of the whole cluster: a page of it, or all from now on as server-sent events.
+//!
+//! Events are recorded by the cluster's date. Times in requests and answers are the system's.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -7,6 +9,7 @@ use http::header::HeaderName;
 use rollcall_core::Unavailable;
 use rollcall_core::history::{Detail, Event, Excerpt, Kind, Order, Query, Reason};
 use rollcall_core::model::{AccountName, Action, Invalid, Resource};
+use rollcall_core::runtime::Clock;
 use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -51,32 +54,35 @@ pub(super) async fn page(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     if !(1..=PAGE_MAX).contains(&limit) {
         return Err(Invalid::Value { param: "limit", expected: "from 1 to 1000" }.into());
     }
-    let time_us =
-        params.number("since")?.unwrap_or(0)..params.number("before")?.unwrap_or(u64::MAX);
+    let clock = call.registry.clock();
+    let since_us = params.number("since")?.map_or(0, |us| clock.to_epoch_us(us));
+    let before_us = params.number("before")?.map_or(u64::MAX, |us| clock.to_epoch_us(us));
+    let time_us = since_us..before_us;
     let query = Query { time_us, order: Order::NewestFirst, limit, ..selection(params)? };
     let question = History { query, starts_us: BTreeMap::new() };
     let answers = ask_all(call.front, &question).await?;
     let excerpts = answers.iter().filter_map(|(_, excerpt)| excerpt.clone());
     let unread_us = Excerpt::merge(excerpts, &question.query).unread_us;
-    let mut events = in_order(&answers);
-    events.retain(|event| !unread_us.contains(&event.time_us));
+    let mut events = in_order(&answers, clock);
+    events.retain(|event| !unread_us.contains(&clock.to_epoch_us(event.time_us)));
     events.reverse();
     let missing = answers.iter().filter(|(_, excerpt)| excerpt.is_none());
     Ok(call.dialect.data(&json!({
         "events": events,
-        "before": (!unread_us.is_empty()).then_some(unread_us.end),
+        "before": (!unread_us.is_empty()).then(|| clock.to_system_us(unread_us.end)),
         "missingNodes": Vec::from_iter(missing.map(|(member, _)| member.address.to_string())),
     })))
 }
 
 pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>) -> Outcome {
-    let now_us = call.registry.clock().now().epoch_us;
+    let clock = call.registry.clock();
+    let now_us = clock.to_system_us(clock.now().epoch_us);
     let malformed = Invalid::Value { param: "since", expected: "microseconds, or an event's id" };
     let since = call.header(&LAST_EVENT_ID).or(params.get("since"));
     let (start, starts_us) =
         since.map_or(Some((now_us, BTreeMap::new())), read_id).ok_or(malformed)?;
-    let question =
-        History { query: Query { time_us: start..u64::MAX, ..selection(params)? }, starts_us };
+    let time_us = clock.to_epoch_us(start)..u64::MAX;
+    let question = History { query: Query { time_us, ..selection(params)? }, starts_us };
     let place = FOLLOWERS.try_acquire().map_err(|_| Unavailable::Overloaded)?;
     let (front, identity, (sender, response)) =
         (call.front.clone(), call.identity.clone(), reply::event_stream());
@@ -94,6 +100,7 @@ async fn stream(
     mut question: History,
     mut out: EventSender,
 ) -> Option<()> {
+    let clock = front.registry.clock();
     let mut written_at = None;
     loop {
         let answers = ask_all(front, &question).await.ok()?;
@@ -111,11 +118,11 @@ async fn stream(
                 );
             }
         }
-        for event in in_order(&answers) {
+        for event in in_order(&answers, clock) {
             text += &format!("data: {}\n\n", serde_json::to_string(&event).ok()?);
         }
         if !text.is_empty() || written_at.is_none_or(|at: Instant| at.elapsed() >= HEARTBEAT) {
-            out.send(format!("{text}id: {}\n\n", write_id(&question)).into()).await?;
+            out.send(format!("{text}id: {}\n\n", write_id(&question, clock)).into()).await?;
             written_at = Some(Instant::now());
         }
         if !is_behind {
@@ -125,9 +132,9 @@ async fn stream(
 }
 
 /// Where a follower started, and how far it has got with each node that has answered.
-fn write_id(History { query, starts_us }: &History) -> String {
+fn write_id(History { query, starts_us }: &History, clock: &Clock) -> String {
     let of_nodes = starts_us.iter().map(|(node, start)| format!(",{node}:{start}"));
-    [query.time_us.start.to_string()].into_iter().chain(of_nodes).collect()
+    [clock.to_system_us(query.time_us.start).to_string()].into_iter().chain(of_nodes).collect()
 }
 
 fn read_id(id: &str) -> Option<(u64, BTreeMap<u32, u64>)> {
@@ -167,19 +174,21 @@ fn resource(query: &Query) -> Resource<'_> {
     query.service.as_ref().map_or(all, Resource::from)
 }
 
-fn in_order(answers: &[(Member, Option<Excerpt>)]) -> Vec<Shown<'_>> {
+fn in_order<'a>(answers: &'a [(Member, Option<Excerpt>)], clock: &Clock) -> Vec<Shown<'a>> {
     let mut all = Vec::new();
     for (member, excerpt) in answers {
-        all.extend(excerpt.iter().flat_map(|it| &it.events).map(|event| show(member, event)));
+        all.extend(
+            excerpt.iter().flat_map(|it| &it.events).map(|event| show(member, event, clock)),
+        );
     }
     all.sort_by_key(|event| event.time_us);
     all
 }
 
-fn show<'a>(node: &Member, event: &'a Event) -> Shown<'a> {
+fn show<'a>(node: &Member, event: &'a Event, clock: &Clock) -> Shown<'a> {
     let Event { time_us, kind, service, reason, author, detail } = event;
     Shown {
-        time_us: *time_us,
+        time_us: clock.to_system_us(*time_us),
         kind: *kind,
         namespace_id: service.namespace(),
         group_name: service.group(),

@@ -29,6 +29,8 @@ pub(super) enum Audience {
     Clients,
     Probes,
     Operators,
+    /// Operators who ask about the node itself. They are answered even while it is not ready.
+    Monitors,
 }
 
 /// Every route.
@@ -41,6 +43,7 @@ fn all() -> impl Iterator<Item = (&'static Route, Audience)> {
         (table::FOR_CLIENTS, Audience::Clients),
         (table::FOR_PROBES, Audience::Probes),
         (table::FOR_OPERATORS, Audience::Operators),
+        (table::FOR_MONITORS, Audience::Monitors),
     ];
     tables
         .into_iter()

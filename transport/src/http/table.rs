@@ -72,6 +72,12 @@ pub(super) static FOR_PROBES: &[Route] = routes! {
     console::file, Page => GET V1 "/index.html", GET V1 "/rollcall/console/{consoleFile}";
 };
 
+/// The office's thread answers these, even while the node is not ready.
+pub(super) static FOR_MONITORS: &[Route] = routes! {
+    metrics::scrape, User => GET V1 "/actuator/prometheus";
+    vitals::get, Admin => GET V1 "/rollcall/cluster";
+};
+
 /// The office's thread answers these.
 pub(super) static FOR_OPERATORS: &[Route] = routes! {
     overlays::update, Write(Service) =>
@@ -216,10 +222,8 @@ pub(super) static FOR_OPERATORS: &[Route] = routes! {
     accounts::list_permissions, AdminAccount =>
         GET V1 "/v1/auth/permissions", GET V3 "/v3/auth/permission/list", GET V3 "/v3/auth/permission";
 
-    metrics::scrape, User => GET V1 "/actuator/prometheus";
     history::page, Read(Services) => GET V1 "/rollcall/history";
     history::follow, Read(Services) => GET V1 "/rollcall/history/follow";
-    vitals::get, Admin => GET V1 "/rollcall/cluster";
     backup::save, AllData => GET V1 "/rollcall/backup";
     backup::restore, AllData => POST V1 "/rollcall/backup";
 };

@@ -14,16 +14,18 @@ use crate::trend::{SAMPLE_MS, SAMPLES_MAX, last_minute};
 
 pub(super) async fn get(call: &Call<'_>) -> Outcome {
     let nodes = ask_all(call.front, &Vitals).await?;
+    let clock = call.registry.clock();
+    let system_ms = |epoch_ms: u64| clock.to_system_us(epoch_ms.saturating_mul(1000)) / 1000;
     let mut pushes = BTreeMap::<_, Vec<_>>::new();
     for sample in nodes.iter().flat_map(|(_, report)| report).flat_map(|report| &report.samples) {
         pushes.entry(sample.time_ms).or_default().push(sample.push_delays_us.clone());
     }
     let points = pushes.into_iter().filter_map(|(time_ms, parts)| {
         let mut point = percentiles(&parts.into_iter().sum())?;
-        point["time"] = time_ms.into();
+        point["time"] = system_ms(time_ms).into();
         Some(point)
     });
-    let now_ms = call.registry.clock().now().epoch_ms();
+    let now_ms = system_ms(clock.now().epoch_ms());
     Ok(call.dialect.data(&json!({
         "nodes": Vec::from_iter(nodes.iter().map(|(member, report)| node(member, report.as_ref()))),
         "pushDelays": {
@@ -40,6 +42,7 @@ fn node(member: &Member, vitals: Option<&VitalsReport>) -> Value {
     json!({
         "address": member.address.to_string(),
         "state": state_of(member),
+        "behindBecause": member.report.and_then(|report| report.lag).map(|lag| lag.to_string()),
         "role": member.report.map(|report| report.standing.role),
         "connections": member.report.map(|report| report.connections),
         "version": vitals.map(|vitals| &vitals.version),

@@ -1,19 +1,24 @@
-//! Requests between nodes. Each has a QUIC stream of its own, so a large one delays no other.
+//! Requests between nodes, sent straight or relayed by other nodes where a link is cut.
 //!
-//! A request or an answer is its body, a byte for the topic and the body's length. A stream that
-//! is dropped halfway seems to end well, and only that tail tells the difference.
+//! A relayed call names its whole path. Each node on the path takes the next one off it, and passes
+//! the call on over its own link to that node.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::Bytes;
-use quinn::{Connection, RecvStream, SendStream};
-use tokio::sync::watch;
-use tokio::task::spawn_local;
+use bytes::{Buf, BufMut, Bytes};
+use futures_util::future::BoxFuture;
+use tokio::sync::{oneshot, watch};
+use tokio::time::sleep;
 
-/// The largest is a snapshot of all durable data.
-const BODY_BYTES_MAX: usize = 4 << 30;
-/// Below that of the stream with the shards' frames, which subscribers are waiting for.
-const PRIORITY: i32 = -1;
+/// How long a call may still finish on a route that has been replaced. The old route may work yet,
+/// as when a cut link has come back and the call is on its way through a relay.
+const REPLACED_ROUTE_WAIT: Duration = Duration::from_millis(100);
+
+/// The topic of a call that is to be passed on. Its body is the next node, a topic and a body.
+const RELAY: u8 = u8::MAX;
 
 /// Who takes a call on the other node.
 #[derive(Clone, Copy, Debug)]
@@ -33,12 +38,33 @@ pub enum CallError {
     Unanswered,
 }
 
+/// A connection that carries calls to one peer, which hands them to [`Calls::answer`].
+pub trait Link: Debug + Send + Sync {
+    /// Sends `parts` as one body. Gives `None` if the connection ends or the peer does not answer.
+    fn call(&self, topic: u8, parts: Vec<Bytes>) -> BoxFuture<'_, Option<Bytes>>;
+}
+
+/// The way to one node.
+#[derive(Clone, Debug)]
+pub(super) struct Route {
+    /// The link to the first node of the path.
+    pub(super) link: Arc<dyn Link>,
+    /// The nodes that a call passes, ending with the one that it is for.
+    pub(super) path: Vec<u32>,
+}
+
+impl PartialEq for Route {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.link, &other.link) && self.path == other.path
+    }
+}
+
 /// Makes and takes calls, on any thread.
 #[derive(Debug)]
 pub struct Calls {
-    /// By node.
-    links: watch::Sender<BTreeMap<u32, Connection>>,
-    /// QUIC's limit on open streams bounds them.
+    /// By the node that each leads to.
+    routes: watch::Sender<BTreeMap<u32, Route>>,
+    /// By topic. The links' limit on calls at once bounds them.
     inboxes: [(flume::Sender<Incoming>, flume::Receiver<Incoming>); TOPICS],
 }
 
@@ -46,43 +72,45 @@ pub struct Calls {
 #[derive(Debug)]
 pub struct Incoming {
     pub body: Bytes,
-    answer: SendStream,
+    answer: oneshot::Sender<Bytes>,
+}
+
+impl Incoming {
+    pub fn answer(self, body: Bytes) {
+        // This fails only if the caller has given up.
+        let _ = self.answer.send(body);
+    }
 }
 
 impl Default for Calls {
     fn default() -> Self {
         Self {
-            links: watch::Sender::default(),
+            routes: watch::Sender::default(),
             inboxes: std::array::from_fn(|_| flume::unbounded()),
         }
     }
 }
 
 impl Calls {
-    /// Sends `parts` as one body. It waits for as long as the link lasts, so give it a timeout.
+    /// Sends `parts` as one body. It waits for as long as its route lasts, so give it a timeout.
     pub async fn call(
         &self,
         node: u32,
         topic: Topic,
         parts: impl IntoIterator<Item = Bytes>,
     ) -> Result<Bytes, CallError> {
-        let mut links = self.links.subscribe();
-        let link = links.borrow().get(&node).cloned().ok_or(CallError::Unreachable)?;
-        let mut chunks = seal(topic as u8, parts);
-        let exchange = async {
-            let (mut request, mut answer) = link.open_bi().await.ok()?;
-            request.set_priority(PRIORITY).ok()?;
-            request.write_all_chunks(&mut chunks).await.ok()?;
-            request.finish().ok()?;
-            read(&mut answer).await
-        };
-        // A node that has restarted will never answer on its old link.
-        let is_replaced = |links: &BTreeMap<u32, Connection>| {
-            links.get(&node).is_none_or(|current| current.stable_id() != link.stable_id())
+        let mut routes = self.routes.subscribe();
+        let route = routes.borrow().get(&node).cloned().ok_or(CallError::Unreachable)?;
+        let (topic, head) = address(topic, &route.path);
+        let exchange = route.link.call(topic, head.into_iter().chain(parts).collect());
+        let replaced = async {
+            drop(routes.wait_for(|routes| routes.get(&node) != Some(&route)).await);
+            sleep(REPLACED_ROUTE_WAIT).await;
         };
         tokio::select! {
-            answer = exchange => answer.map(|(_, body)| body).ok_or(CallError::Unanswered),
-            _ = links.wait_for(is_replaced) => Err(CallError::Unanswered),
+            biased;
+            answer = exchange => answer.ok_or(CallError::Unanswered),
+            () = replaced => Err(CallError::Unanswered),
         }
     }
 
@@ -91,50 +119,44 @@ impl Calls {
         self.inboxes[topic as usize].1.clone()
     }
 
-    pub(super) fn set_links(&self, links: BTreeMap<u32, Connection>) {
-        self.links.send_replace(links);
-    }
-
-    /// Takes the calls on `link` until it ends.
-    pub(super) async fn serve(&self, link: &Connection) -> quinn::ConnectionError {
-        loop {
-            match link.accept_bi().await {
-                Ok((answer, request)) => {
-                    let inboxes = self.inboxes.each_ref().map(|(inbox, _)| inbox.clone());
-                    spawn_local(receive(request, answer, inboxes));
-                }
-                Err(error) => return error,
-            }
+    /// Handles a call that has come over a link.
+    pub async fn answer(&self, topic: u8, body: Bytes) -> Option<Bytes> {
+        if topic == RELAY {
+            return self.relay(body).await;
         }
+        let (inbox, _) = self.inboxes.get(usize::from(topic))?;
+        let (answer, answered) = oneshot::channel();
+        inbox.send(Incoming { body, answer }).ok()?;
+        answered.await.ok()
+    }
+
+    pub(super) fn set_routes(&self, new: BTreeMap<u32, Route>) {
+        self.routes.send_if_modified(|routes| {
+            let has_changed = *routes != new;
+            *routes = new;
+            has_changed
+        });
+    }
+
+    async fn relay(&self, mut body: Bytes) -> Option<Bytes> {
+        let next = body.try_get_u32_le().ok()?;
+        let topic = body.try_get_u8().ok()?;
+        // A relay uses only its own link, so that no call can go round in a circle.
+        let route =
+            self.routes.borrow().get(&next).filter(|route| route.path == [next]).cloned()?;
+        route.link.call(topic, vec![body]).await
     }
 }
 
-async fn receive(
-    mut request: RecvStream,
-    answer: SendStream,
-    inboxes: [flume::Sender<Incoming>; TOPICS],
-) -> Option<()> {
-    let (topic, body) = read(&mut request).await?;
-    answer.set_priority(PRIORITY).ok()?;
-    inboxes.get(usize::from(topic))?.send(Incoming { body, answer }).ok()
-}
-
-fn seal(topic: u8, parts: impl IntoIterator<Item = Bytes>) -> Vec<Bytes> {
-    let mut chunks = Vec::from_iter(parts);
-    let length = chunks.iter().map(|part| part.len() as u64).sum::<u64>();
-    chunks.push([&[topic][..], &length.to_le_bytes()].concat().into());
-    chunks
-}
-
-async fn read(stream: &mut RecvStream) -> Option<(u8, Bytes)> {
-    let message = Bytes::from(stream.read_to_end(BODY_BYTES_MAX).await.ok()?);
-    let (body, &[topic, length @ ..]) = message.split_last_chunk::<9>()?;
-    (u64::from_le_bytes(length) == body.len() as u64).then(|| (topic, message.slice_ref(body)))
-}
-
-impl Incoming {
-    pub async fn answer(mut self, body: Bytes) {
-        // This fails only if the caller has given up. Dropping the stream ends it.
-        let _ = self.answer.write_all_chunks(&mut seal(0, [body])).await;
+/// The topic for the first link of `path`, and what has to precede the body for the relays.
+fn address(topic: Topic, path: &[u32]) -> (u8, Option<Bytes>) {
+    let [_, relays @ .., last] = path else { return (topic as u8, None) };
+    let mut head = Vec::new();
+    for &relay in relays {
+        head.put_u32_le(relay);
+        head.put_u8(RELAY);
     }
+    head.put_u32_le(*last);
+    head.put_u8(topic as u8);
+    (RELAY, Some(head.into()))
 }

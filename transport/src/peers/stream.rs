@@ -1,20 +1,19 @@
-//! One connection to a peer. Each end writes its status first and every second, and frames between.
+//! One connection to a peer. Each end writes its status first and at intervals, and frames between.
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use quinn::{Connection, RecvStream, SendStream};
 use rollcall_core::model::Origin;
 use rollcall_core::replication::FRAME_BYTES_MAX;
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::mesh::Mesh;
-use crate::{Endpoint, NodeState, Phase, Report, Standing};
-
-const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+use super::topology::{STATUS_INTERVAL, Status};
+use super::{Link, call_streams};
+use crate::Endpoint;
 /// Frames for a peer that is this far behind are dropped. It repairs the gap when it recovers.
 const QUEUED_BYTES_MAX: usize = 64 * 1024 * 1024;
 
@@ -60,22 +59,13 @@ impl LinkError {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Status {
-    origin: u64,
-    address: String,
-    phase: Phase,
-    connections: usize,
-    is_shedding: bool,
-    standing: Standing,
-}
-
 /// Queues frames for one connection. Dropping it ends the connection once they are written.
 #[derive(Debug)]
 pub(super) struct Outlet {
     frames: mpsc::UnboundedSender<Bytes>,
     queued_bytes: Rc<Cell<usize>>,
-    pub(super) connection: Connection,
+    /// The same connection, for calls.
+    pub(super) link: Arc<dyn Link>,
 }
 
 impl Outlet {
@@ -97,15 +87,20 @@ pub(super) async fn run(
     mesh: &Mesh,
 ) -> LinkError {
     let (frames, queue) = mpsc::unbounded_channel();
-    let outlet = Outlet { frames, queued_bytes: Rc::default(), connection: connection.clone() };
-    let queued_bytes = outlet.queued_bytes.clone();
+    let queued_bytes = Rc::<Cell<usize>>::default();
+    let link = Arc::new(connection.clone());
+    let outlet = Outlet { frames, queued_bytes: queued_bytes.clone(), link };
     let id = connection.stable_id();
+    // Who is at the other end, once its first status has said so.
+    let peer = Cell::new(None);
+    let reading =
+        async { read(connection.accept_uni().await?, id, dialed, outlet, &peer, mesh).await };
+    let writing =
+        async { write(connection.open_uni().await?, queue, &queued_bytes, &peer, mesh).await };
     let ended = tokio::select! {
-        Err(error) = async { read(connection.accept_uni().await?, id, dialed, outlet, mesh).await } => error,
-        error = mesh.state.calls.serve(&connection) => error.into(),
-        written = async { write(connection.open_uni().await?, queue, &queued_bytes, &mesh.state).await } => {
-            written.err().unwrap_or(LinkError::Other("this node is stopping".into()))
-        }
+        Err(error) = reading => error,
+        error = call_streams::serve(&connection, &mesh.state) => error.into(),
+        written = writing => written.err().unwrap_or(LinkError::Other("this node is stopping".into())),
     };
     mesh.remove(id, &ended);
     ended
@@ -117,9 +112,10 @@ async fn read(
     id: usize,
     dialed: Option<&Endpoint>,
     outlet: Outlet,
+    peer: &Cell<Option<Origin>>,
     mesh: &Mesh,
 ) -> Result<(), LinkError> {
-    let (mut outlet, mut peer) = (Some(outlet), None);
+    let mut outlet = Some(outlet);
     loop {
         let mut head = [0; 5];
         match stream.read_exact(&mut head).await {
@@ -131,21 +127,16 @@ async fn read(
             Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= FRAME_BYTES_MAX);
         let mut body = vec![0; length.ok_or(LinkError::Malformed)?];
         stream.read_exact(&mut body).await.map_err(LinkError::other)?;
-        match (kind, peer) {
+        match (kind, peer.get()) {
             (FRAME, Some(from)) => mesh.deliver_frame(from, body.into()),
             (STATUS, _) => {
                 let status: Status =
                     serde_json::from_slice(&body).map_err(|_| LinkError::Malformed)?;
-                let origin = *peer.get_or_insert(Origin::from_bits(status.origin));
-                let Status { phase, connections, is_shedding, standing, .. } = status;
-                let report = Report { origin, phase, connections, is_shedding, standing };
-                match outlet.take() {
-                    Some(outlet) => {
-                        let address = status.address.parse().map_err(|_| LinkError::Malformed)?;
-                        mesh.add(id, address, dialed, report, outlet)?;
-                    }
-                    None => mesh.update(report),
+                if let Some(outlet) = outlet.take() {
+                    peer.set(Some(status.report.origin));
+                    mesh.add(id, dialed, &status, outlet)?;
                 }
+                mesh.handle_status(status);
             }
             _ => return Err(LinkError::Malformed),
         }
@@ -156,19 +147,27 @@ async fn write(
     mut stream: SendStream,
     mut queue: mpsc::UnboundedReceiver<Bytes>,
     queued_bytes: &Cell<usize>,
-    state: &NodeState,
+    peer: &Cell<Option<Origin>>,
+    mesh: &Mesh,
 ) -> Result<(), LinkError> {
-    let (mut ticks, mut phases) = (tokio::time::interval(STATUS_INTERVAL), state.phase.subscribe());
-    let mut standings = state.standing.subscribe();
-    // The first tick may take a millisecond, and no frame may go before the first status.
-    phases.mark_changed();
+    let status = || {
+        let status = mesh.topology.borrow().status_for(peer.get());
+        serde_json::to_vec(&status).map(Bytes::from).map_err(LinkError::other)
+    };
+    let mut ticks = tokio::time::interval(STATUS_INTERVAL);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut phases = mesh.state.phases();
+    let mut standings = mesh.state.standing.subscribe();
+    let mut news = mesh.topology.borrow().news();
+    // The first tick may take a millisecond, and no frame may go before the first status.
+    news.mark_changed();
     loop {
         let (kind, body) = tokio::select! {
             biased;
-            _ = ticks.tick() => (STATUS, status(state)?),
-            _ = phases.changed() => (STATUS, status(state)?),
-            _ = standings.changed() => (STATUS, status(state)?),
+            _ = ticks.tick() => (STATUS, status()?),
+            _ = phases.changed() => (STATUS, status()?),
+            _ = standings.changed() => (STATUS, status()?),
+            _ = news.changed() => (STATUS, status()?),
             frame = queue.recv() => match frame {
                 Some(frame) => (FRAME, frame),
                 None => break,
@@ -181,17 +180,4 @@ async fn write(
     }
     stream.finish().map_err(LinkError::other)?;
     stream.stopped().await.map(drop).map_err(LinkError::other)
-}
-
-fn status(state: &NodeState) -> Result<Bytes, LinkError> {
-    let Report { origin, phase, connections, is_shedding, standing } = state.report();
-    let status = Status {
-        origin: origin.to_bits(),
-        address: state.address.to_string(),
-        phase,
-        connections,
-        is_shedding,
-        standing,
-    };
-    serde_json::to_vec(&status).map(Bytes::from).map_err(LinkError::other)
 }

@@ -2,7 +2,7 @@
 
 use rollcall_core::Unavailable;
 use rollcall_core::model::SessionId;
-use rollcall_core::runtime::Relocation;
+use rollcall_core::runtime::{Leaving, Relocation};
 use serde::{Deserialize, Serialize};
 
 use super::Question;
@@ -56,6 +56,7 @@ impl Front {
         targets: Vec<(String, u16)>,
     ) -> Result<(), Unavailable> {
         let opened_before = self.registry.clock().now().moment;
-        self.site.order_relocation(Relocation { count, session, opened_before, targets })
+        let who = session.map_or(Leaving::Some { count, opened_before }, Leaving::One);
+        self.site.order_relocation(Relocation { who, targets })
     }
 }

@@ -76,7 +76,8 @@ impl Replica {
         digest: &wire::ArchivedDigest,
         now: Moment,
     ) {
-        self.peer_epoch_us = self.peer_epoch_us.max(digest.epoch_us.into());
+        self.peer_dates.note(digest.epoch_us.into(), digest.standing.is_ready, now);
+        self.readiness.has_peer_date = true;
         self.digest_sent_us = Some(digest.epoch_us.into());
         self.note_standing(&digest.standing, now);
         let ahead = digest
@@ -85,7 +86,7 @@ impl Replica {
             .filter(|row| slots.contains(row.slot) && self.lacks(store, row.slot, row));
         let behind: SlotSet = ahead.map(|row| row.slot).collect();
         behind.iter().for_each(|slot| self.repairs.want(slot, from));
-        self.note_level(&digest.standing, slots.without(behind));
+        self.note_level(from, &digest.standing, slots.without(behind));
     }
 
     fn answer(&mut self, store: &mut Store, to: Origin, ask: &wire::ArchivedAsk, now: Moment) {
@@ -123,7 +124,7 @@ impl Replica {
         if was_ignored.into_iter().any(|origin| self.origins.follows(origin)) {
             self.repairs.want(piece.slot, from);
         } else {
-            self.note_level(standing, SlotSet::from_iter([piece.slot]));
+            self.note_level(from, standing, SlotSet::from_iter([piece.slot]));
         }
         Ok(())
     }
@@ -156,10 +157,10 @@ impl Replica {
     }
 
     /// Notes that in `slots`, this shard has all that the peer had.
-    fn note_level(&mut self, standing: &ArchivedStanding, slots: SlotSet) {
+    fn note_level(&mut self, peer: Origin, standing: &ArchivedStanding, slots: SlotSet) {
         standing.sightings.iter().for_each(|sighting| self.origins.note_synced(sighting, slots));
         if standing.is_ready {
-            self.readiness.note_filled(slots);
+            self.readiness.note_filled(slots, self.origins.heard_at(peer));
         }
     }
 

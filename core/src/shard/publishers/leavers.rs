@@ -1,6 +1,7 @@
 //! Sessions that have ended, and whose claims are ended or parked a step at a time.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -13,6 +14,10 @@ use crate::shard::retractions::retract;
 use crate::shard::{Parting, STEP, Scene};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId};
 use crate::time::Moment;
+
+/// An SDK that moves connects to the new node before it leaves the old. The Java and C# SDKs then
+/// register again on a timer of 3 s, so this allows for two rounds of that.
+const MOVE_TIME: Duration = Duration::from_secs(7);
 
 #[derive(Debug, Default)]
 pub(in crate::shard) struct Leavers {
@@ -41,7 +46,8 @@ impl Leavers {
         let parked_until = match parting {
             // A client that gave up on a paused node has closed its connection too.
             _ if scene.origins.trust.was_just_paused(now) => Some(now + GRACE),
-            Parting::Moving => Some(now + GRACE),
+            Parting::Evicted => Some(now + GRACE),
+            Parting::Moving => Some(now + MOVE_TIME),
             Parting::Silent => Some(now),
             Parting::Closed => None,
         };

@@ -1,0 +1,68 @@
+//! Sessions whose client may have reconnected to this same node, while the old socket still looks open.
+//!
+//! When a new session claims an address, the sessions that held it before are probed. If one does
+//! not answer in time, its claim on that address is set aside, so that it is not listed again when
+//! the new session deregisters. A late answer brings the claim back.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
+
+use crate::model::{Address, ServiceKey, SessionId};
+use crate::store::Record;
+use crate::time::Moment;
+
+/// A live client answers within a round trip. Being late does harm only if it shares its address
+/// with another client, and that one leaves meanwhile.
+const ANSWER_WAIT: Duration = Duration::from_millis(500);
+
+/// A claim whose session has been probed.
+#[derive(Debug)]
+pub(super) struct Suspect {
+    pub(super) session: SessionId,
+    pub(super) service: ServiceKey,
+    pub(super) address: Address,
+    probed_at: Moment,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Suspects {
+    /// The sessions that are yet to be sent their probe.
+    pub(super) unprobed: BTreeSet<SessionId>,
+    /// In the order in which they were probed.
+    waiting: VecDeque<Suspect>,
+    /// Since when each session has owed an answer.
+    unanswered: BTreeMap<SessionId, Moment>,
+    set_aside: BTreeMap<SessionId, Vec<(ServiceKey, Record)>>,
+}
+
+impl Suspects {
+    pub(super) fn add(
+        &mut self,
+        session: SessionId,
+        service: ServiceKey,
+        address: Address,
+        now: Moment,
+    ) {
+        self.unprobed.insert(session);
+        self.unanswered.entry(session).or_insert(now);
+        self.waiting.push_back(Suspect { session, service, address, probed_at: now });
+    }
+
+    /// The next suspect whose time is up, and whether its session has failed to answer.
+    pub(super) fn pop_due(&mut self, now: Moment) -> Option<(Suspect, bool)> {
+        let suspect = self.waiting.pop_front_if(|one| now >= one.probed_at + ANSWER_WAIT)?;
+        let owed_since = self.unanswered.get(&suspect.session);
+        let is_silent = owed_since.is_some_and(|&since| since <= suspect.probed_at);
+        Some((suspect, is_silent))
+    }
+
+    pub(super) fn set_aside(&mut self, session: SessionId, service: ServiceKey, record: Record) {
+        self.set_aside.entry(session).or_default().push((service, record));
+    }
+
+    /// For a session that has answered or ended. Returns the claims that were set aside.
+    pub(super) fn clear(&mut self, session: SessionId) -> Vec<(ServiceKey, Record)> {
+        self.unanswered.remove(&session);
+        self.set_aside.remove(&session).unwrap_or_default()
+    }
+}
