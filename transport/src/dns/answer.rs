@@ -16,7 +16,7 @@ use rollcall_core::shard::StampedList;
 
 use super::name::{self, Subject};
 use crate::front::Front;
-use crate::{Endpoint, Phase};
+use crate::Endpoint;
 
 /// No answer is cached, so a change shows in the next one.
 const TTL: u32 = 0;

@@ -117,6 +117,7 @@ pub(in crate::raft) fn run<T: 'static>(seed: u64, main: impl Future<Output = T> 
     SCHEDULER.with(|scheduler| {
         // A run that has panicked leaves its tasks behind.
         scheduler.kill(|_| true);
+        lock(&scheduler.queue.ids).clear();
         let mut outcome = spawn_in(ROOT, main);
         let rounds = poll_fn(|cx| {
             scheduler.queue.scheduler.register(cx.waker());
