@@ -35,11 +35,7 @@ impl Admin {
             None => generate(data_dir).map(|(password, file)| (password, Some(file)))?,
         };
         let (user, password_hash) = (ADMIN.to_owned().try_into()?, hash_password(&password).await?);
-        let admin = User {
-            name: user,
-            password_hash: password_hash.clone(),
-            token_key: Some(new_token_key()?),
-        };
+        let admin = User::new(user, password_hash.clone(), new_token_key()?);
         loop {
             let edit = match stored_hash() {
                 Some(hash) if hash == password_hash => break,

@@ -114,7 +114,15 @@ export function askForPassword(username) {
   return ask(
     `Password of ${username}`,
     "Save",
-    [field("New password", "newPassword", NEW_PASSWORD)],
+    [
+      field("New password", "newPassword", NEW_PASSWORD),
+      field(
+        "Keep running applications logged in",
+        "keepLogins",
+        { type: "checkbox", value: "true", required: false },
+        "Otherwise the user's logins and subscriptions end at once.",
+      ),
+    ],
     (values) => call("PUT", "/v3/auth/user", { username, ...values }),
   );
 }

@@ -100,7 +100,7 @@ async function send(method, path, params, signal) {
 
   const answer = await read(response);
   const message = answer.data ?? answer.message ?? answer;
-  if (/^(user not found|token \w+)!$/.test(message)) {
+  if (/^(user not found|token \w+)!$|log in again$/.test(message)) {
     if (path.endsWith("/login")) throw new Error("The user name or password is wrong.");
     if (!session.isWanted) {
       session.isWanted = true;

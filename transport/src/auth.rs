@@ -1,6 +1,7 @@
 //! Who a request comes from, and whether they may make it. Every transport asks the one [`Guard`].
 
 mod passwords;
+mod refusal_log;
 mod throttle;
 mod token;
 
@@ -15,7 +16,10 @@ use rollcall_core::model::{Action, Resource, User};
 
 pub use passwords::{PasswordError, hash_password, new_token_key};
 
+pub use token::prepare_for_backup;
+
 use passwords::Passwords;
+use refusal_log::RefusalLog;
 
 /// Why a request is turned away, in Nacos's words where it has some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,6 +33,10 @@ pub enum Denied {
     ExpiredToken,
     #[error("authorization failed!")]
     Forbidden,
+    #[error(
+        "this token is from before the last change of password, and cannot manage accounts; log in again"
+    )]
+    OutdatedToken,
     #[error("too many logins; try again in a few seconds")]
     TooManyLogins,
     /// The same to the client, whose password is right: others at its address have been guessing.
@@ -36,11 +44,45 @@ pub enum Denied {
     LockedOut,
 }
 
+impl Denied {
+    /// For the log, which may say more than the client is told.
+    fn explanation(self) -> &'static str {
+        match self {
+            Self::UnknownUser => "no login, no such user or a wrong password",
+            Self::InvalidToken => "the token is invalid, or has ended with its user or password",
+            Self::ExpiredToken => "the token has expired",
+            Self::Forbidden => "the user lacks the permission",
+            Self::OutdatedToken => "the token is from before the last change of password",
+            Self::TooManyLogins => "too many logins",
+            Self::LockedOut => "others at this address have been guessing passwords",
+        }
+    }
+}
+
 /// What a request shows for itself.
 pub(crate) enum Credentials<'a> {
     None,
     Token(&'a [u8]),
     Password { user: Cow<'a, str>, password: Cow<'a, str> },
+}
+
+impl Credentials<'_> {
+    /// The name that they give, which nothing has verified.
+    pub(crate) fn claimed_user(&self) -> Option<String> {
+        match self {
+            Self::None => None,
+            Self::Token(token) => token::claimed_user(token),
+            Self::Password { user, .. } => Some(user.trim().into()),
+        }
+    }
+
+    /// Refuses a token that `keepLogins` or a restore has carried past a change of password. Whoever
+    /// has stolen such a token must not be able to take the account over.
+    pub(crate) fn check_current(&self, registry: &Registry) -> Result<(), Denied> {
+        let Self::Token(token) = self else { return Ok(()) };
+        let claims = token::verify(token, &registry.durable().accounts())?;
+        claims.has_current_password.then_some(()).ok_or(Denied::OutdatedToken)
+    }
 }
 
 /// What a request takes, beyond a known user.
@@ -62,11 +104,12 @@ pub struct Guard {
     is_on: bool,
     token_life: Duration,
     passwords: Passwords,
+    refusals: RefusalLog,
 }
 
 impl Guard {
     pub fn new(is_on: bool, token_life: Duration) -> Self {
-        Self { is_on, token_life, passwords: Passwords::new() }
+        Self { is_on, token_life, passwords: Passwords::new(), refusals: RefusalLog::new() }
     }
 
     pub fn is_on(&self) -> bool {
@@ -83,7 +126,7 @@ impl Guard {
         registry: &Registry,
         visitor: &Visitor,
         from: impl FnOnce() -> IpAddr,
-        credentials: Credentials<'_>,
+        credentials: &Credentials<'_>,
     ) -> Result<Arc<User>, Denied> {
         match credentials {
             Credentials::None => Err(Denied::UnknownUser),
@@ -93,6 +136,16 @@ impl Guard {
                 Box::pin(self.passwords.verify(from(), user.trim(), known, password.trim())).await
             }
         }
+    }
+
+    /// Logs that `client` was refused, unless it or others have been too often of late.
+    pub(crate) fn log_refusal(
+        &self,
+        client: IpAddr,
+        cause: Denied,
+        user: impl FnOnce() -> Option<String>,
+    ) {
+        self.refusals.note(client, cause, user);
     }
 
     /// Limits how often `user` sets its own password, as each takes the one turn at hashing.

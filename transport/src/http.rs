@@ -100,6 +100,15 @@ async fn run(
         identity: None,
     };
     call.check_site(route.access)?;
-    call.identity = call.check(route.access, visitor).await?;
-    (route.run)(&call).await
+    let outcome = match call.check(route.access, visitor).await {
+        Ok(identity) => {
+            call.identity = identity;
+            (route.run)(&call).await
+        }
+        Err(refusal) => Err(refusal),
+    };
+    if let Err(Refusal::Denied(cause)) = outcome {
+        call.log_refusal(route.access, cause);
+    }
+    outcome
 }

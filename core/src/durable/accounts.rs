@@ -17,7 +17,7 @@ const PERMISSIONS_PER_ROLE_MAX: usize = 1_000;
 #[serde(rename_all = "snake_case")]
 pub enum AccountEdit {
     CreateUser(User),
-    /// The user's tokens live on.
+    /// The user's tokens live on, but can no longer manage accounts.
     SetPassword {
         user: AccountName,
         password_hash: PasswordHash,
@@ -163,7 +163,7 @@ impl Accounts {
         Ok(())
     }
 
-    /// One that exists keeps its roles and its tokens.
+    /// A user that exists keeps its roles and its key.
     pub(super) fn put_user(&mut self, mut user: User) -> Verdict {
         let before = self.users.get(&user.name);
         check_room(self.users.len(), before.is_some(), "users", USERS_MAX)?;

@@ -32,11 +32,8 @@ impl Row {
         matches!(self, Self::User(_) | Self::Role { .. } | Self::Permission(_))
     }
 
-    /// A backup has no keys, so that whoever reads it cannot make tokens.
-    pub fn set_token_key(&mut self, key: impl FnOnce() -> Option<[u8; 32]>) {
-        if let Self::User(user) = self {
-            user.token_key = key();
-        }
+    pub fn user_mut(&mut self) -> Option<&mut User> {
+        if let Self::User(user) = self { Some(user) } else { None }
     }
 }
 

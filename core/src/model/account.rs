@@ -63,6 +63,15 @@ pub struct User {
     /// Signs this user's tokens, which so end with the user. Backups leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_key: Option<[u8; 32]>,
+    /// Verify the tokens that the user had when the backup was made from which it was restored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub public_keys: Vec<[u8; 32]>,
+}
+
+impl User {
+    pub fn new(name: AccountName, password_hash: String, token_key: [u8; 32]) -> Self {
+        Self { name, password_hash, token_key: Some(token_key), public_keys: Vec::new() }
+    }
 }
 
 impl fmt::Debug for User {

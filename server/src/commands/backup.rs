@@ -35,7 +35,11 @@ impl Transfer {
 
     /// Checks all of the file, and then adds its rows to the cluster's.
     pub(super) async fn restore(&self) -> Result<(), Error> {
-        let rows = read(&self.file, &fs::read(&self.file).map_err(about(&self.file))?)?;
+        let mut rows = read(&self.file, &fs::read(&self.file).map_err(about(&self.file))?)?;
+        // The backup may change the caller's own password, after which its login could restore no more.
+        rows.sort_by_key(
+            |row| matches!(row, Row::User(one) if one.name.as_str() == self.remote.options.user()),
+        );
         put(&self.remote.http()?, &rows).await?;
         Ok(line(format!("restored {} rows", rows.len()))?)
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use rollcall_core::Unavailable;
 use rollcall_core::durable::Row;
+use rollcall_transport::auth::prepare_for_backup;
 
 use super::Batch;
 use super::group::Group;
@@ -35,7 +36,7 @@ impl Backups {
             return Ok(rows);
         }
         let mut rows = tables.rows();
-        rows.iter_mut().for_each(|row| row.set_token_key(|| None));
+        rows.iter_mut().filter_map(Row::user_mut).for_each(prepare_for_backup);
         let rows = Arc::from(rows);
         *latest = Some((tables.version(), Arc::downgrade(&rows)));
         Ok(rows)

@@ -5,11 +5,12 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use rollcall_core::model::{Instance, ServiceKey};
 use rollcall_core::replication::GRACE;
-use rollcall_transport::client::{Client, HttpClient};
+use rollcall_transport::client::{Client, Connection, HttpClient};
 use tokio::task::JoinHandle;
 
 use crate::harness::{Cluster, connections, guard, list, states};
-use crate::support::{Server, eventually, instance, service};
+use crate::support::proxy::Proxy;
+use crate::support::{Server, eventually, instance, service, soon};
 
 /// A gRPC provider and a subscriber on each node, and an HTTP provider on the first.
 struct Fleet {
@@ -68,6 +69,21 @@ async fn a_rolling_restart_removes_nothing() {
         cluster.linked().await;
     }
     fleet.check(&cluster).await;
+}
+
+#[tokio::test]
+async fn only_an_sdk_that_can_move_is_asked_to() {
+    let cluster = Cluster::start().await;
+    let node = &cluster.nodes[0];
+    let proxy = Proxy::as_python_sdk(node.ip).await;
+    let (python, mut to_python) = Connection::open(&proxy.endpoint).await.unwrap();
+    let (own, mut to_own) = Connection::open(&node.endpoint()).await.unwrap();
+    for connection in [&python, &own] {
+        connection.call("HealthCheckRequest", "{}").await.unwrap();
+    }
+    node.signal("TERM");
+    assert_eq!(soon(to_own.next()).await.unwrap().kind, "ConnectResetRequest");
+    assert!(soon(to_python.next()).await.is_err());
 }
 
 #[tokio::test]
@@ -134,7 +150,8 @@ async fn a_stopped_node_resumes_without_dropping_or_reviving_anything() {
     cluster.nodes[0].signal("CONT");
     eventually(async || {
         assert_eq!(list(&cluster.nodes[1], &cart).await.unwrap(), []);
-        list(&cluster.nodes[0], &clock).await.unwrap().is_empty()
+        assert_eq!(list(&cluster.nodes[1], &clock).await.unwrap(), []);
+        list(&cluster.nodes[0], &clock).await.inspect(|listed| assert_eq!(*listed, [])).is_some()
     })
     .await;
     cluster.all_list(&cart, &[]).await;

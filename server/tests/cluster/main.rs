@@ -3,9 +3,12 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod aliases;
+mod behind;
 mod churn;
 mod clients;
+mod clocks;
 mod crashes;
+mod cuts;
 mod durable;
 mod faults;
 mod forming;

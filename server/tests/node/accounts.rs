@@ -11,11 +11,10 @@ use crate::support::{
 };
 
 #[tokio::test]
-async fn a_token_ends_with_its_life_or_its_user_but_not_with_a_password() {
+async fn a_token_outlives_a_restart_and_ends_with_its_life_or_its_user() {
     let (mut server, list) = (Server::start_guarded(), "GET /v1/ns/instance/list?serviceName=pay");
     server.add_user("ann", &[(":*:*", "r")]).await;
     let token = server.token_of("ann").await;
-    server.ok("PUT /v1/auth/users", "username=ann&newPassword=new").await;
     server.restart(Server::guarded_command().args(["--token-ttl", "1"]));
     assert_eq!(server.http_as(&token, list).await.0, 200);
 
@@ -89,10 +88,9 @@ async fn the_administrators_password_is_random_private_and_can_be_reset() {
 #[tokio::test]
 async fn with_auth_off_only_the_administrator_prepares_accounts() {
     let mut server = Server::start();
-    assert_eq!(
-        server.json("POST /v1/auth/login", "username=a&password=b").await["accessToken"],
-        "AUTH_DISABLED"
-    );
+    // SDKs go by this time, so they soon try again and get a real token.
+    let login = server.json("POST /v1/auth/login", "username=a&password=b").await;
+    assert_eq!((&login["accessToken"], &login["tokenTtl"]), (&"AUTH_DISABLED".into(), &11.into()));
     let user = r#"rows={"user":{"name":"nacos","password_hash":"x"}}"#;
     for (request, form) in
         [("POST /v1/auth/users", "username=nacos&password=x"), ("POST /rollcall/backup", user)]
@@ -115,8 +113,9 @@ async fn with_auth_off_only_the_administrator_prepares_accounts() {
 async fn a_user_cannot_keep_the_server_hashing() {
     let server = Server::start_guarded();
     server.add_user("ann", &[]).await;
-    let (token, mut changes) = (server.token_of("ann").await, 0);
-    while server.http_as(&token, "PUT /v1/auth/users?username=ann&newPassword=a").await.0 == 200 {
+    let mut changes = 0;
+    let change = "PUT /v1/auth/users?username=ann&newPassword=ann's";
+    while server.http_as(&server.token_of("ann").await, change).await.0 == 200 {
         changes += 1;
         assert!(changes < 30);
     }

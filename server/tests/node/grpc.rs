@@ -4,7 +4,8 @@ use rollcall_core::model::Filter;
 use rollcall_transport::client::{Connection, Message, ServerRequests};
 use serde_json::{Value, json};
 
-use crate::support::{Server, instance, pushed, service, soon};
+use crate::support::proxy::Proxy;
+use crate::support::{Server, eventually, instance, pushed, service, soon};
 
 fn read(message: &Message) -> (String, Value) {
     let json = String::from_utf8_lossy(&message.json);
@@ -186,4 +187,25 @@ async fn a_push_waits_for_the_last_ones_ack_and_then_carries_the_latest_list() {
     let stamps = [reply, first, second]
         .map(|message| message["serviceInfo"]["lastRefTime"].as_u64().unwrap());
     assert!(stamps.is_sorted_by(|a, b| a < b), "{stamps:?}");
+}
+
+#[tokio::test]
+async fn a_client_that_reconnects_and_deregisters_leaves_nothing_on_its_old_connection() {
+    let server = Server::start();
+    let pay = service("pay");
+    let proxy = Proxy::to(server.ip).await;
+    let old = rollcall_transport::client::Client::connect(&proxy.endpoint).await.unwrap();
+    old.register(&pay, instance(80, 1.0)).await.unwrap();
+    proxy.to_server.send_replace(false);
+
+    let new = server.client().await;
+    new.register(&pay, instance(80, 1.0)).await.unwrap();
+    new.deregister(&pay).await.unwrap();
+    eventually(async || server.list(&pay).await.is_empty()).await;
+
+    // The old connection is still open, and its instance returns if it answers after all.
+    let clients = server.json("GET /v2/ns/client/list", "").await["data"].take();
+    assert_eq!(clients.as_array().unwrap().len(), 2);
+    proxy.to_server.send_replace(true);
+    eventually(async || server.list(&pay).await == [instance(80, 1.0)]).await;
 }

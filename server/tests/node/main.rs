@@ -17,6 +17,7 @@ mod grpc_framing;
 mod http;
 mod lenient;
 mod limits;
+mod logins;
 mod metrics;
 mod probes;
 mod restart;

@@ -133,9 +133,7 @@ fn a_damaged_or_newer_directory_is_refused_and_left_alone() {
 
 #[tokio::test]
 async fn a_full_disk_refuses_durable_writes_until_there_is_room() {
-    // With the signal ignored, a limit on file size acts as a full disk does.
-    let mut shell = Command::new("sh");
-    shell.args(["-c", "trap '' XFSZ; exec \"$0\"", BINARY]);
+    let mut shell = Server::with_fillable_disk(&Command::new(BINARY));
     let (mut server, db) = (Server::launch(&mut shell, unused_ip()), service("db"));
     let limit = |server: &Server, bytes: &str| {
         output(
@@ -170,6 +168,21 @@ async fn a_full_disk_refuses_durable_writes_until_there_is_room() {
     assert!(
         (0..acknowledged).chain([1001]).all(|port| ports.contains(&port)) && !ports.contains(&1000)
     );
+}
+
+#[tokio::test]
+async fn a_node_that_restarts_on_a_full_disk_shows_its_last_acknowledged_write() {
+    let mut server = Server::start();
+    server.unchecked("db").await;
+    server.client().await.register(&service("db"), persistent(1, 1.0)).await.unwrap();
+    server.kill();
+    // A loss of power could take this file, which is not synced.
+    let _ = fs::remove_file(server.data_dir().join("committed"));
+
+    // Under this limit the log can be repaired, but takes no further page.
+    let mut limited = Command::new("prlimit");
+    server.restart(&mut Server::with_fillable_disk(limited.args(["--fsize=4096:", BINARY])));
+    assert_eq!(server.list(&service("db")).await, [persistent(1, 1.0)]);
 }
 
 #[tokio::test]

@@ -70,6 +70,10 @@ impl Server {
         list.unwrap().instances().unwrap()
     }
 
+    pub(crate) async fn is_ready(&self) -> bool {
+        self.http_as("", "GET /v1/console/health/readiness").await.0 == 200
+    }
+
     /// Its part in the group for durable data.
     pub(crate) async fn role(&self) -> Value {
         self.json("GET /v1/core/cluster/self", "").await["data"]["extendInfo"]["raftRole"].take()

@@ -4,6 +4,7 @@
 
 mod api;
 mod child;
+pub(crate) mod clock;
 pub(crate) mod proxy;
 
 use std::io::{BufRead, BufReader};
@@ -75,6 +76,24 @@ impl Server {
         let mut command = Command::new(BINARY);
         command.args(["--auth", "on"]).env("ROLLCALL_ADMIN_PASSWORD", ADMIN_PASSWORD);
         command
+    }
+
+    /// `command` in a shell that ignores SIGXFSZ. A limit on file size then acts as a full disk does.
+    pub(crate) fn with_fillable_disk(command: &Command) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]).arg(command.get_program());
+        let variables = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        shell.args(command.get_args()).envs(variables);
+        shell
+    }
+
+    /// For a server that runs [`with_fillable_disk`](Self::with_fillable_disk).
+    pub(crate) fn set_disk_full(&self, is_full: bool) {
+        let limit = if is_full { "--fsize=4096:" } else { "--fsize=unlimited:" };
+        let mut prlimit = Command::new("prlimit");
+        assert!(
+            prlimit.arg(limit).arg(format!("--pid={}", self.pid())).status().unwrap().success()
+        );
     }
 
     pub(crate) fn launch(command: &mut Command, ip: Ipv4Addr) -> Self {

@@ -44,6 +44,10 @@ pub enum OptionsError {
 }
 
 impl ConnectOptions {
+    /// The user to log in as, if there is a password.
+    pub fn user(&self) -> &str {
+        self.user.as_deref().unwrap_or(rollcall_core::model::ADMIN)
+    }
     pub fn servers(&self, endpoints: Vec<Endpoint>) -> Result<Servers, OptionsError> {
         let mut servers = Servers::from(endpoints)
             .with_context_path(self.context_path.clone())
@@ -51,9 +55,8 @@ impl ConnectOptions {
         match (&self.user, std::env::var("ROLLCALL_PASSWORD").ok().filter(|it| !it.is_empty())) {
             (None, None) => {}
             (Some(_), None) => return Err(OptionsError::NoPassword),
-            (user, Some(password)) => {
-                servers = servers
-                    .with_login(user.as_deref().unwrap_or(rollcall_core::model::ADMIN), &password);
+            (_, Some(password)) => {
+                servers = servers.with_login(self.user(), &password);
             }
         }
         if let Some(authority) = &self.ca {

@@ -15,8 +15,8 @@ use rollcall_core::runtime::{Protocol, Purpose};
 use rollcall_core::shard::StampedList;
 
 use super::name::{self, Subject};
-use crate::front::Front;
 use crate::Endpoint;
+use crate::front::Front;
 
 /// No answer is cached, so a change shows in the next one.
 const TTL: u32 = 0;

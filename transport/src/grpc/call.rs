@@ -132,13 +132,11 @@ impl Caller {
             token.as_ref().map(|token: &Bytes| token.strip_prefix(b"Bearer ").unwrap_or(token));
         let credentials =
             token.filter(|token| !token.is_empty()).map_or(Credentials::None, Credentials::Token);
-        let from = || self.peer.ip();
-        Ok(Some(
-            self.site
-                .guard
-                .identify(self.session.registry(), &self.visitor, from, credentials)
-                .await?,
-        ))
+        let guard = &self.site.guard;
+        let client = self.peer.ip();
+        let user = guard.identify(self.session.registry(), &self.visitor, || client, &credentials);
+        let log = |&cause: &_| guard.log_refusal(client, cause, || credentials.claimed_user());
+        Ok(Some(user.await.inspect_err(log)?))
     }
 
     // Rare operations are boxed: each would add to the size of every call.
@@ -154,7 +152,11 @@ impl Caller {
             Operation::Unwatch(pattern) => self.unwatch(pattern),
             _ => {}
         }
-        operation.need().map(|need| permit(registry, &identity, need)).transpose()?;
+        if let Some(Err(cause)) = operation.need().map(|need| permit(registry, &identity, need)) {
+            let user = || identity.map(|user| user.name.as_str().into());
+            self.site.guard.log_refusal(self.peer.ip(), cause, user);
+            return Err(cause.into());
+        }
         match operation {
             Operation::ServerCheck => return Ok(Answer::Connection(self.connection_id())),
             Operation::HealthCheck | Operation::Unwatch(_) => {}

@@ -1,15 +1,16 @@
 //! What a route takes, and how a request shows that it has it.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use http::header::{AUTHORIZATION, HeaderName};
 use rollcall_core::history::Author;
-use rollcall_core::model::{Action, Resource};
+use rollcall_core::model::{Action, Resource, User};
 
 use super::{Call, Refusal};
-use crate::auth::{Credentials, Identity, Need, Visitor, permit};
+use crate::auth::{Credentials, Denied, Identity, Need, Visitor, permit};
 
 const ACCESS_TOKEN: HeaderName = HeaderName::from_static("accesstoken");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -31,6 +32,13 @@ pub(super) enum Access {
     AllData,
     Read(Scope),
     Write(Scope),
+}
+
+impl Access {
+    /// Whether the route can read or change accounts.
+    fn manages_accounts(self) -> bool {
+        matches!(self, Self::AnyAccount | Self::AdminAccount | Self::AllData)
+    }
 }
 
 /// What a request is about, by the same parameters that its operation reads.
@@ -64,12 +72,7 @@ impl Call<'_> {
         if !is_guarded {
             return Ok(None);
         }
-        let identity = Some(
-            self.site
-                .guard
-                .identify(registry, visitor, || self.client_ip(), self.credentials())
-                .await?,
-        );
+        let identity = Some(self.identify(access, visitor).await?);
         let (action, scope) = match access {
             Access::Open | Access::Page | Access::User | Access::AnyAccount => return Ok(identity),
             Access::Admin | Access::AdminAccount | Access::AllData => {
@@ -99,27 +102,64 @@ impl Call<'_> {
         Ok(identity)
     }
 
-    /// In Nacos's order of precedence.
-    fn credentials(&self) -> Credentials<'_> {
-        let authorization =
-            self.header(&AUTHORIZATION).or_else(|| self.params.get("Authorization"));
-        let (scheme, value) = authorization.and_then(|it| it.split_once(' ')).unwrap_or_default();
-        let bearer = Some(value.trim()).filter(|_| scheme.eq_ignore_ascii_case("bearer"));
-        if let Some(token) =
-            bearer.or_else(|| self.params.get("accessToken")).or_else(|| self.header(&ACCESS_TOKEN))
-        {
-            return Credentials::Token(token.as_bytes());
+    /// A request may show several credentials, as when a proxy adds a login of its own to the
+    /// client's. The first that proves a user counts. If none does, the first says why.
+    async fn identify(&self, access: Access, visitor: &Visitor) -> Result<Arc<User>, Denied> {
+        let mut refusal = None;
+        for credentials in self.credentials(access) {
+            let from = || self.client_ip();
+            match self.site.guard.identify(self.registry, visitor, from, &credentials).await {
+                Ok(user) if access.manages_accounts() => {
+                    return credentials.check_current(self.registry).map(|()| user);
+                }
+                Ok(user) => return Ok(user),
+                Err(denied) => refusal = refusal.or(Some(denied)),
+            }
         }
-        let basic = scheme
-            .eq_ignore_ascii_case("basic")
-            .then(|| String::from_utf8(BASE64.decode(value.trim()).ok()?).ok());
-        match basic.flatten().as_ref().and_then(|both| both.split_once(':')) {
-            Some((user, password)) => Credentials::Password {
+        Err(refusal.unwrap_or(Denied::UnknownUser))
+    }
+
+    /// Logs that the request has been refused for `cause`.
+    pub(super) fn log_refusal(&self, access: Access, cause: Denied) {
+        let user = || self.credentials(access).find_map(|one| one.claimed_user());
+        self.site.guard.log_refusal(self.client_ip(), cause, user);
+    }
+
+    /// Tokens come before passwords, as in Nacos.
+    fn credentials(&self, access: Access) -> impl Iterator<Item = Credentials<'_>> {
+        let tokens = [
+            self.authorization("bearer"),
+            self.params.get("accessToken"),
+            self.header(&ACCESS_TOKEN),
+        ];
+        // The account routes name another user with the same parameters as a login.
+        let passwords: [fn(&Self) -> Credentials; 2] = if access.manages_accounts() {
+            [Self::basic, Self::password]
+        } else {
+            [Self::password, Self::basic]
+        };
+        let tokens = tokens.into_iter().flatten().map(|token| Credentials::Token(token.as_bytes()));
+        let passwords = passwords.into_iter().map(|read| read(self));
+        tokens.chain(passwords).filter(|found| !matches!(found, Credentials::None))
+    }
+
+    /// What follows `scheme` in the `Authorization` header.
+    fn authorization(&self, scheme: &str) -> Option<&str> {
+        let line = self.header(&AUTHORIZATION).or_else(|| self.params.get("Authorization"))?;
+        let (given, value) = line.split_once(' ')?;
+        given.eq_ignore_ascii_case(scheme).then(|| value.trim())
+    }
+
+    fn basic(&self) -> Credentials<'_> {
+        let read = || {
+            let both = String::from_utf8(BASE64.decode(self.authorization("basic")?).ok()?).ok()?;
+            let (user, password) = both.split_once(':')?;
+            Some(Credentials::Password {
                 user: user.to_owned().into(),
                 password: password.to_owned().into(),
-            },
-            None => self.password(),
-        }
+            })
+        };
+        read().unwrap_or(Credentials::None)
     }
 
     pub(super) fn password(&self) -> Credentials<'_> {

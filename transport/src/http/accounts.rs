@@ -1,5 +1,7 @@
 //! Logging in, and managing users, roles and permissions.
 
+use std::time::Duration;
+
 use http::header::AUTHORIZATION;
 use rollcall_core::durable::{AccountEdit, PasswordHash, Write};
 use rollcall_core::model::{AccountName, Actions, Invalid, Permission, User};
@@ -11,28 +13,33 @@ use super::reply::Outcome;
 use super::{Call, Dialect, Params};
 use crate::auth::{Denied, Need, Visitor, hash_password, new_token_key, permit};
 
+/// How long a login that proves no user is said to last, with auth off. Most SDKs log in again only
+/// when that time is nearly over, so this is how soon they get a real token once their account
+/// exists. At 10 s or less, the Python SDK would log in before every request.
+const PLACEHOLDER_LIFE: Duration = Duration::from_secs(11);
+
 /// With auth off any login passes, so that SDKs can be given theirs before it is turned on.
 pub(super) async fn log_in(call @ Call { registry, site, .. }: &Call<'_>) -> Outcome {
     let has_accounts = !registry.durable().accounts().is_empty();
-    let user = match has_accounts {
-        true => {
-            site.guard
-                .identify(registry, &Visitor::default(), || call.client_ip(), call.password())
-                .await
-        }
-        false => Err(Denied::UnknownUser),
+    let credentials = call.password();
+    let user = if has_accounts {
+        site.guard.identify(registry, &Visitor::default(), || call.client_ip(), &credentials).await
+    } else {
+        Err(Denied::UnknownUser)
     };
-    let (token, name, is_admin) = match user {
-        Ok(user) => {
-            let is_admin = registry.durable().accounts().is_admin(&user);
-            (site.guard.issue(registry, &user)?, user.name.as_str().to_owned(), is_admin)
+    let (token, life) = match &user {
+        Ok(user) => (site.guard.issue(registry, user)?, site.guard.token_life()),
+        Err(cause) if site.guard.is_on() => {
+            site.guard.log_refusal(call.client_ip(), *cause, || credentials.claimed_user());
+            return Ok(Dialect::V1.refuse(&(*cause).into()));
         }
-        Err(denied) if site.guard.is_on() => return Ok(Dialect::V1.refuse(&denied.into())),
-        Err(_) => ("AUTH_DISABLED".into(), call.params.text(&["username"]).into(), false),
+        Err(_) => ("AUTH_DISABLED".into(), PLACEHOLDER_LIFE),
     };
+    let is_admin = user.is_ok_and(|user| registry.durable().accounts().is_admin(&user));
+    let name = credentials.claimed_user().unwrap_or_default();
     let mut response = Dialect::V1.data(&json!({
         "accessToken": token,
-        "tokenTtl": site.guard.token_life().as_secs(),
+        "tokenTtl": life.as_secs(),
         "globalAdmin": is_admin,
         "username": name,
     }));
@@ -51,11 +58,11 @@ pub(super) async fn create_admin(_: &Call<'_>) -> Outcome {
 pub(super) async fn create_user(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     let (name, password_hash) =
         (name(params, "username")?, hash_password(params.required("password")?).await?);
-    let user = User { name, password_hash, token_key: Some(new_token_key()?) };
+    let user = User::new(name, password_hash, new_token_key()?);
     edit(call, AccountEdit::CreateUser(user), "create user ok!").await
 }
 
-/// Users may set their own.
+/// Users may set their own. That ends their tokens, unless `keepLogins` is true.
 pub(super) async fn set_password(call @ Call { params, identity, .. }: &Call<'_>) -> Outcome {
     let user = name(params, "username")?;
     match (permit(call.registry, identity, Need::Admin), identity) {
@@ -64,8 +71,14 @@ pub(super) async fn set_password(call @ Call { params, identity, .. }: &Call<'_>
         }
         (verdict, _) => verdict?,
     }
-    let password_hash = PasswordHash(hash_password(params.required("newPassword")?).await?);
-    edit(call, AccountEdit::SetPassword { user, password_hash }, "update user ok!").await
+    let keeps_logins = params.flag("keepLogins")? == Some(true);
+    let password_hash = hash_password(params.required("newPassword")?).await?;
+    let change = if keeps_logins {
+        AccountEdit::SetPassword { user, password_hash: PasswordHash(password_hash) }
+    } else {
+        AccountEdit::ResetUser(User::new(user, password_hash, new_token_key()?))
+    };
+    edit(call, change, "update user ok!").await
 }
 
 pub(super) async fn delete_user(call: &Call<'_>) -> Outcome {

@@ -26,7 +26,9 @@ pub(super) async fn restore(
             "the backup has accounts: start the node with ROLLCALL_ADMIN_PASSWORD, and log in";
         return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
     }
-    rows.iter_mut().for_each(|row| row.set_token_key(|| new_token_key().ok()));
+    for user in rows.iter_mut().filter_map(Row::user_mut) {
+        user.token_key = Some(new_token_key()?);
+    }
     registry.commit(Write::Put(rows), Some(call.author())).await?;
     Ok(dialect.ok())
 }

@@ -1,0 +1,62 @@
+//! Logs refused requests, at a rate that no client can drive up.
+
+use std::net::IpAddr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::Denied;
+use super::throttle::Throttle;
+use crate::lock;
+
+/// Lines about one address: so many at once, and then one in each interval.
+const LINES_PER_ADDRESS: (u32, Duration) = (10, Duration::from_secs(10));
+/// The same for all addresses together.
+const LINES_IN_ALL: (u32, Duration) = (100, Duration::from_millis(200));
+/// No valid name is longer.
+const NAME_CHARS_MAX: usize = 64;
+
+#[derive(Debug)]
+pub(super) struct RefusalLog(Mutex<Limits>);
+
+#[derive(Debug)]
+struct Limits {
+    by_address: Throttle<IpAddr>,
+    in_all: Throttle<()>,
+    /// The refusals since the last line that had no line of their own.
+    unlogged: u64,
+}
+
+impl RefusalLog {
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Limits {
+            by_address: Throttle::new(LINES_PER_ADDRESS.0, LINES_PER_ADDRESS.1),
+            in_all: Throttle::new(LINES_IN_ALL.0, LINES_IN_ALL.1),
+            unlogged: 0,
+        }))
+    }
+
+    /// `user` gives the name that the client has claimed, if any.
+    pub(super) fn note(
+        &self,
+        client: IpAddr,
+        cause: Denied,
+        user: impl FnOnce() -> Option<String>,
+    ) {
+        let Some(unlogged) = lock(&self.0).admit(client, Instant::now()) else { return };
+        let user = String::from_iter(user().unwrap_or_default().chars().take(NAME_CHARS_MAX));
+        tracing::warn!(%client, ?user, cause = cause.explanation(), unlogged, "refusing a request");
+    }
+}
+
+impl Limits {
+    /// If a line may be written, returns how many refusals have gone without one.
+    fn admit(&mut self, client: IpAddr, now: Instant) -> Option<u64> {
+        if !self.by_address.allows(&client, now) || !self.in_all.allows(&(), now) {
+            self.unlogged += 1;
+            return None;
+        }
+        self.by_address.note_failure(client, now);
+        self.in_all.note_failure((), now);
+        Some(std::mem::take(&mut self.unlogged))
+    }
+}
