@@ -155,7 +155,6 @@ async fn log_in_to_mysql(options: OptsBuilder) -> Result<Conn, Finding> {
         {
             // Like Nacos's JDBC driver, this takes any certificate. Servers mostly sign their own.
             let tls = SslOpts::default()
-                .with_disable_built_in_roots(true)
                 .with_danger_accept_invalid_certs(true)
                 .with_danger_skip_domain_validation(true);
             log_in(options.ssl_opts(tls)).await?.map_err(|_| Finding::Down)
