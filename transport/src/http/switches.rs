@@ -6,12 +6,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::reply::Outcome;
-use super::{Call, Params};
+use super::{Call, Dialect, Params};
 use crate::json::{self, decimal};
 use crate::lock;
 
 /// Switches that Nacos knows, and that govern nothing in Rollcall.
-const INERT: [&str; 24] = [
+const INERT: [&str; 19] = [
     "adWeightMap",
     "autoChangeHealthCheckEnabled",
     "defaultCacheMillis",
@@ -27,15 +27,19 @@ const INERT: [&str; 24] = [
     "incrementalList",
     "limitedUrlMap",
     "masters",
-    "pushCSharpVersion",
-    "pushCVersion",
-    "pushGoVersion",
-    "pushJavaVersion",
-    "pushPythonVersion",
     "pushVersion",
     "sendBeatOnly",
     "serverStatusSynchronizationPeriodMillis",
     "serviceStatusSynchronizationPeriodMillis",
+];
+
+/// What `pushVersion` shows as, in v1 and v2 and then in v3: the oldest SDKs that Nacos pushes to.
+const PUSH_VERSIONS: [(&str, &str, &str); 5] = [
+    ("pushCSharpVersion", "pushVersionOfCsharp", "0.9.0"),
+    ("pushCVersion", "pushVersionOfC", "1.0.12"),
+    ("pushGoVersion", "pushVersionOfGo", "0.1.0"),
+    ("pushJavaVersion", "pushVersionOfJava", "0.1.0"),
+    ("pushPythonVersion", "pushVersionOfPython", "0.4.3"),
 ];
 
 const UNKNOWN_ENTRY: Invalid = Invalid::Value {
@@ -50,7 +54,7 @@ pub(super) async fn get(call: &Call<'_>) -> Outcome {
     let switches = call.registry.durable().switches();
     let pace =
         |Pace { min, max, factor }| json!({ "min": min, "max": max, "factor": decimal(factor) });
-    Ok(call.dialect.data(&json!({
+    let mut shown = json!({
         "clientBeatInterval": switches.beat_interval_ms,
         "defaultPushCacheMillis": switches.cache_ms,
         "lightBeatEnabled": switches.light_beats,
@@ -79,20 +83,22 @@ pub(super) async fn get(call: &Call<'_>) -> Outcome {
         "limitedUrlMap": {},
         "masters": null,
         "name": "00-00---000-NACOS_SWITCH_DOMAIN-000---00-00",
-        "pushCSharpVersion": "0.9.0",
-        "pushCVersion": "1.0.12",
-        "pushGoVersion": "0.1.0",
-        "pushJavaVersion": "0.1.0",
-        "pushPythonVersion": "0.4.3",
         "sendBeatOnly": false,
         "serverStatusSynchronizationPeriodMillis": 2000,
         "serviceStatusSynchronizationPeriodMillis": 5000,
-    })))
+    });
+    for (name, v3_name, version) in PUSH_VERSIONS {
+        shown[if call.dialect == Dialect::V3 { v3_name } else { name }] = version.into();
+    }
+    Ok(call.dialect.data(&shown))
 }
 
 pub(super) async fn set(Call { registry, site, dialect, params, .. }: &Call<'_>) -> Outcome {
     let entry = params.required("entry")?;
-    if let Some(name) = INERT.into_iter().find(|name| name.eq_ignore_ascii_case(entry)) {
+    let versions = PUSH_VERSIONS.into_iter().flat_map(|(name, v3_name, _)| [name, v3_name]);
+    if let Some(name) =
+        INERT.into_iter().chain(versions).find(|name| name.eq_ignore_ascii_case(entry))
+    {
         let is_first_time = lock(&site.inert_switches_set).insert(name);
         if is_first_time {
             tracing::warn!(switch = name, "a switch was set that has no effect in Rollcall");
