@@ -9,9 +9,14 @@ import { after, test } from "node:test";
 
 import { chromium } from "playwright-core";
 
+import { nginx, PROXY_NAME, RESOLVER_RULE } from "./nginx.js";
+
 const { env } = process;
 const origin = `http://${env.SDK_SERVER}`;
-const browser = await chromium.launch({ executablePath: env.CHROMIUM });
+const browser = await chromium.launch({
+  executablePath: env.CHROMIUM,
+  args: ["--no-proxy-server", `--host-resolver-rules=${RESOLVER_RULE}`],
+});
 after(() => browser.close());
 
 /** Runs `rollcall` until the test ends. Returns a function that waits for a matching JSON line. */
@@ -31,17 +36,22 @@ function rollcall(t, ...words) {
   return Object.assign(until, { stop: () => child.kill("SIGKILL") });
 }
 
+const open = (t, place, ...login) => logIn(t, `${origin}/nacos/${place}`, ...login);
+
 /** Logs in by keyboard alone. Any script error or request to another host fails the test. */
-async function open(t, place, user = "nacos", password = env.ROLLCALL_ADMIN_PASSWORD) {
+async function logIn(t, url, user = "nacos", password = env.ROLLCALL_ADMIN_PASSWORD) {
   const [page, faults] = [await browser.newPage(), []];
   page.on("pageerror", (error) => faults.push(error));
   page.on("dialog", (dialog) => faults.push(dialog.message()));
-  page.on("request", (request) => request.url().startsWith(origin) || faults.push(request.url()));
+  page.on(
+    "request",
+    (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()),
+  );
   t.after(async () => {
     await page.close();
     assert.deepEqual(faults, []);
   });
-  await page.goto(`${origin}/nacos/${place}`);
+  await page.goto(url);
   await page.locator("input[name=username]:focus").waitFor();
   await page.keyboard.type(user);
   await page.keyboard.press("Tab");
@@ -181,3 +191,37 @@ test("a page of another site can link to the console, but not call the API", asy
   await page.getByRole("link").click();
   await page.getByRole("heading", { name: "Log in" }).waitFor();
 });
+
+for (const [name, path, location] of [
+  ["a bare proxy_pass", "/nacos/", `location / { proxy_pass ${origin}; }`],
+  ["Host $host", "/nacos/", `location / { proxy_pass ${origin}; proxy_set_header Host $host; }`],
+  [
+    "another path",
+    "/infra/registry/",
+    `location /infra/registry/ { proxy_pass ${origin}/nacos/; }`,
+  ],
+]) {
+  test(`behind nginx with ${name}, only the console may call the API`, async (t) => {
+    const root = `${await nginx(t, location)}${path}`;
+    await rollcall(t, "register", "proxied", "127.0.0.2:80")();
+    const page = await logIn(t, root);
+    await page.getByRole("link", { name: "proxied" }).waitFor();
+
+    // This site differs from the console's only in its port.
+    const site = createServer((_, response) => response.end("<!doctype html>"));
+    await once(site.listen(0, env.SDK_SERVER.split(":")[0]), "listening");
+    const stranger = await browser.newPage();
+    t.after(() => Promise.all([stranger.close(), site.close()]));
+    await stranger.goto(`http://${PROXY_NAME}:${site.address().port}/`);
+    const login = `username=nacos&password=${env.ROLLCALL_ADMIN_PASSWORD}`;
+    const register = `${root}v1/ns/instance?serviceName=planted&ip=127.0.0.2&port=1&${login}`;
+    for (const mode of ["no-cors", "cors"]) {
+      const options = { method: "POST", mode, headers: { "X-Rollcall-Console": "1" } };
+      await stranger.evaluate(
+        (request) => fetch(...request).then(Boolean, Boolean),
+        [register, options],
+      );
+    }
+    assert.deepEqual(await rollcall(t, "instances", "planted")(), []);
+  });
+}

@@ -16,6 +16,7 @@
     <module>common</module>
     <module>sdk1</module>
     <module>sdk2</module>
+    <module>sdk22</module>
     <module>sdk3</module>
     <module>spring</module>
     <module>dubbo</module>
@@ -25,6 +26,7 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <nacos1.version>1.4.8</nacos1.version>
+    <nacos22.version>2.2.3</nacos22.version>
     <nacos2.version>2.5.1</nacos2.version>
     <nacos3.version>3.2.1</nacos3.version>
     <slf4j.version>1.7.36</slf4j.version>

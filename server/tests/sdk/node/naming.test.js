@@ -40,6 +40,20 @@ test("additions and removals are pushed", BEFORE_THE_SECOND_POLL, async (t) => {
   }
 });
 
+test("a port from the environment is text, and its beats are taken", async (t) => {
+  const failures = [];
+  const provider = await connect(t, { warn: (error) => failures.push(error.message) });
+  await provider.registerInstance("text", instance("80"));
+
+  // The SDK's first round of beats is ten seconds away, so the test starts one itself.
+  const reactor = provider._beatReactor;
+  assert.equal(reactor._dom2Beat.size, 1);
+  for (const beat of reactor._dom2Beat.values()) await reactor._beat(beat);
+  assert.deepEqual(failures, []);
+  const [host] = await provider.getAllInstances("text", "DEFAULT_GROUP", "", false);
+  assert.equal(host.port, 80);
+});
+
 test("a wrong password is refused", { skip: !env.SDK_USERNAME }, async (t) => {
   // The SDK logs the server's answer, and throws an error that leaves it out.
   const statuses = new Set();

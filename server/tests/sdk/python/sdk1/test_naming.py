@@ -38,6 +38,18 @@ def test_beat_and_modify(client):
     assert client.get_naming_instance("modified", IP, 80, "east")["weight"] == 3
 
 
+def test_a_port_and_weight_from_the_environment_are_text(client):
+    assert client.add_naming_instance("text", IP, "80", "east", "2.5")
+    assert client.send_heartbeat("text", IP, "80", "east", "2.5")["code"] == BEAT_ACCEPTED
+    assert client.get_naming_instance("text", IP, "80", "east")["weight"] == 2.5
+
+
+def test_a_persistent_instance_may_beat(client):
+    assert client.add_naming_instance("persistent", IP, 80, "east", ephemeral=False)
+    answer = client.send_heartbeat("persistent", IP, 80, "east", ephemeral=False)
+    assert answer["code"] == BEAT_ACCEPTED
+
+
 def test_a_subscriber_polls_an_addition_and_a_removal(client):
     changes = queue.Queue()
     listener = SubscribeListener(lambda kind, host: changes.put((kind, host.instance["port"])), "")
