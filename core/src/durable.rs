@@ -16,6 +16,6 @@ mod write;
 
 pub use accounts::{AccountEdit, Accounts, PasswordHash};
 pub use probes::{Finding, Probe, Probes};
-pub use row::{Row, RowError, read_backup, read_rows, write_backup, write_rows};
+pub use row::{BACKUP_END, BACKUP_START, Row, RowError, read_backup, read_rows, write_rows};
 pub use tables::{Changes, Fact, Namespaces, Tables};
 pub use write::{Rejection, Verdict, Write};

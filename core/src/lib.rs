@@ -22,6 +22,7 @@ pub mod model;
 pub mod replication;
 pub mod runtime;
 pub mod shard;
+mod shrink;
 mod store;
 pub mod time;
 

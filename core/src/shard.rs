@@ -11,6 +11,7 @@
 //! leases are the two ways to make a claim. Feeds turn the store's changes into stamped lists, and
 //! the replica exchanges claims with other nodes.
 
+mod backlog;
 mod command;
 mod description;
 mod dispatch;
@@ -38,8 +39,10 @@ use crate::history::{Author, Detail, Event, Kind, Log, Reason};
 use crate::layout::Layout;
 use crate::model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
+use crate::shrink::Shrink;
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, PAUSE};
+use feed::Size;
 use feeds::Feeds;
 use publishers::Publishers;
 
@@ -238,9 +241,24 @@ impl Shard {
         self.feeds.push_at()
     }
 
-    /// Makes the next push that is due. Changes coalesce for as long as this is not called.
+    /// Says whether the lane to thread `front` is full. While it is, that thread gets no pushes.
+    pub fn set_backed_up(&mut self, front: u16, is_backed_up: bool, now: Now) {
+        self.feeds.set_backed_up(front, is_backed_up, now.moment);
+    }
+
+    /// Makes a push that is due, of a large list if there is one. Changes coalesce for as long as
+    /// no push is asked for.
     pub fn poll_push(&mut self, now: Now) -> Option<Push> {
-        let push = self.feeds.poll_push(&self.store, now)?;
+        self.poll_push_of(Size::Large, now).or_else(|| self.poll_small_push(now))
+    }
+
+    /// The same, but only for the services whose lists are quick to make.
+    pub fn poll_small_push(&mut self, now: Now) -> Option<Push> {
+        self.poll_push_of(Size::Small, now)
+    }
+
+    fn poll_push_of(&mut self, size: Size, now: Now) -> Option<Push> {
+        let push = self.feeds.poll_push(&self.store, size, now)?;
         if push.changed_at.is_some() {
             let [subscribers, instances] =
                 [push.sessions.len(), push.list.listing.instances().len()].map(|n| Some(n as u32));
@@ -275,6 +293,14 @@ impl Shard {
                 self.timeout_at = self.timeout_at.min(ready_at);
             }
         }
+    }
+
+    fn shrink(&mut self) {
+        self.store.shrink();
+        self.publishers.shrink();
+        self.feeds.shrink();
+        self.replies.shrink_if_sparse();
+        self.population_changes.shrink_if_sparse();
     }
 
     fn leave_next(&mut self, now: Now) {

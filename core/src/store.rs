@@ -26,6 +26,7 @@ pub(crate) use services::ServiceId;
 use crate::history::Reason;
 use crate::layout::Layout;
 use crate::model::{Address, Instance, Origin, ServiceKey};
+use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
 use services::Services;
 
@@ -200,6 +201,16 @@ impl Store {
         self.services.unlist_all_empty();
     }
 
+    /// Gives back the memory of tables that were once much fuller.
+    pub(crate) fn shrink(&mut self) {
+        self.claims.shrink_if_sparse();
+        self.changes.shrink_if_sparse();
+        self.contested.shrink_if_sparse();
+        self.ledgers.written.shrink_if_sparse();
+        self.ledgers.applied.shrink_if_sparse();
+        self.services.shrink();
+    }
+
     fn insert(&mut self, claim: Claim, now: Moment) -> ClaimId {
         let Claim { service, origin, seq, hold, record: Record { kind, .. }, .. } = claim;
         let address = claim.record.instance.address().clone();
@@ -226,10 +237,15 @@ impl Store {
         let Claim { service, record: Record { kind, instance, .. }, listed, .. } =
             self.claims.remove(id.0 as usize);
         let hash = self.hasher.hash_one(instance.address());
-        if let Ok(found) =
-            self.services.get_mut(service).table_for(kind).find_entry(hash, |&other| other == id)
-        {
+        let table = self.services.get_mut(service).table_for(kind);
+        if let Ok(found) = table.find_entry(hash, |&other| other == id) {
             found.remove();
+        }
+        // There are too many of these tables to look at them all from time to time.
+        if is_sparse(table.len(), table.capacity()) {
+            table.shrink_to_fit(|id| {
+                self.hasher.hash_one(self.claims[id.0 as usize].record.instance.address())
+            });
         }
         self.elect(service, instance.address(), listed.then_some(&instance), now);
     }

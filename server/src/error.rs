@@ -10,6 +10,7 @@ use rollcall_transport::{EndpointError, client};
 
 use crate::data_dir::DataDirError;
 use crate::members::MembersError;
+use crate::open_files::TooFewFiles;
 use crate::printable;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +33,8 @@ pub enum Error {
     Members { path: PathBuf, source: MembersError },
     #[error("--grpc-port-offset must lead from --port to another port, from 1 to 65535")]
     GrpcPort,
+    #[error(transparent)]
+    OpenFiles(#[from] TooFewFiles),
     #[error("invalid --advertise: {0}")]
     Advertise(#[from] EndpointError),
     #[error(

@@ -5,6 +5,7 @@ mod logging;
 use std::io::ErrorKind;
 use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use rollcall::{Error, Node, Settings, stop_signal};
@@ -15,6 +16,9 @@ use logging::Logging;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How often the allocator is asked to give freed memory back to the system.
+const PURGE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A fast service registry for Nacos SDKs. With no command, it serves.
 #[derive(Debug, Parser)]
@@ -78,6 +82,8 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
         node = Node::start(settings) => node?,
         () = &mut stop => return Ok(()),
     };
+    // Purging a large peak takes a while, and this thread has timers to keep.
+    std::thread::Builder::new().name("purge".into()).spawn(purge_freed_memory)?;
     let mut levels = node.log_levels();
     tokio::spawn(async move {
         while levels.changed().await.is_ok() {
@@ -98,6 +104,14 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
     node.drain().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// mimalloc purges only in the course of later allocations, of which an idle node makes too few.
+fn purge_freed_memory() {
+    loop {
+        std::thread::sleep(PURGE_INTERVAL);
+        mimalloc::collect(true);
+    }
 }
 
 /// It does nothing unless systemd has started the process.

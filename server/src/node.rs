@@ -25,7 +25,7 @@ use crate::journal::Journal;
 use crate::members::Members;
 use crate::raft::{self, Freshness, Wiring};
 use crate::readiness::Readiness;
-use crate::{Error, Settings, prober};
+use crate::{Error, Settings, open_files, prober};
 
 /// A draining node fails its readiness probe for at least the first, so that balancers notice.
 /// It waits for its clients to leave for at most the second, as some SDKs never do.
@@ -57,6 +57,7 @@ impl Node {
     /// Returns once the node listens. If it stands alone, it is then also ready.
     pub async fn start(settings: &Settings) -> Result<Self, Error> {
         settings.check()?;
+        let files = open_files::allowance(settings.demand_for_files())?;
         let listeners = vec![
             settings.listen("HTTP", settings.port, |address| {
                 Listener::bind(address, &http::TRANSPORT)
@@ -69,7 +70,7 @@ impl Node {
             Ok((std::net::UdpSocket::bind(address)?, Listener::bind(address, &dns::TRANSPORT)?))
         })?;
         let (door, admin, mut certificates) =
-            (settings.door(), settings.admin()?, settings.certificates());
+            (settings.door(files.connections), settings.admin()?, settings.certificates());
         certificates.iter_mut().try_for_each(|certificates| certificates.install(&door))?;
         let mut tasks = JoinSet::new();
         let (address, members, is_listed, peers) = match &settings.cluster_conf {
@@ -129,7 +130,7 @@ impl Node {
             freshness: freshness_sender,
         };
         let mut workers = vec![
-            prober::start(facts, plug()?, state.clone(), on_death.clone())?,
+            prober::start(facts, files.probes, plug()?, state.clone(), on_death.clone())?,
             office::start(plug()?, site.clone(), on_death.clone())?,
             udp::start(settings.bind, plug()?, site.clone(), on_death.clone())?,
             raft::start(store, wiring, on_death.clone())?,

@@ -12,15 +12,16 @@ use rollcall_transport::{Member, NodeState, Phase, Worker, front};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, sleep_until};
 
-/// Probes under way, and the writes that follow from them. With more due, all come later.
-const AT_ONCE_MAX: usize = 512;
 /// How often it looks whether it may probe again, while it may not.
 const IDLE_POLL: Duration = Duration::from_millis(500);
 
 pub(crate) type Facts = Vec<(ServiceKey, Fact)>;
 
+/// `at_once_max` bounds the probes under way, with the writes that follow from them. When more are
+/// due, all come later.
 pub(crate) fn start(
     facts: flume::Receiver<Facts>,
+    at_once_max: usize,
     plug: Plug,
     state: Arc<NodeState>,
     on_death: impl FnOnce() + Send + 'static,
@@ -34,7 +35,7 @@ pub(crate) fn start(
         peers.mark_changed();
         loop {
             let may_probe = state.phase() == Phase::Ready && durable.switches().health_checks;
-            let mut room = AT_ONCE_MAX.saturating_sub(findings.len() + writes.len());
+            let mut room = at_once_max.saturating_sub(findings.len() + writes.len());
             while may_probe
                 && room > 0
                 && let Some(next) = probes.poll_probe(clock.now().moment)

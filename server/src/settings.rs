@@ -12,7 +12,7 @@ use ipnet::IpNet;
 use rollcall_core::layout::Layout;
 use rollcall_core::model::Namespace;
 use rollcall_transport::auth::Guard;
-use rollcall_transport::front::Door;
+use rollcall_transport::front::{ConnectionLimits, Door};
 use rollcall_transport::peers::ClusterSecret;
 use rollcall_transport::tls::Certified;
 use rollcall_transport::{ContextPath, Endpoint};
@@ -20,10 +20,7 @@ use rollcall_transport::{ContextPath, Endpoint};
 use crate::Error;
 use crate::admin::Admin;
 use crate::certificates::Certificates;
-
-const CONNECTIONS_MAX: u64 = 100_000;
-/// Open files that connections leave to probes, refusals and the disk.
-const FILES_RESERVED: u64 = 1536;
+use crate::open_files::Demand;
 
 /// How a node runs.
 #[derive(Clone, Debug, Parser)]
@@ -171,11 +168,16 @@ impl Settings {
         Ok(is_wanted.then_some(Admin { password, is_reset: self.reset_admin_password }))
     }
 
-    pub(crate) fn door(&self) -> Door {
-        let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
-        let usual = connections_per_port(files, 2 + u64::from(self.dns_port.is_some()));
-        let connections_max = self.max_connections.map_or(usual, |count| count.get().into());
-        Door::new(connections_max as usize, self.trusted_proxies.clone())
+    pub(crate) fn demand_for_files(&self) -> Demand {
+        Demand {
+            threads: usize::from(self.shards().get() + self.front_threads().get()),
+            ports: 2 + usize::from(self.dns_port.is_some()),
+            connections_per_port: self.max_connections.map(|count| count.get() as usize),
+        }
+    }
+
+    pub(crate) fn door(&self, limits: ConnectionLimits) -> Door {
+        Door::new(limits, self.trusted_proxies.clone())
     }
 
     pub(crate) fn certificates(&self) -> Option<Certificates> {
@@ -251,10 +253,6 @@ fn network(text: &str) -> Result<IpNet, &'static str> {
         .map_err(|_| "expected an IP address, or one with /BITS")
 }
 
-fn connections_per_port(files: u64, ports: u64) -> u64 {
-    (files.saturating_sub(FILES_RESERVED).max(files / 2) / ports).min(CONNECTIONS_MAX)
-}
-
 fn thread_count() -> impl TypedValueParser<Value = NonZeroU16> {
     value_parser!(u16).range(1..=i64::from(Layout::SLOTS)).try_map(NonZeroU16::try_from)
 }
@@ -262,17 +260,4 @@ fn thread_count() -> impl TypedValueParser<Value = NonZeroU16> {
 fn share_of_cores(divisor: usize) -> NonZeroU16 {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     NonZeroU16::new((cores / divisor).min(Layout::SLOTS.into()) as u16).unwrap_or(NonZeroU16::MIN)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn full_ports_leave_open_files_for_the_rest() {
-        assert_eq!([2, 3].map(|ports| connections_per_port(1024, ports)), [256, 170]);
-        assert_eq!([2, 3].map(|ports| connections_per_port(65_536, ports)), [32_000, 21_333]);
-        assert_eq!(connections_per_port(301_536, 3), CONNECTIONS_MAX);
-        assert_eq!(connections_per_port(u64::MAX, 2), CONNECTIONS_MAX);
-    }
 }

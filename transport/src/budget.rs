@@ -1,31 +1,181 @@
-//! Bounds the memory that half-arrived requests take, however many connections send them.
+//! Bounds the memory that a node holds for its clients, however many of them stall.
+//!
+//! Whatever waits for a client is charged to that client's [`Account`]: an answer or a push that it
+//! has not read, or a request that it has not finished. An account is local to its thread. Only if
+//! it still holds something when its task goes to sleep does it report to the node's one [`Ledger`].
+//! So a request that is answered at once takes no lock.
+//!
+//! When the ledger's total is over the budget, it evicts the clients that have gone longest without
+//! progress. Their tasks end, which frees what they held.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+mod ledger;
 
-/// For the whole process.
-const BUFFERED_BYTES_MAX: usize = 256 * 1024 * 1024;
-/// A request of this size is always let in, so that beats get through whatever else is going on.
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Mutex;
+use std::task::{Context, Poll};
+
+use futures_util::FutureExt;
+
+pub(crate) use ledger::{Block, Usage};
+
+use crate::lock;
+use ledger::{Holdings, Ledger, Place};
+
+const BUDGET_MIB: usize = 256;
+/// A client that holds no more than this is not in the ledger, and so is never evicted.
 const FREE_BYTES: usize = 16 * 1024;
+/// A client has made progress each time it has sent or read this much. Beats, pings and a trickle
+/// of bytes therefore do not hide that it has stalled.
+const PROGRESS_BYTES: u64 = 64 * 1024;
+/// Smaller blocks are charged to each holder, which costs less than tracking who shares them.
+const SHARED_BYTES_MIN: usize = 1024;
 
-static BUFFERED: AtomicUsize = AtomicUsize::new(0);
+static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(BUDGET_MIB * 1024 * 1024));
 
-/// One request's share, given back when it is dropped.
+/// The figures of the whole node.
+pub(crate) fn usage() -> Usage {
+    lock(&LEDGER).usage()
+}
+
+/// The client has been dropped to make room for others.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error(
+    "the server holds at most {BUDGET_MIB} MiB of unfinished requests and unread answers, and this client had stalled longest"
+)]
+pub struct Evicted;
+
+/// What the node holds for one client. Clones are the same account.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Account(Rc<State>);
+
 #[derive(Debug, Default)]
-pub(crate) struct Share(usize);
+struct State {
+    holdings: RefCell<Holdings>,
+    /// How much of requests the client has sent, and of answers it has read.
+    moved_bytes: Cell<u64>,
+    /// It is boxed because few accounts ever have one.
+    report: RefCell<Option<Box<Report>>>,
+}
 
-impl Share {
-    /// Returns whether the request may now take `bytes` in all.
-    pub(crate) fn grow_to(&mut self, bytes: usize) -> bool {
-        let more = bytes.saturating_sub(FREE_BYTES).saturating_sub(self.0);
-        self.0 += more;
-        more == 0 || BUFFERED.fetch_add(more, Ordering::Relaxed) + more <= BUFFERED_BYTES_MAX
+/// What the ledger has been told of an account. Dropping it takes the account out of the ledger.
+#[derive(Debug)]
+struct Report {
+    holdings: Holdings,
+    /// What the client had moved when it last made progress.
+    moved_bytes: u64,
+    place: Place,
+}
+
+/// Bytes that count against an account until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Charge {
+    account: Account,
+    own_bytes: usize,
+    shared: Option<Block>,
+}
+
+impl Account {
+    pub(crate) fn charge(&self, bytes: usize) -> Charge {
+        self.0.holdings.borrow_mut().own_bytes += bytes;
+        Charge { account: self.clone(), own_bytes: bytes, shared: None }
+    }
+
+    /// Also charges a block that other clients may hold, which the node counts only once.
+    pub(crate) fn charge_shared(&self, own_bytes: usize, shared: Block) -> Charge {
+        if shared.bytes() < SHARED_BYTES_MIN {
+            return self.charge(own_bytes + shared.bytes());
+        }
+        self.0.holdings.borrow_mut().shared.push(shared);
+        let mut charge = self.charge(own_bytes);
+        charge.shared = Some(shared);
+        charge
+    }
+
+    /// Notes that the client has sent or read `bytes`.
+    pub(crate) fn note_moved(&self, bytes: usize) {
+        self.0.moved_bytes.update(|moved| moved + bytes as u64);
+    }
+
+    pub(crate) fn moved_bytes(&self) -> u64 {
+        self.0.moved_bytes.get()
+    }
+
+    /// Starts afresh after an eviction, for a client that has given up some of what it held.
+    pub(crate) fn reopen(&self) {
+        self.0.report.take();
+    }
+
+    /// Runs the `work` that makes and drops this account's charges, unless the client is evicted.
+    pub(crate) fn supervise<F: Future>(
+        &self,
+        mut work: Pin<&mut F>,
+    ) -> impl Future<Output = Result<F::Output, Evicted>> {
+        poll_fn(move |cx| match work.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => self.poll_evicted(cx).map(Err),
+        })
+    }
+
+    /// Brings the ledger up to date. Call it at the end of each turn of the client's task. Once it
+    /// is ready, that task must end or [`reopen`](Self::reopen) the account.
+    pub(crate) fn poll_evicted(&self, cx: &mut Context) -> Poll<Evicted> {
+        let holdings = self.0.holdings.borrow();
+        let mut report = self.0.report.borrow_mut();
+        if !holdings.exceed(FREE_BYTES) {
+            *report = None;
+            return Poll::Pending;
+        }
+        let moved_bytes = self.moved_bytes();
+        let report = report.get_or_insert_with(|| {
+            let place = lock(&LEDGER).enter();
+            Box::new(Report { holdings: Holdings::default(), moved_bytes, place })
+        });
+        if moved_bytes - report.moved_bytes >= PROGRESS_BYTES {
+            report.moved_bytes = moved_bytes;
+            lock(&LEDGER).note_progress(&mut report.place);
+        }
+        if report.holdings != *holdings {
+            report.holdings = holdings.clone();
+            lock(&LEDGER).update(&report.place, holdings.clone());
+        }
+        report.place.evicted.poll_unpin(cx).map(|_| Evicted)
     }
 }
 
-impl Drop for Share {
+impl Drop for Report {
     fn drop(&mut self) {
-        if self.0 > 0 {
-            BUFFERED.fetch_sub(self.0, Ordering::Relaxed);
+        lock(&LEDGER).leave(&self.place);
+    }
+}
+
+impl Charge {
+    pub(crate) fn account(&self) -> &Account {
+        &self.account
+    }
+
+    /// How much it charges besides any shared block.
+    pub(crate) fn bytes(&self) -> usize {
+        self.own_bytes
+    }
+
+    pub(crate) fn resize(&mut self, bytes: usize) {
+        let mut holdings = self.account.0.holdings.borrow_mut();
+        holdings.own_bytes = holdings.own_bytes - self.own_bytes + bytes;
+        self.own_bytes = bytes;
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        let mut holdings = self.account.0.holdings.borrow_mut();
+        holdings.own_bytes -= self.own_bytes;
+        if let Some(block) = self.shared
+            && let Some(index) = holdings.shared.iter().position(|held| *held == block)
+        {
+            holdings.shared.swap_remove(index);
         }
     }
 }

@@ -33,7 +33,7 @@ const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;
 /// DNS over TCP.
 pub static TRANSPORT: Transport = Transport {
     serve,
-    refuse: |_| Box::pin(async {}),
+    refuse: |_, _, _, _| Box::pin(async {}),
     alpn: None,
     carries_beats: false,
     stall_timeout: None,

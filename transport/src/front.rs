@@ -1,5 +1,6 @@
 //! The front threads. Each runs one event loop and serves its connections from start to end.
 
+mod admission;
 mod door;
 
 use std::io;
@@ -7,7 +8,6 @@ use std::net::{self, SocketAddr};
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::task::Context;
 use std::time::Duration;
 
@@ -17,19 +17,23 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::{spawn_local, yield_now};
 
-pub use door::{Door, Transport};
+pub use admission::ConnectionLimits;
+pub use door::{Door, Transport, TurnedAway};
 
 use crate::{Site, Worker};
-use door::Ticket;
+use admission::Ticket;
 
 /// Connections that the kernel queues: a whole fleet may reconnect at once.
 const BACKLOG: u32 = 8192;
-/// Accepted connections that wait for their thread. When it is full, accepting waits too.
+/// Accepted connections that wait for one thread. When all threads are full, accepting waits too.
 const ORDERS_MAX: usize = 1024;
 /// The wait after a failed accept, which usually means that the process is out of files.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 /// How soon quiet connections look at changed accounts. One with a push to send does so first.
 const ACCOUNTS_POLL: Duration = Duration::from_secs(1);
+
+/// How often a thread gives back the memory of tables that were once much fuller.
+pub(crate) const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a transport has to work with.
 #[derive(Clone, Debug)]
@@ -137,6 +141,7 @@ pub(crate) fn spawn(
 ) -> io::Result<Worker> {
     Worker::spawn(name, on_death, async move |stopped| {
         let (registry, pump) = plug.attach(wake_after_io);
+        spawn_local(keep_shrinking(registry.clone()));
         // As a task, the pump takes its turn behind the connections, and so batches their calls.
         tokio::select! {
             _ = stopped => Ok(()),
@@ -144,6 +149,13 @@ pub(crate) fn spawn(
             failed = spawn_local(work(Front { registry, site })) => failed?,
         }
     })
+}
+
+async fn keep_shrinking(registry: Registry) {
+    loop {
+        tokio::time::sleep(SHRINK_INTERVAL).await;
+        registry.shrink();
+    }
 }
 
 /// tokio wakes a task that yields only once it has run all others and polled the sockets.
@@ -157,11 +169,17 @@ async fn accept(
     fronts: Vec<flume::Sender<Order>>,
     site: Arc<Site>,
 ) {
-    let open = Arc::<AtomicUsize>::default();
-    for front in fronts.iter().cycle() {
+    let mut admission = site.door.admission();
+    let mut turns = fronts.iter().cycle();
+    loop {
         match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
             Ok(socket) => {
-                drop(front.send_async(Order::Serve(socket, transport, Ticket::new(&open))).await)
+                let Some(ticket) = admission.issue_ticket().await else { return };
+                // A thread that is swamped loses its turn, so that it holds up no other.
+                let with_room = turns.by_ref().take(fronts.len()).find(|front| !front.is_full());
+                let Some(front) = with_room.or_else(|| turns.next()) else { return };
+                // This fails only if the node is stopping.
+                let _ = front.send_async(Order::Serve(socket, transport, ticket)).await;
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");

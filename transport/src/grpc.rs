@@ -10,6 +10,7 @@ mod cork;
 pub(crate) mod framing;
 mod gate;
 mod grants;
+mod pacing;
 mod push_stream;
 pub(crate) mod reader;
 mod request;

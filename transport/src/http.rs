@@ -6,6 +6,7 @@ mod access;
 mod accounts;
 mod actuator;
 mod backup;
+mod body;
 mod browsers;
 mod catalog;
 mod clients;
@@ -17,6 +18,7 @@ mod health;
 mod history;
 mod instances;
 mod internals;
+mod json_stream;
 mod loader;
 mod metrics;
 mod multipart;
@@ -28,10 +30,12 @@ mod params;
 mod refusal;
 mod reply;
 mod routes;
+mod secrets;
 mod services;
 mod switches;
 mod table;
 mod vitals;
+mod wire;
 
 use std::net::IpAddr;
 
@@ -41,6 +45,7 @@ use rollcall_core::Registry;
 pub use connection::TRANSPORT;
 pub(crate) use operator::PushCounts;
 pub use routes::{Route, routes};
+pub(crate) use wire::refuse_and_close;
 
 use crate::Site;
 use crate::auth::{Identity, Visitor};
@@ -51,6 +56,8 @@ use reply::{Dialect, Outcome};
 
 /// The largest request body: Nacos's limit for forms.
 pub const BODY_BYTES_MAX: usize = 2 * 1024 * 1024;
+/// Room for the longest URL and its headers.
+const HEAD_BYTES_MAX: usize = 96 * 1024;
 const PARAMS_MAX: usize = 256;
 
 /// A request as an operation gets it.

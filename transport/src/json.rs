@@ -17,7 +17,9 @@ pub(crate) use instance::{
 };
 pub use list::encode_hosts;
 pub(crate) use list::{Listed, Naming, write_instance, write_instances, write_list_head};
-pub(crate) use settings::{checker_json, decimal, read_checker, read_selector, selector_json};
+pub(crate) use settings::{
+    Secrets, checker_json, decimal, read_checker, read_selector, selector_json,
+};
 pub(crate) use text::Text;
 pub(crate) use writer::Writer;
 

@@ -12,9 +12,9 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_local;
 
 use crate::front::{self, Front};
-use crate::{Site, Worker, survey, trend};
+use crate::{Site, Worker, budget, survey, trend};
 
-/// Jobs under way. Each may hold a listing of the whole registry, so further ones wait.
+/// Jobs under way. Further ones wait. A streamed answer gives up its place with its first chunk.
 const JOBS_MAX: usize = 32;
 const SHEDDING_POLL: Duration = Duration::from_secs(1);
 
@@ -30,12 +30,22 @@ impl Office {
         Self(sender, receiver)
     }
 
+    /// If this future is dropped, a job that only reads is dropped too. One that `writes` is
+    /// finished, so that no change is left half made.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
+        writes: bool,
         job: impl AsyncFnOnce(Front) -> T + Send + 'static,
     ) -> Result<T, Unavailable> {
-        let (done, outcome) = oneshot::channel();
-        let job: Job = Box::new(|front| Box::pin(async move { drop(done.send(job(front).await)) }));
+        let (mut done, outcome) = oneshot::channel();
+        let job = async move |front| {
+            tokio::select! {
+                biased;
+                () = done.closed(), if !writes => {}
+                output = job(front) => drop(done.send(output)),
+            }
+        };
+        let job: Job = Box::new(|front| Box::pin(job(front)));
         self.0.send(job).map_err(|_| Unavailable::Stopping)?;
         outcome.await.map_err(|_| Unavailable::Stopping)
     }
@@ -51,7 +61,8 @@ pub fn start(
             work(&front),
             survey::serve(&front),
             trend::keep(&front),
-            excuse_shedding(&front)
+            excuse_shedding(&front),
+            look_after_memory(&front)
         );
         Ok(())
     })
@@ -65,6 +76,23 @@ async fn work(front: &Front) {
             let _place = room.acquire().await;
             job(front).await;
         });
+    }
+}
+
+async fn look_after_memory(front: &Front) {
+    let mut evictions_logged = 0;
+    loop {
+        tokio::time::sleep(front::SHRINK_INTERVAL).await;
+        front.registry.shrink_shards();
+        let evictions = budget::usage().evictions;
+        if evictions > evictions_logged {
+            let count = evictions - evictions_logged;
+            tracing::warn!(
+                count,
+                "dropped stalled clients, to keep their buffers within the budget"
+            );
+            evictions_logged = evictions;
+        }
     }
 }
 

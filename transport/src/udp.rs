@@ -3,6 +3,7 @@
 //! A push goes only to the address that the request came from. One that is lost is sent once more;
 //! after that, the client's next poll makes up for it.
 
+mod packer;
 mod packet;
 mod subscriber;
 
@@ -22,6 +23,7 @@ use tokio::task::spawn_local;
 
 use crate::auth::Identity;
 use crate::{Site, Worker, front};
+use packer::Packer;
 use subscriber::Event;
 
 /// Further clients are not pushed to. They still poll.
@@ -81,6 +83,7 @@ pub fn start(
     front::spawn("udp", plug, site, on_death, async move |front| {
         let (socket, mut buffer) = (Rc::new(UdpSocket::from_std(socket)?), [0; ACK_BYTES_MAX]);
         let subscribers = Rc::new(RefCell::new(HashMap::<SocketAddr, mpsc::Sender<Event>>::new()));
+        let packer = Packer::new(front.registry.clone());
         loop {
             let (from, event) = tokio::select! {
                 Ok(poll) = front.site.polls.receiver.recv_async() => (poll.from, Event::Poll(poll.into())),
@@ -96,10 +99,12 @@ pub fn start(
                 (None, Event::Poll(first)) if known.len() < SUBSCRIBERS_MAX => {
                     let (sender, events) = mpsc::channel(EVENTS_MAX);
                     known.insert(from, sender);
-                    let (front, socket, subscribers) =
-                        (front.clone(), socket.clone(), subscribers.clone());
+                    let front = front.clone();
+                    let socket = socket.clone();
+                    let packer = packer.clone();
+                    let subscribers = subscribers.clone();
                     spawn_local(async move {
-                        subscriber::serve(&front, &socket, *first, events).await;
+                        subscriber::serve(&front, &socket, &packer, *first, events).await;
                         subscribers.borrow_mut().remove(&from);
                     });
                 }

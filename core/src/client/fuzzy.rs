@@ -33,6 +33,8 @@ pub enum FuzzyPush {
 pub struct FuzzyWatches {
     watches: Vec<Watch>,
     news: BTreeMap<ServiceKey, bool>,
+    /// About how much memory `news` takes.
+    news_bytes: usize,
     /// Searches under way. News waits for them: it is never older than what they find.
     searching: usize,
 }
@@ -61,6 +63,12 @@ impl FuzzyWatches {
     /// How many searches are under way.
     pub fn searches(&self) -> usize {
         self.searching
+    }
+
+    /// About how much memory the messages take that are still to be sent.
+    pub fn unsent_bytes(&self) -> usize {
+        let batches: usize = self.watches.iter().map(|watch| watch.found.len()).sum();
+        self.news_bytes + batches * BATCH * size_of::<ServiceKey>()
     }
 
     /// Call it before searching for what matches, and [`finish`](Self::finish) after.
@@ -98,7 +106,9 @@ impl FuzzyWatches {
         // The Java SDK takes a deletion within a batch for an addition.
         let gone = received.into_iter().filter(|service| pattern.matches(service));
         for service in gone.take(NEWS_MAX.saturating_sub(self.news.len())) {
-            self.news.entry(service).or_insert(false);
+            if !self.news.contains_key(&service) {
+                self.add_news(service, false);
+            }
         }
     }
 
@@ -106,6 +116,7 @@ impl FuzzyWatches {
         self.watches.retain(|watch| watch.pattern != *pattern);
         self.news
             .retain(|service, _| self.watches.iter().any(|watch| watch.pattern.matches(service)));
+        self.news_bytes = self.news.keys().map(bytes_of_news).sum();
     }
 
     /// Returns whether the client is to hear of it.
@@ -113,7 +124,7 @@ impl FuzzyWatches {
         let is_news = self.watches.iter().any(|watch| watch.pattern.matches(service))
             && (self.news.len() < NEWS_MAX || self.news.contains_key(service));
         if is_news {
-            self.news.insert(service.clone(), is_populated);
+            self.add_news(service.clone(), is_populated);
         }
         is_news
     }
@@ -128,9 +139,22 @@ impl FuzzyWatches {
         self.watches.iter_mut().find_map(|watch| watch.found.pop()).or_else(|| {
             let (service, is_populated) =
                 (self.searching == 0).then(|| self.news.pop_first())??;
+            self.news_bytes -= bytes_of_news(&service);
             Some(FuzzyPush::Changed { service, is_populated })
         })
     }
+
+    fn add_news(&mut self, service: ServiceKey, is_populated: bool) {
+        let bytes = bytes_of_news(&service);
+        if self.news.insert(service, is_populated).is_none() {
+            self.news_bytes += bytes;
+        }
+    }
+}
+
+/// The map's nodes are about half full, and the entry may be all that keeps the name in memory.
+fn bytes_of_news(service: &ServiceKey) -> usize {
+    2 * size_of::<ServiceKey>() + service.as_str().len()
 }
 
 #[cfg(test)]
@@ -164,5 +188,6 @@ mod tests {
             changed(back, true),
         ];
         assert_eq!(Vec::from_iter(std::iter::from_fn(|| watches.poll_send())), expected);
+        assert_eq!(watches.unsent_bytes(), 0);
     }
 }

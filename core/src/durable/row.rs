@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    AccountName, Address, ClusterName, ClusterSettings, Instance, Namespace, Overlay, Permission,
-    ServiceKey, ServiceSettings, Switches, User,
+    AccountName, Address, Checker, ClusterName, ClusterSettings, Instance, Namespace, Overlay,
+    Permission, ServiceKey, ServiceSettings, Switches, User,
 };
 
 /// The first line of a backup.
-const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
+pub const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
 /// Its last line, which shows that it was not cut short.
-const BACKUP_END: &str = r#"{"end":true}"#;
+pub const BACKUP_END: &str = r#"{"end":true}"#;
 
 /// One self-contained piece of durable data. A user's row comes before those of its roles.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,19 @@ impl Row {
     pub fn user_mut(&mut self) -> Option<&mut User> {
         if let Self::User(user) = self { Some(user) } else { None }
     }
+
+    /// Whether it holds a password, a password's hash, or headers that may be credentials.
+    pub fn has_secret(&self) -> bool {
+        match self {
+            Self::User(_) => true,
+            Self::Cluster { settings, .. } => match &settings.checker {
+                Checker::Mysql { password, .. } => !password.is_empty(),
+                Checker::Http { headers, .. } => !headers.trim().is_empty(),
+                Checker::None | Checker::Tcp => false,
+            },
+            _ => false,
+        }
+    }
 }
 
 /// Why rows cannot be read.
@@ -52,11 +65,6 @@ pub enum RowError {
 
 pub fn write_rows(rows: &[Row], out: &mut Vec<u8>) -> serde_json::Result<()> {
     rows.iter().try_for_each(|row| serde_json::to_writer(&mut *out, row).map(|()| out.push(b'\n')))
-}
-
-pub fn write_backup(rows: &[Row], out: &mut Vec<u8>) -> serde_json::Result<()> {
-    out.extend([BACKUP_START, "\n"].concat().bytes());
-    write_rows(rows, out).map(|()| out.extend([BACKUP_END, "\n"].concat().bytes()))
 }
 
 pub fn read_rows(text: &str) -> impl Iterator<Item = Result<Row, RowError>> {

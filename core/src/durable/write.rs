@@ -63,6 +63,9 @@ pub enum Write {
 }
 
 impl Write {
+    pub(crate) fn is_deregistration(&self) -> bool {
+        matches!(self, Self::Deregister { .. })
+    }
     /// The one persistent instance that it is about, if any.
     pub(crate) fn place(&self) -> Option<(&ServiceKey, &Address)> {
         match self {

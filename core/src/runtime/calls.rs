@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use slab::Slab;
 
 use crate::shard::Reply;
+use crate::shrink::Shrink;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Calls(Rc<RefCell<Slab<State>>>);
@@ -31,6 +32,10 @@ pub(super) struct Pending {
 impl Calls {
     pub(super) fn len(&self) -> usize {
         self.0.borrow().len()
+    }
+
+    pub(super) fn shrink(&self) {
+        self.0.borrow_mut().shrink_if_sparse();
     }
 
     /// Returns the id that the reply must have.

@@ -10,7 +10,7 @@ use super::{Error, Unavailable};
 use crate::durable::{Accounts, Namespaces, Row, Verdict, Write};
 use crate::model::Switches;
 
-/// Requests that wait for the log's thread. Further ones are refused.
+/// Requests that wait for the log's thread. Further ones are refused, unless they deregister.
 const REQUESTS_MAX: usize = 32 * 1024;
 
 /// What the log's thread is asked to do.
@@ -33,7 +33,7 @@ pub struct Durable {
 
 impl Durable {
     pub(super) fn new() -> (Arc<Self>, flume::Receiver<DurableRequest>) {
-        let (requests, receiver) = flume::bounded(REQUESTS_MAX);
+        let (requests, receiver) = flume::unbounded();
         let (switches, namespaces, accounts) = Default::default();
         (Arc::new(Self { requests, switches, namespaces, accounts }), receiver)
     }
@@ -66,9 +66,11 @@ impl Durable {
     }
 
     fn send(&self, request: DurableRequest) -> Result<(), Unavailable> {
-        self.requests.try_send(request).map_err(|error| match error {
-            flume::TrySendError::Full(_) => Unavailable::Overloaded,
-            flume::TrySendError::Disconnected(_) => Unavailable::Stopping,
-        })
+        let always_passes =
+            matches!(&request, DurableRequest::Write(write, _) if write.is_deregistration());
+        if self.requests.len() >= REQUESTS_MAX && !always_passes {
+            return Err(Unavailable::Overloaded);
+        }
+        self.requests.send(request).map_err(|_| Unavailable::Stopping)
     }
 }

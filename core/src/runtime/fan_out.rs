@@ -11,6 +11,7 @@ use super::sessions::Sessions;
 use crate::client::Parcel;
 use crate::model::{ServiceKey, SessionId};
 use crate::shard::Push;
+use crate::shrink::Shrink;
 
 /// The acknowledgements of one turn are read before the next, which delays the rest of a push.
 const SESSIONS_PER_TURN: usize = 512;
@@ -88,6 +89,7 @@ impl FanOut {
         }
         if watchers.len() == 0 {
             self.news.drain(..std::mem::take(count));
+            self.news.shrink_if_sparse();
         }
     }
 }

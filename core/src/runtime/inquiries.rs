@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 
 use super::registry::reply;
@@ -16,6 +16,8 @@ use crate::shard::{
 
 /// Services that a walk over many asks about at once.
 pub const WALK_AHEAD: usize = 32;
+/// A service with more instances than this is not fetched ahead, but alone when its turn comes.
+const WALK_AHEAD_INSTANCES_MAX: usize = 128;
 
 /// Asks one shard, and takes the answer of the same name.
 macro_rules! inquire {
@@ -32,18 +34,42 @@ impl Registry {
 
     /// `None` if there is no such service.
     pub async fn describe(&self, service: &ServiceKey) -> Result<Option<Description>, Unavailable> {
-        let inquiry = Inquiry::Description(service.clone());
-        inquire!(self, self.shard_of(service), inquiry, Answer::Description(it) => it)
+        self.describe_up_to(service, usize::MAX).await
     }
 
-    /// Those of `services` that still exist, in their order.
+    async fn describe_up_to(
+        &self,
+        service: &ServiceKey,
+        instances_max: usize,
+    ) -> Result<Option<Description>, Unavailable> {
+        let inquiry = Inquiry::Description { service: service.clone(), instances_max };
+        let mut found =
+            inquire!(self, self.shard_of(service), inquiry, Answer::Description(it) => it)?;
+        if let Some(Description { instances, .. }) = &mut found {
+            instances.sort_unstable_by(|a, b| a.address().cmp(b.address()));
+        }
+        Ok(found)
+    }
+
+    /// Those of `services` that still exist, in their order. Between two items the stream holds
+    /// only a few small descriptions and no call, so its reader may take any time.
     pub fn describe_each(
         &self,
-        services: Vec<ServiceKey>,
+        services: &[ServiceKey],
     ) -> impl Stream<Item = Result<Description, Unavailable>> {
-        let descriptions =
-            stream::iter(services).map(async |service| self.describe(&service).await);
-        descriptions.buffered(WALK_AHEAD).try_filter_map(|found| std::future::ready(Ok(found)))
+        let if_small = move |service| async move {
+            Ok((service, self.describe_up_to(service, WALK_AHEAD_INSTANCES_MAX).await?))
+        };
+        let whatever_its_size = move |(service, small): (_, Option<_>)| async move {
+            match small {
+                Some(description) => Ok(Some(description)),
+                None => self.describe(service).await,
+            }
+        };
+        stream::iter(services.chunks(WALK_AHEAD))
+            .then(move |batch| join_all(batch.iter().map(if_small)))
+            .flat_map(stream::iter)
+            .try_filter_map(whatever_its_size)
     }
 
     /// In order of name, `take` of the services that `search` selects, after the first `skip`.
@@ -55,6 +81,7 @@ impl Registry {
     ) -> Result<ServicePage, Unavailable> {
         let unnamed = || Search { group: None, name: None, ..Search::clone(&search) }.into();
         let (has_expression, wanted) = (search.has_expression(), skip.saturating_add(take));
+        let _turn = self.turn_to_gather(wanted).await;
         let on_shard = if has_expression { unnamed() } else { search.clone() };
         let parts = self.on_each_shard(async |shard| {
             let (mut all, mut after) = (ServicePage::default(), None);

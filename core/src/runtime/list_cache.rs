@@ -6,6 +6,7 @@ use hashbrown::HashMap;
 
 use crate::model::{Filter, ServiceKey};
 use crate::shard::{Listing, StampedList};
+use crate::shrink::Shrink;
 
 const PRUNE_AT_MIN: usize = 1024;
 
@@ -24,10 +25,16 @@ impl ListCache {
 
     pub(super) fn insert(&mut self, listing: &Arc<Listing>) {
         if self.listings.len() >= self.prune_at {
-            self.listings.retain(|_, listing| listing.strong_count() > 0);
-            self.prune_at = PRUNE_AT_MIN.max(2 * self.listings.len());
+            self.prune();
         }
         let key = (listing.service().clone(), listing.filter().clone());
         self.listings.insert(key, Arc::downgrade(listing));
+    }
+
+    /// Forgets the lists that no longer exist.
+    pub(super) fn prune(&mut self) {
+        self.listings.retain(|_, listing| listing.strong_count() > 0);
+        self.listings.shrink_if_sparse();
+        self.prune_at = PRUNE_AT_MIN.max(2 * self.listings.len());
     }
 }

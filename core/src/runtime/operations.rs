@@ -20,9 +20,13 @@ const FACTS_PER_COMMAND: usize = 512;
 impl Registry {
     /// Has the log commit `write`, and adds it to the history.
     pub async fn commit(&self, write: Write, by: Option<Author>) -> Result<(), Error> {
+        if write.place().is_some() && !write.is_deregistration() {
+            self.check_load()?;
+        }
         let mut listed = None;
         if let Some((service, address)) = write.place()
-            && let Lookup::Found(instance) = self.lookup(service.clone(), address.clone()).await?
+            && let Lookup::Found(instance) =
+                self.lookup_despite_load(service.clone(), address.clone()).await?
         {
             listed = Some(instance);
         }

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_lock::{Semaphore, SemaphoreGuard};
+
 use super::calls::{Calls, Pending};
 use super::lane::Hub;
 use super::list_cache::ListCache;
@@ -21,6 +23,10 @@ use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
 const CALLS_MAX: usize = 32 * 1024;
 /// A page that ends beyond this many services is gathered in steps.
 const LISTED_AT_ONCE_MAX: usize = 16 * 1024;
+/// A listing that may have more names than this is long. A thread gathers only a few long ones at
+/// once, because each takes memory in proportion to the registry.
+const SHORT_LISTING_MAX: usize = 256;
+const LONG_LISTINGS_AT_ONCE: usize = 8;
 
 /// Calls the registry from one thread. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -37,6 +43,7 @@ pub(super) struct Shared {
     pub(super) calls: Calls,
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
+    long_listings: Semaphore,
 }
 
 impl Shared {
@@ -76,6 +83,7 @@ impl Registry {
             calls: Calls::default(),
             sessions: RefCell::new(Sessions::new(front)),
             lists: RefCell::default(),
+            long_listings: Semaphore::new(LONG_LISTINGS_AT_ONCE),
         }))
     }
 
@@ -131,8 +139,9 @@ impl Registry {
         address: Address,
         by: Author,
     ) -> Result<(), Unavailable> {
-        let call =
-            self.call_by(by, self.shard_of(&service), Command::Deregister { service, address })?;
+        let shard = self.shard_of(&service);
+        // Refusing it would leave the instance listed. A connection has one under way at most.
+        let call = self.send(Some(by), shard, Command::Deregister { service, address });
         reply!(call, Reply::Done => ())
     }
 
@@ -174,7 +183,16 @@ impl Registry {
         service: ServiceKey,
         address: Address,
     ) -> Result<Lookup, Unavailable> {
-        let call = self.call(self.shard_of(&service), Command::Lookup { service, address })?;
+        self.check_load()?;
+        self.lookup_despite_load(service, address).await
+    }
+
+    pub(super) async fn lookup_despite_load(
+        &self,
+        service: ServiceKey,
+        address: Address,
+    ) -> Result<Lookup, Unavailable> {
+        let call = self.send(None, self.shard_of(&service), Command::Lookup { service, address });
         reply!(call, Reply::Lookup(found) => found)
     }
 
@@ -194,6 +212,7 @@ impl Registry {
                 .search(Search { namespace, group, ..Search::default() }.into(), skip, size)
                 .await;
         }
+        let _turn = self.turn_to_gather(limit).await;
         let command = Command::ListServices { group, limit };
         let parts = self.on_each_shard(
             async |shard| reply!(self.call(shard, command.clone())?, Reply::Services(part) => part),
@@ -204,6 +223,31 @@ impl Registry {
     /// Has beats that the node may have turned away not count as missed.
     pub fn excuse_silence(&self) {
         (0..self.0.layout.shards()).for_each(|shard| self.tell(shard, Command::ExcuseSilence));
+    }
+
+    /// Has this thread's subscribers get no push of `service` until `delay` has passed. They then
+    /// get the current list, if they have missed any.
+    pub fn defer_pushes(&self, service: ServiceKey, delay: Duration) {
+        self.tell(self.shard_of(&service), Command::DeferPushes { service, delay });
+    }
+
+    /// Gives back the memory of this thread's tables that were once much fuller.
+    pub fn shrink(&self) {
+        self.0.calls.shrink();
+        self.0.lists.borrow_mut().prune();
+    }
+
+    /// The same for the tables of the shards.
+    pub fn shrink_shards(&self) {
+        (0..self.0.layout.shards()).for_each(|shard| self.tell(shard, Command::Shrink));
+    }
+
+    /// Waits until this thread may gather a listing of up to `names` services.
+    pub(super) async fn turn_to_gather(&self, names: usize) -> Option<SemaphoreGuard<'_>> {
+        if names <= SHORT_LISTING_MAX {
+            return None;
+        }
+        Some(self.0.long_listings.acquire().await)
     }
 
     pub(super) fn shard_of(&self, service: &ServiceKey) -> usize {

@@ -1,7 +1,7 @@
 //! The registry's side of one client connection.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -44,6 +44,8 @@ pub struct Session {
     parting: Cell<Parting>,
     /// The instances that it publishes, and those on their way.
     instances: Cell<usize>,
+    /// How many instances it publishes in each service in which that is more than one.
+    batches: RefCell<BTreeMap<ServiceKey, usize>>,
 }
 
 impl Session {
@@ -57,6 +59,7 @@ impl Session {
             shards: RefCell::default(),
             parting: Cell::new(Parting::Closed),
             instances: Cell::new(0),
+            batches: RefCell::default(),
         }
     }
 
@@ -88,19 +91,31 @@ impl Session {
     /// Replaces all that this session publishes in `service`. No instances means deregister.
     pub async fn publish(&self, service: ServiceKey, instances: Instances) -> Result<(), Error> {
         let (shard, count) = (self.enter_shard_of(&service), instances.len());
-        if self.instances.get() + count > INSTANCES_MAX {
-            Box::pin(self.check_room(&service, count)).await?;
+        // SDKs deregister part of a batch by publishing the rest, and that is never refused.
+        let deregisters = count < self.batches.borrow().get(&service).copied().unwrap_or(1);
+        if !deregisters {
+            if self.instances.get() + count > INSTANCES_MAX {
+                Box::pin(self.check_room(&service, count)).await?;
+            }
+            self.registry.check_load()?;
         }
-        let call = self.registry.call_by(
-            self.author(),
-            shard,
-            Command::Publish { session: self.id, service, instances },
-        )?;
+        self.note_batch(&service, count);
+        let command = Command::Publish { session: self.id, service, instances };
+        let call = self.registry.send(Some(self.author()), shard, command);
         self.instances.update(|held| held + count);
         let reply = admitted(call).await;
         let fewer = if let Ok(Reply::Replaced(replaced)) = reply { replaced } else { count };
         self.instances.update(|held| held.saturating_sub(fewer));
         reply.map(drop)
+    }
+
+    fn note_batch(&self, service: &ServiceKey, count: usize) {
+        let mut batches = self.batches.borrow_mut();
+        if count > 1 {
+            batches.insert(service.clone(), count);
+        } else {
+            batches.remove(service);
+        }
     }
 
     /// Near the limit, it matters how many of its instances the new ones replace.
@@ -118,8 +133,11 @@ impl Session {
     /// `address` on the node that it came from.
     pub async fn withdraw(&self, service: ServiceKey, address: Address) -> Result<(), Unavailable> {
         let shard = self.enter_shard_of(&service);
+        self.note_batch(&service, 0);
         let command = Command::Withdraw { session: self.id, service, address };
-        let replaced = reply!(self.registry.call_by(self.author(), shard, command)?, Reply::Replaced(count) => count)?;
+        // Refusing it would leave the instances listed. A connection bounds its own calls.
+        let call = self.registry.send(Some(self.author()), shard, command);
+        let replaced = reply!(call, Reply::Replaced(count) => count)?;
         self.instances.update(|held| held.saturating_sub(replaced));
         Ok(())
     }
@@ -189,6 +207,11 @@ impl Session {
 
     pub fn is_watching(&self, pattern: &FuzzyPattern) -> bool {
         self.inbox.borrow().fuzzy.has(pattern)
+    }
+
+    /// About how much memory the news takes that its fuzzy watches have not yet sent.
+    pub fn unsent_news_bytes(&self) -> usize {
+        self.inbox.borrow().fuzzy.unsent_bytes()
     }
 
     pub fn unwatch(&self, pattern: &FuzzyPattern) {

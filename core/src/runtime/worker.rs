@@ -11,7 +11,7 @@ use super::{Call, Clock, Event, Meter, Signal};
 use crate::shard::{Push, Shard, Ticket};
 use crate::time::Now;
 
-/// The most pushes made between two looks at the lanes.
+/// The most pushes of small lists that are made between two looks at the lanes.
 const PUSHES_PER_TURN: usize = 64;
 
 /// How long a stopping shard waits for other threads to take its last frames.
@@ -41,7 +41,7 @@ impl Worker {
             }
             let now = self.clock.now();
             let timeout_at = self.shard.timeout_at();
-            let push_at = self.shard.push_at().filter(|_| self.may_push());
+            let push_at = self.shard.push_at();
             let idle = push_at.map_or(timeout_at, |at| at.min(timeout_at)).since(now.moment);
             if !idle.is_zero() {
                 return Some(idle);
@@ -109,13 +109,16 @@ impl Worker {
         while let Some((Ticket { front, call }, reply)) = self.shard.poll_reply() {
             self.fronts[usize::from(front)].send(Event::Reply { call, reply });
         }
-        if self.may_push() {
-            for _ in 0..PUSHES_PER_TURN {
-                let Some(push) = self.shard.poll_push(now) else { break };
-                self.route(&push);
-            }
+        for _ in 0..PUSHES_PER_TURN {
+            let Some(push) = self.shard.poll_small_push(now) else { break };
+            self.route(&push);
         }
-        self.fronts.iter_mut().for_each(Duplex::flush);
+        self.flush_fronts(now);
+        // A turn makes one large list at most, and only once all else is on its way.
+        if let Some(push) = self.shard.poll_push(now) {
+            self.route(&push);
+            self.flush_fronts(now);
+        }
         if self.was_ready != self.shard.is_ready() {
             self.was_ready = !self.was_ready;
             (self.on_signal)(if self.was_ready { Signal::Ready } else { Signal::Stale });
@@ -123,9 +126,15 @@ impl Worker {
         self.journal.turn(&mut self.shard) || busy
     }
 
-    /// While a front is behind, changes coalesce in the shard instead of queueing for it.
-    fn may_push(&self) -> bool {
-        !self.fronts.iter().any(Duplex::is_backed_up)
+    /// While a front is behind, its changes coalesce in the shard instead of queueing for it.
+    fn flush_fronts(&mut self, now: Now) {
+        for (front, lane) in (0..).zip(&mut self.fronts) {
+            let was_backed_up = lane.is_backed_up();
+            lane.flush();
+            if lane.is_backed_up() != was_backed_up {
+                self.shard.set_backed_up(front, lane.is_backed_up(), now);
+            }
+        }
     }
 
     fn route(&mut self, push: &Push) {

@@ -100,6 +100,12 @@ pub enum Command {
         session: SessionId,
         service: ServiceKey,
     },
+    /// Makes no push of `service` for the calling thread until `delay` has passed. Its subscribers
+    /// then get the current list, if they have missed any.
+    DeferPushes {
+        service: ServiceKey,
+        delay: Duration,
+    },
     /// Replies [`Reply::List`].
     Query {
         service: ServiceKey,
@@ -129,6 +135,8 @@ pub enum Command {
     ExcuseSilence,
     /// Takes the services that have neither instances nor settings off the list at once.
     UnlistEmptyServices,
+    /// Gives back the memory of tables that were once much fuller.
+    Shrink,
 }
 
 impl Command {

@@ -84,6 +84,10 @@ impl Shard {
                 }
             }
             Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
+            Command::DeferPushes { service, delay } => {
+                self.feeds.defer(ticket.front, service, now.moment + delay);
+            }
+            Command::Shrink => self.shrink(),
             Command::Query { service, filter } => return self.read(ticket, service, filter, now),
             Command::Lookup { service, address } => {
                 reply = Reply::Lookup(self.store.lookup(&service, &address))

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::backlog::Backlog;
 use super::listing::Source;
 use super::{Listing, Push, StampedList};
 use crate::model::{Filter, SessionId};
@@ -18,6 +19,9 @@ const STAMP_LEAD_MS_MAX: u64 = 50;
 
 /// How many lists are kept for filters that are queried but not subscribed to.
 const QUERY_VIEWS_MAX: usize = 16;
+
+/// A list of this size takes long enough to make that pushes of smaller ones go first.
+const LARGE_LIST_BYTES: usize = 64 * 1024;
 
 // What a push is taken to cost a front thread, for each subscriber and for each byte sent.
 const COST_PER_SUBSCRIBER: Duration = Duration::from_micros(5);
@@ -43,6 +47,16 @@ pub(super) struct Feed {
     gap: Duration,
     /// The same for the lists that were made for readers.
     reads_paid_until: Moment,
+    /// The size of its largest list when it last made one.
+    size: Size,
+}
+
+/// How long a service's lists take to make.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Size {
+    #[default]
+    Small,
+    Large,
 }
 
 /// The service through one filter.
@@ -66,6 +80,9 @@ struct Stamps {
 }
 
 impl Feed {
+    pub(super) fn size(&self) -> Size {
+        self.size
+    }
     pub(super) fn subscribe(&mut self, session: SessionId, filter: &Filter) {
         self.unsubscribe(session);
         let index = self.view_index(filter);
@@ -120,16 +137,15 @@ impl Feed {
         now: Now,
     ) -> Result<StampedList, Moment> {
         let index = self.view_index(filter);
-        let view = &mut self.views[index];
-        if view.listing.is_some() {
-            return Ok(view.list(source, &self.stamps, now));
+        if self.views[index].listing.is_some() {
+            return Ok(self.list(index, source, now));
         }
         let ready_at =
             (self.reads_paid_until - READ_GAPS_FORGIVEN).max(now.moment + self.stamps.wait(now));
         if ready_at > now.moment {
             return Err(ready_at);
         }
-        let list = view.list(source, &self.stamps, now);
+        let list = self.list(index, source, now);
         let cost = COST_PER_INSTANCE * list.listing.instances().len() as u32;
         self.reads_paid_until = self.reads_paid_until.max(now.moment) + cost * GAP_PER_COST;
         Ok(list)
@@ -142,18 +158,30 @@ impl Feed {
     }
 
     /// Makes the pushes that are owed, one per filter.
-    pub(super) fn push_to_all(&mut self, source: Source, now: Now, out: &mut impl Extend<Push>) {
-        let (mut cost, is_churning) = (Duration::ZERO, self.paid_until > now.moment);
-        for view in &mut self.views {
+    pub(super) fn push_to_all(
+        &mut self,
+        source: Source,
+        backlog: &mut Backlog,
+        now: Now,
+        out: &mut impl Extend<Push>,
+    ) {
+        let is_churning = self.paid_until > now.moment;
+        let mut cost = Duration::ZERO;
+        for index in 0..self.views.len() {
+            let view = &mut self.views[index];
             let changed_at = view.changed_at.take();
-            if !std::mem::take(&mut view.changed) || view.subscribers.is_empty() {
+            if !std::mem::take(&mut view.changed) {
                 continue;
             }
-            let list = view.list(source, &self.stamps, now);
+            let mut sessions = Vec::from_iter(view.subscribers.iter().copied());
+            backlog.hold_back(source.service, &mut sessions, changed_at);
+            if sessions.is_empty() {
+                continue;
+            }
+            let list = self.list(index, source, now);
             let kib = (list.listing.encoded().len() / 1024) as u32;
-            cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * view.subscribers.len() as u32;
+            cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * sessions.len() as u32;
             cost += COST_PER_INSTANCE * list.listing.instances().len() as u32;
-            let sessions = view.subscribers.iter().copied().collect();
             out.extend([Push { list, sessions, changed_at, is_churning }]);
         }
         self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);
@@ -165,15 +193,20 @@ impl Feed {
         &mut self,
         source: Source,
         sessions: &[SessionId],
+        changed_at: Option<Moment>,
         now: Now,
         out: &mut impl Extend<Push>,
     ) {
-        for view in self.views.iter_mut().filter(|view| !view.changed) {
+        for index in 0..self.views.len() {
+            let view = &self.views[index];
+            if view.changed {
+                continue;
+            }
             let its_own = sessions.iter().filter(|session| view.subscribers.contains(session));
             let sessions = Vec::from_iter(its_own.copied());
             if !sessions.is_empty() {
-                let list = view.list(source, &self.stamps, now);
-                out.extend([Push { list, sessions, changed_at: None, is_churning: false }]);
+                let list = self.list(index, source, now);
+                out.extend([Push { list, sessions, changed_at, is_churning: false }]);
             }
         }
     }
@@ -186,6 +219,24 @@ impl Feed {
             !view.subscribers.is_empty()
         });
         used
+    }
+
+    /// The current list of the view at `index`, which is made if none is kept.
+    fn list(&mut self, index: usize, source: Source, now: Now) -> StampedList {
+        let view = &self.views[index];
+        if let Some(kept) = view.listing.clone().and_then(|kept| kept.stamp(now.epoch_ms())) {
+            return kept;
+        }
+        let stamp_ms = self.stamps.floor_ms.max(now.epoch_ms());
+        let list = source.list(&view.filter, stamp_ms, self.kept_lists());
+        self.views[index].listing = Some(list.listing.clone());
+        let is_large = self.kept_lists().any(|kept| kept.encoded().len() >= LARGE_LIST_BYTES);
+        self.size = if is_large { Size::Large } else { Size::Small };
+        list
+    }
+
+    fn kept_lists(&self) -> impl Iterator<Item = &Listing> {
+        self.views.iter().filter_map(|view| view.listing.as_deref())
     }
 
     fn owes_push(&self) -> bool {
@@ -213,14 +264,6 @@ impl Feed {
 }
 
 impl View {
-    fn list(&mut self, source: Source, stamps: &Stamps, now: Now) -> StampedList {
-        self.listing.clone().and_then(|kept| kept.stamp(now.epoch_ms())).unwrap_or_else(|| {
-            let list = source.list(&self.filter, stamps.floor_ms.max(now.epoch_ms()));
-            self.listing = Some(list.listing.clone());
-            list
-        })
-    }
-
     fn retire(&mut self, stamps: &mut Stamps) {
         if let Some(listing) = self.listing.take() {
             stamps.highest_ms = stamps.highest_ms.max(listing.retire());

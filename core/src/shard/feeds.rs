@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::feed::Feed;
+use super::backlog::Backlog;
+use super::feed::{Feed, Size};
 use super::listing::{Source, Style};
 use super::{Encoder, Push, StampedList};
 use crate::model::{Filter, ServiceKey, SessionId, Switches};
+use crate::shrink::Shrink;
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, Timers};
 
@@ -28,7 +30,25 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Audience {
     All,
+    /// The subscribers on one thread, if they have missed a push.
+    Front(u16),
     One(SessionId),
+}
+
+/// When each push is due. Large lists have a queue of their own, so that no small one waits in it.
+#[derive(Debug, Default)]
+struct Schedule {
+    small: Timers<(ServiceKey, Audience)>,
+    large: Timers<(ServiceKey, Audience)>,
+}
+
+impl Schedule {
+    fn of(&mut self, size: Size) -> &mut Timers<(ServiceKey, Audience)> {
+        match size {
+            Size::Small => &mut self.small,
+            Size::Large => &mut self.large,
+        }
+    }
 }
 
 /// A feed exists while its service is read or subscribed to, whether or not it has instances.
@@ -39,7 +59,8 @@ pub(super) struct Feeds {
     feeds: HashMap<ServiceKey, Feed>,
     subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
     subscription_count: usize,
-    owed: Timers<(ServiceKey, Audience)>,
+    owed: Schedule,
+    backlog: Backlog,
     /// At most one per filter of one service.
     made: VecDeque<Push>,
     sweeps: Timers<ServiceKey>,
@@ -55,7 +76,8 @@ impl Feeds {
             feeds: HashMap::new(),
             subscriptions: HashMap::new(),
             subscription_count: 0,
-            owed: Timers::default(),
+            owed: Schedule::default(),
+            backlog: Backlog::default(),
             made: VecDeque::new(),
             sweeps: Timers::default(),
             dated: now,
@@ -113,11 +135,28 @@ impl Feeds {
     }
 
     pub(super) fn owed_count(&self) -> usize {
-        self.owed.len() + self.made.len()
+        self.owed.small.len() + self.owed.large.len() + self.made.len()
     }
 
     pub(super) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
-        self.owed.set(due, (service, Audience::One(session)));
+        self.owe(service, Audience::One(session), due);
+    }
+
+    pub(super) fn set_backed_up(&mut self, front: u16, is_backed_up: bool, now: Moment) {
+        for service in self.backlog.set_backed_up(front, is_backed_up) {
+            self.owe(service, Audience::Front(front), now);
+        }
+    }
+
+    /// Makes no push of `service` for the subscribers on thread `front` before `until`.
+    pub(super) fn defer(&mut self, front: u16, service: ServiceKey, until: Moment) {
+        self.backlog.defer(front, service.clone(), until);
+        self.owe(service, Audience::Front(front), until);
+    }
+
+    fn owe(&mut self, service: ServiceKey, audience: Audience, due: Moment) {
+        let size = self.feeds.get(&service).map_or(Size::Small, Feed::size);
+        self.owed.of(size).set(due, (service, audience));
     }
 
     /// The current list, or else when to ask again.
@@ -134,7 +173,7 @@ impl Feeds {
         }
         // Asking for an unknown name leaves nothing behind. The stamp is a millisecond old, so
         // that a list made later in this millisecond outranks it.
-        let list = source.list(filter, now.epoch_ms().saturating_sub(1));
+        let list = source.list(filter, now.epoch_ms().saturating_sub(1), []);
         list.listing.retire();
         Ok(list)
     }
@@ -143,7 +182,7 @@ impl Feeds {
         if let Some(feed) = self.feeds.get_mut(service)
             && feed.handle_change(change, now.moment)
         {
-            self.owed.set(feed.push_at(now), (service.clone(), Audience::All));
+            self.owed.of(feed.size()).set(feed.push_at(now), (service.clone(), Audience::All));
         }
     }
 
@@ -168,33 +207,48 @@ impl Feeds {
     fn owe_all(&mut self, now: Now) {
         for (service, feed) in &mut self.feeds {
             if feed.owe_all() {
-                self.owed.set(feed.push_at(now), (service.clone(), Audience::All));
+                self.owed.of(feed.size()).set(feed.push_at(now), (service.clone(), Audience::All));
             }
         }
     }
 
     pub(super) fn push_at(&self) -> Option<Moment> {
-        if self.made.is_empty() { self.owed.next_due() } else { Some(Moment::default()) }
+        if !self.made.is_empty() {
+            return Some(Moment::default());
+        }
+        self.owed.small.next_due().into_iter().chain(self.owed.large.next_due()).min()
     }
 
-    pub(super) fn poll_push(&mut self, store: &Store, now: Now) -> Option<Push> {
+    /// Makes the next push that is due among the services whose lists have `size`.
+    pub(super) fn poll_push(&mut self, store: &Store, size: Size, now: Now) -> Option<Push> {
+        let owed = self.owed.of(size);
         while self.made.is_empty() {
-            let due = self.owed.next_due()?;
-            let (service, audience) = self.owed.pop_due(now.moment)?;
-            let Some(feed) = self.feeds.get_mut(&service) else { continue };
+            let due = owed.next_due()?;
+            let (service, audience) = owed.pop_due(now.moment)?;
             let source = Source { store, service: &service, style: self.style };
-            match audience {
-                Audience::All => feed.push_to_all(source, now, &mut self.made),
-                Audience::One(first) => {
+            match (audience, self.feeds.get_mut(&service)) {
+                (Audience::All, Some(feed)) => {
+                    feed.push_to_all(source, &mut self.backlog, now, &mut self.made);
+                }
+                (Audience::Front(front), feed) => {
+                    let missed = self.backlog.catch_up(front, &service, now.moment);
+                    let (Some(missed), Some(feed)) = (missed, feed) else { continue };
+                    let sessions = feed.subscribers().map(|(session, _)| session);
+                    let sessions = Vec::from_iter(sessions.filter(|one| one.front() == front));
+                    feed.push_to(source, &sessions, missed.changed_at, now, &mut self.made);
+                }
+                (Audience::One(first), Some(feed)) => {
                     // Only single subscribers sort after one, and they are in ascending order.
                     let mut sessions = vec![first];
                     while let Some((_, Audience::One(session))) =
-                        self.owed.pop_due_if(due, |(other, _)| *other == service)
+                        owed.pop_due_if(due, |(other, _)| *other == service)
                     {
                         sessions.push(session);
                     }
-                    feed.push_to(source, &sessions, now, &mut self.made);
+                    self.backlog.hold_back(&service, &mut sessions, None);
+                    feed.push_to(source, &sessions, None, now, &mut self.made);
                 }
+                (Audience::All | Audience::One(_), None) => {}
             }
             if !self.is_pushing {
                 self.made.clear();
@@ -212,6 +266,11 @@ impl Feeds {
             self.feeds.remove(&service);
         }
         true
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.feeds.shrink_if_sparse();
+        self.subscriptions.shrink_if_sparse();
     }
 
     fn open(&mut self, service: &ServiceKey, now: Moment) -> &mut Feed {

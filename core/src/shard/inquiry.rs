@@ -18,7 +18,10 @@ const EXPIRED_OVERLAYS_MAX: usize = 4096;
 #[derive(Clone, Debug)]
 pub enum Inquiry {
     Outline(ServiceKey),
-    Description(ServiceKey),
+    Description {
+        service: ServiceKey,
+        instances_max: usize,
+    },
     /// One step of a search, which keeps the first `keep` services that it finds.
     Search {
         search: Arc<Search>,
@@ -40,6 +43,7 @@ pub enum Inquiry {
 pub enum Answer {
     /// `None` if there is no such service.
     Outline(Option<Outline>),
+    /// `None` also if it has too many instances. Sorting them is left to the thread that asked.
     Description(Option<Description>),
     /// With the last service that was looked at, if there may be more.
     Search(ServicePage, Option<ServiceKey>),
@@ -104,7 +108,9 @@ impl Shard {
         let Self { store, feeds, publishers, .. } = self;
         match inquiry {
             Inquiry::Outline(service) => Answer::Outline(store.outline(&service)),
-            Inquiry::Description(service) => Answer::Description(store.describe(&service)),
+            Inquiry::Description { service, instances_max } => {
+                Answer::Description(store.describe(&service, instances_max))
+            }
             Inquiry::Search { search, after, keep } => {
                 let (page, last) = store.search(&search, after.as_ref(), SEARCH_STEP, keep);
                 Answer::Search(page, last)

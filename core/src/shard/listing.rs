@@ -27,8 +27,29 @@ pub(super) struct Source<'a> {
 }
 
 impl Source<'_> {
-    pub(super) fn list(self, filter: &Filter, stamp_ms: u64) -> StampedList {
-        StampedList { listing: Arc::new(Listing::new(self, filter, stamp_ms)), stamp_ms }
+    /// If one of the service's `other_lists` has the same instances, the two share their encoding.
+    pub(super) fn list<'a>(
+        self,
+        filter: &Filter,
+        stamp_ms: u64,
+        other_lists: impl IntoIterator<Item = &'a Listing>,
+    ) -> StampedList {
+        let Self { store, service, style } = self;
+        let (instances, is_protected) = store.select(service, filter);
+        let encoded = match other_lists.into_iter().find(|other| other.instances == instances) {
+            Some(twin) => twin.encoded.clone(),
+            None => (style.encoder)(service, &instances),
+        };
+        let listing = Listing {
+            service: service.clone(),
+            filter: filter.clone(),
+            instances,
+            is_protected,
+            cache_ms: style.cache_ms,
+            encoded,
+            stamp_ms: AtomicU64::new(stamp_ms),
+        };
+        StampedList { listing: Arc::new(listing), stamp_ms }
     }
 }
 
@@ -59,20 +80,6 @@ pub struct StampedList {
 }
 
 impl Listing {
-    fn new(source: Source, filter: &Filter, stamp_ms: u64) -> Self {
-        let Source { store, service, style: Style { encoder, cache_ms } } = source;
-        let (instances, is_protected) = store.select(service, filter);
-        Self {
-            service: service.clone(),
-            filter: filter.clone(),
-            encoded: encoder(service, &instances),
-            instances,
-            is_protected,
-            cache_ms,
-            stamp_ms: AtomicU64::new(stamp_ms),
-        }
-    }
-
     pub fn service(&self) -> &ServiceKey {
         &self.service
     }

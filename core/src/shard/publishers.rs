@@ -13,6 +13,7 @@ use super::{Parting, Scene};
 use crate::history::{Author, Reason};
 use crate::model::{Address, Instance, ServiceKey, SessionId};
 use crate::replication::PRESENT_FOR;
+use crate::shrink::Shrink;
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, Now};
 use leavers::Leavers;
@@ -95,6 +96,12 @@ impl Publishers {
     /// The next session to ask whether its client is still there.
     pub(super) fn poll_doubt(&mut self) -> Option<SessionId> {
         self.doubted.pop_first().or_else(|| self.suspects.unprobed.pop_first())
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.sessions.shrink_if_sparse();
+        self.disowned.shrink_if_sparse();
+        self.leavers.shrink();
     }
 
     pub(super) fn published_by(

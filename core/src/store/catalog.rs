@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::ServiceId;
 use crate::model::{Group, ServiceKey};
 use crate::shard::ServicePage;
+use crate::shrink::Shrink;
 
 #[derive(Debug, Default)]
 pub(super) struct Catalog {
@@ -35,6 +36,10 @@ impl Catalog {
                 .entry(Group::of(service))
                 .and_replace_entry_with(|_, size| (size > 1).then(|| size - 1));
         }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.sizes.shrink_if_sparse();
     }
 
     pub(super) fn page(&self, group: &Group, limit: usize) -> ServicePage {

@@ -14,9 +14,14 @@ impl Store {
         })
     }
 
-    pub(crate) fn describe(&self, service: &ServiceKey) -> Option<Description> {
-        let (outline, instances) =
-            (self.outline(service)?, self.listed(self.find(service)?, |_| true));
+    /// The instances are in no order yet. `None` also if there are more than `instances_max`.
+    pub(crate) fn describe(
+        &self,
+        service: &ServiceKey,
+        instances_max: usize,
+    ) -> Option<Description> {
+        let outline = self.outline(service).filter(|it| it.instances <= instances_max)?;
+        let instances = self.listed(self.find(service)?, |_| true);
         Some(Description { service: service.clone(), outline, instances })
     }
 

@@ -78,6 +78,7 @@ impl Store {
     pub(crate) fn select(&self, service: &ServiceKey, filter: &Filter) -> (Vec<Instance>, bool) {
         let Some(id) = self.find(service) else { return (Vec::new(), false) };
         let mut selected = self.listed(id, |instance| filter.selects(instance));
+        selected.sort_unstable_by(|a, b| a.address().cmp(b.address()));
         let threshold = self.services.get(id).record().map(|one| one.settings.protect_threshold);
         let is_protected = threshold.is_some_and(|threshold| threshold.protect(&mut selected));
         (selected, is_protected)
@@ -126,7 +127,7 @@ impl Store {
         listed.map(|(_, claim)| &claim.record.instance)
     }
 
-    /// In order of address.
+    /// In no particular order.
     pub(super) fn listed(
         &self,
         id: ServiceId,
@@ -138,9 +139,7 @@ impl Store {
         let placed = durable.iter().flat_map(|durable| durable.places.values());
         let all = (claimed.filter(|instance| self.place(id, instance.address()).is_none()))
             .chain(placed.filter_map(|place| place.shown.as_ref()));
-        let mut listed = Vec::from_iter(all.filter(|instance| is_wanted(instance)).cloned());
-        listed.sort_unstable_by(|a, b| a.address().cmp(b.address()));
-        listed
+        all.filter(|instance| is_wanted(instance)).cloned().collect()
     }
 
     pub(crate) fn page(&self, group: &Group, limit: usize) -> ServicePage {

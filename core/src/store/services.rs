@@ -13,6 +13,7 @@ use super::durable::Durable;
 use super::{ClaimId, Kind};
 use crate::layout::{Layout, Slot};
 use crate::model::{ServiceKey, ServiceRecord};
+use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
 
 /// How long a service without instances stays in the catalog.
@@ -137,6 +138,16 @@ impl Services {
         let empty = self.services.iter().filter(|(_, service)| service.clean_up_at.is_some());
         for id in Vec::from_iter(empty.map(|(id, _)| ServiceId(id as u32))) {
             self.unlist_if_empty(id);
+        }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.services.shrink_if_sparse();
+        self.catalog.shrink();
+        for (table, hash) in [(&mut self.ids, exact as KeyHash), (&mut self.folded, fold)] {
+            if is_sparse(table.len(), table.capacity()) {
+                table.shrink_to_fit(|id| hash(&self.hasher, &self.services[id.0 as usize].key));
+            }
         }
     }
 

@@ -27,6 +27,36 @@ fn subscribers_and_queries_share_one_encoding() {
 }
 
 #[test]
+fn filters_that_select_the_same_instances_share_one_encoding() {
+    let (mut node, pay) = (Node::new(1), service("pay"));
+    node.register(&pay, instance(80, 1.0));
+    let [all, same, none] = ["", "DEFAULT,other", "other"]
+        .map(|clusters| node.query(&pay, Filter::new(clusters, false).unwrap()).listing);
+    assert_eq!(all.encoded().as_ptr(), same.encoded().as_ptr());
+    assert!(none.encoded().is_empty());
+}
+
+#[test]
+fn a_thread_that_defers_a_service_gets_its_last_list_once_the_delay_is_over() {
+    let (mut node, pay) = (Node::new(1), service("pay"));
+    watched(&mut node, "pay", 2);
+    node.call(&pay, Command::DeferPushes { service: pay.clone(), delay: ms(500) });
+    let deferred_at = node.now.moment;
+    for weight in [1.0, 2.0, 3.0] {
+        node.register(&pay, instance(80, weight));
+        node.wait(ms(100));
+    }
+    node.wait(ms(1000));
+    let [(now, push)] = &node.pushes[..] else { panic!("{:?}", node.pushes) };
+    assert_eq!(now.moment.since(deferred_at), ms(500));
+    assert_eq!(push.sessions, [session(0), session(1)]);
+    assert_eq!(push.list.listing.instances(), [instance(80, 3.0)]);
+
+    node.register(&pay, instance(80, 4.0));
+    assert_eq!(node.pushes.len(), 2);
+}
+
+#[test]
 fn a_new_subscriber_is_pushed_the_list_again_with_a_fresh_stamp() {
     let (mut node, pay) = (Node::new(1), service("pay"));
     watched(&mut node, "pay", 1);

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::num::NonZeroU16;
 use std::sync::mpsc;
+use std::time::Duration;
 
 use futures_util::future::{FutureExt, join_all, try_join_all};
 use rollcall_core::client::FuzzyPush;
 use rollcall_core::history::Author;
-use rollcall_core::model::{Filter, FuzzyPattern, Group};
+use rollcall_core::model::{Filter, FuzzyPattern, Group, Instance};
 use rollcall_core::runtime::{Builder, Executor, Outbound, Ports, Signal};
 use rollcall_core::shard::{Encoder, ShardConfig};
-use rollcall_core::{Registry, Unavailable};
+use rollcall_core::{Registry, Session, Unavailable};
 
-use crate::harness::{config, encode, instance, service};
+use crate::harness::{address, config, encode, instance, service};
 
 /// Runs `test` with two fronts' handles to four shards, and a channel of their signals.
 fn with_registry(
@@ -24,8 +25,9 @@ fn with_registry(
     let (signal, signals) = mpsc::channel();
     let builder = Builder::new(ShardConfig { encoder, ..config(4) });
     let on_signal = move |news| signal.send(news).unwrap();
-    let (_shards, Ports { plugs, .. }) =
+    let (_shards, Ports { plugs, requests, .. }) =
         builder.start(NonZeroU16::new(2).unwrap(), executor, on_signal).unwrap();
+    drop(requests);
     assert_eq!(Vec::from_iter(signals.iter().take(4)), [Signal::Ready; 4]);
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
     let mut handles = plugs.into_iter().map(|plug| {
@@ -36,6 +38,84 @@ fn with_registry(
     runtime.block_on(test(handles.next().unwrap(), handles.next().unwrap(), signals));
 }
 
+/// Acknowledges pushes until one has exactly `expected`.
+async fn pushed(subscriber: &Session, expected: &[Instance]) {
+    loop {
+        poll_fn(|cx| subscriber.poll_can_push(cx)).await;
+        let Some(Outbound::List(parcel)) = subscriber.take_push() else { panic!() };
+        subscriber.handle_ack(parcel.id);
+        if parcel.list.listing.instances() == expected {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_front_that_does_not_read_its_lane_stops_no_others_pushes_and_catches_up() {
+    let builder = Builder::new(config(1));
+    let (_shards, Ports { mut plugs, .. }) =
+        builder.start(NonZeroU16::new(2).unwrap(), Executor::best(), |_| {}).unwrap();
+    let [(slow, slow_pump), (quick, quick_pump)] =
+        [(); 2].map(|()| plugs.remove(0).attach(|cx| cx.waker().wake_by_ref()));
+    let mut slow_pump = Box::pin(slow_pump);
+    let ip = [127, 0, 0, 1].into();
+    let test = async {
+        let [lagging, subscriber] = [&slow, &quick].map(|front| front.open_session(ip));
+        let subscribe = |to: &Session| to.subscribe(&service("pay"), &Filter::default()).unwrap();
+        subscribe(&subscriber).await.unwrap();
+        tokio::select! {
+            _ = subscribe(&lagging) => {}
+            () = &mut slow_pump => {}
+        }
+        // Each push is a batch of its own, and a lane holds 32.
+        let publisher = quick.open_session(ip);
+        for weight in 1..=100 {
+            let batch = [instance(80, weight.into())];
+            publisher.publish(service("pay"), batch.iter().cloned().collect()).await.unwrap();
+            pushed(&subscriber, &batch).await;
+        }
+        tokio::task::spawn_local(slow_pump);
+        pushed(&lagging, &[instance(80, 100.0)]).await;
+    };
+    let runtime = tokio::runtime::LocalRuntime::new().unwrap();
+    runtime.spawn_local(quick_pump);
+    runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), test).await.unwrap() });
+}
+
+#[test]
+fn deregistrations_pass_when_other_calls_are_refused() {
+    with_registry(Executor::best(), encode, async |registry, _, _| {
+        let by = || Author { ip: [127, 0, 0, 1].into(), user: None };
+        let batch = |count| (0..count).map(|port| instance(port, 1.0)).collect();
+        let session = registry.open_session(by().ip);
+        registry.register(service("leased"), instance(0, 1.0), by()).await.unwrap();
+        for name in ["withdrawn", "emptied", "reduced"] {
+            session.publish(service(name), batch(3)).await.unwrap();
+        }
+
+        // A call counts until its reply has been taken, and these never are.
+        let lookup = |_| Box::pin(registry.lookup(service("other"), address(0)));
+        let mut waiting = Vec::from_iter((0..32_768).map(lookup));
+        assert!(waiting.iter_mut().all(|call| call.now_or_never().is_none()));
+        let refused = session.publish(service("reduced"), batch(4)).await;
+        assert_eq!(refused, Err(Unavailable::Overloaded.into()));
+
+        registry.deregister(service("leased"), address(0), by()).await.unwrap();
+        session.withdraw(service("withdrawn"), address(0)).await.unwrap();
+        session.publish(service("emptied"), batch(0)).await.unwrap();
+        session.publish(service("reduced"), batch(2)).await.unwrap();
+        // It gets as far as the log, which this test has none of.
+        let persistent = registry.deregister_persistent(service("db"), address(0), by()).await;
+        assert_eq!(persistent, Err(Unavailable::Stopping.into()));
+
+        drop(waiting);
+        for (name, count) in [("leased", 0), ("withdrawn", 0), ("emptied", 0), ("reduced", 2)] {
+            let list = registry.query(service(name), Filter::default()).await.unwrap();
+            assert_eq!(list.listing.instances().len(), count, "{name}");
+        }
+    });
+}
+
 #[test]
 fn a_write_on_one_front_is_read_and_pushed_on_another() {
     for executor in [Executor::best(), Executor::Thread] {
@@ -43,14 +123,6 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
             let ip = [127, 0, 0, 1].into();
             let (publisher, subscriber) = (near.open_session(ip), far.open_session(ip));
             subscriber.subscribe(&service("pay"), &Filter::default()).unwrap().await.unwrap();
-            let pushed = async |expected: &[_]| loop {
-                poll_fn(|cx| subscriber.poll_can_push(cx)).await;
-                let Some(Outbound::List(parcel)) = subscriber.take_push() else { panic!() };
-                subscriber.handle_ack(parcel.id);
-                if parcel.list.listing.instances() == expected {
-                    break;
-                }
-            };
             for weight in 1..=100 {
                 let batch = [instance(80, weight.into())];
                 publisher.publish(service("pay"), batch.iter().cloned().collect()).await.unwrap();
@@ -59,9 +131,9 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
                     assert_eq!(list.listing.instances(), batch);
                 }
             }
-            pushed(&[instance(80, 100.0)]).await;
+            pushed(&subscriber, &[instance(80, 100.0)]).await;
             drop(publisher);
-            pushed(&[]).await;
+            pushed(&subscriber, &[]).await;
         });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use rollcall_core::runtime::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, SUBSCRIPTIONS_MAX};
 use rollcall_transport::client::{Client, Connection, Error};
 use serde_json::{Value, json};
@@ -164,8 +164,10 @@ async fn oversize_and_half_sent_requests_are_refused_under_a_memory_cap() {
         stream.send_data(message.clone(), false).unwrap();
         streams.push((response, stream));
     }
-    let (response, _stream) = streams.pop().unwrap();
-    assert_eq!(soon(response).await.unwrap().headers()["grpc-status"], "14");
+    let (refused, ..) = soon(select_all(streams.iter_mut().map(|(response, _)| response))).await;
+    let refused = refused.unwrap();
+    assert_eq!(refused.headers()["grpc-status"], "14");
+    assert!(refused.headers()["grpc-message"].to_str().unwrap().contains("256 MiB"));
     server.ok("POST /v1/ns/instance", "serviceName=pay&ip=127.0.0.2&port=1").await;
     let peak_kb = server.proc_figures("status", "VmHWM")[0];
     assert!(peak_kb < 700_000, "{peak_kb} kB");

@@ -46,6 +46,8 @@ async fn both_ports_take_only_tls_and_a_renewed_certificate_disturbs_nobody() {
     let own = certify(&home, "server", ip);
     let server = Server::launch(&mut command(&own), ip);
     assert_eq!(gets_in((&server.endpoint()).into()).await, [false; 2]);
+    let refusal = server.raw(b"GET /nacos/v1/console/health/liveness HTTP/1.1\r\n\r\n").await;
+    assert!(refusal.starts_with("HTTP/1.1 400") && refusal.ends_with("only TLS"), "{refusal}");
     let watcher = Client::connect(trusting(&server, &own, None)).await.unwrap();
     let mut lists = watcher.subscribe(&pay, &Filter::default()).await.unwrap();
 

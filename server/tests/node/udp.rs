@@ -2,10 +2,11 @@
 
 use std::io::Read;
 
+use rollcall_core::model::{InstanceSpec, Metadata};
 use serde_json::{Value, json};
 use tokio::net::UdpSocket;
 
-use crate::support::{Server, eventually, instance, service, soon, unused_ip};
+use crate::support::{Server, eventually, instance, service, soon, spec, unused_ip};
 
 struct Receiver(UdpSocket);
 
@@ -72,6 +73,33 @@ async fn a_push_is_compressed_when_large_and_repeated_once_if_unacknowledged() {
     drop(provider);
     assert_eq!(receiver.next(Some).await.1["hosts"], json!([]));
     assert_eq!(server.json("GET /v1/ns/operator/push/state", "").await["succeed"], 2);
+}
+
+#[tokio::test]
+async fn a_list_that_fits_no_datagram_is_seldom_made_and_is_pushed_once_it_fits() {
+    let server = Server::start();
+    let receiver = Receiver::subscribe(&server, "serviceName=pay").await;
+    receiver.next(Some).await;
+    let incompressible = |port| {
+        let noise = String::from_iter((0..1000).map(|_| fastrand::alphanumeric()));
+        let metadata = Metadata::new(&mut [("noise", &*noise)]).unwrap();
+        InstanceSpec { metadata, ..spec(port) }.validate().unwrap()
+    };
+    let provider = server.client().await;
+    provider.register_batch(&service("pay"), (1..200).map(incompressible).collect()).await.unwrap();
+
+    let churner = server.client().await;
+    for weight in 1..=1000 {
+        churner.register(&service("pay"), instance(0, weight.into())).await.unwrap();
+    }
+    let pushes = "GET /rollcall/history?serviceName=pay&type=PUSH_SERVICE&limit=1000";
+    let lists_made = server.json(pushes, "").await["events"].as_array().unwrap().len();
+    assert!(lists_made < 200, "{lists_made}");
+
+    drop(provider);
+    let (_, list, _) = receiver.next(Some).await;
+    assert_eq!(list["hosts"].as_array().unwrap().len(), 1);
+    assert_eq!(list["hosts"][0]["weight"], 1000.0);
 }
 
 #[tokio::test]

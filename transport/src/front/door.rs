@@ -3,7 +3,6 @@
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
@@ -18,23 +17,34 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::either::Either;
 
 use super::Front;
+use super::admission::{Admission, ConnectionLimits, Ticket};
 use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The TLS handshakes that a thread signs between two looks at its sockets. When a fleet connects at
 /// once, pushes and the clients that are already in go on meanwhile.
 pub(super) const HANDSHAKES_PER_TURN: usize = 16;
-/// Connections over the limit that are told so. Further ones are just closed.
-const REFUSALS_MAX: usize = 256;
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The first byte of every TLS handshake.
+const TLS_HANDSHAKE_RECORD: u8 = 22;
+
+/// Why a connection is not served.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum TurnedAway {
+    #[error(
+        "the server is overloaded: it takes {} connections on a port and {} on all; try again", .0.per_port, .0.total
+    )]
+    Full(ConnectionLimits),
+    #[error("this port takes only TLS")]
+    Unencrypted,
+}
 
 /// A protocol on a TCP port.
 #[derive(Debug)]
 pub struct Transport {
     /// Serves one connection, from the given address, until it ends.
     pub serve: fn(Socket, SocketAddr, Front) -> LocalBoxFuture<'static, ()>,
-    /// Tells a client that the node is too busy for it.
-    pub refuse: fn(Socket) -> LocalBoxFuture<'static, ()>,
+    /// Tells a client why it is not served.
+    pub refuse: fn(Socket, SocketAddr, Front, TurnedAway) -> LocalBoxFuture<'static, ()>,
     /// Its name in a TLS handshake. `None` is a protocol that never has TLS.
     pub alpn: Option<&'static [u8]>,
     /// Whether a client that is turned away may have come to keep an instance alive.
@@ -45,35 +55,23 @@ pub struct Transport {
 
 #[derive(Debug)]
 pub struct Door {
-    /// On each port.
-    connections_max: usize,
+    limits: ConnectionLimits,
+    /// A permit for each further connection that the node may serve, on whichever port.
+    connections: Arc<Semaphore>,
     proxies: Vec<IpNet>,
     tls: ArcSwapOption<ServerConfig>,
 }
 
-/// One open connection, counted until it is dropped.
-pub(super) struct Ticket {
-    open: Arc<AtomicUsize>,
-    /// How many were open before it.
-    number: usize,
-}
-
-impl Ticket {
-    pub(super) fn new(open: &Arc<AtomicUsize>) -> Self {
-        Self { number: open.fetch_add(1, Ordering::Relaxed), open: open.clone() }
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.open.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
 impl Door {
     /// `proxies` are trusted to say which client they speak for.
-    pub fn new(connections_max: usize, proxies: Vec<IpNet>) -> Self {
-        Self { connections_max, proxies, tls: ArcSwapOption::empty() }
+    pub fn new(limits: ConnectionLimits, proxies: Vec<IpNet>) -> Self {
+        let connections = Semaphore::new(limits.total).into();
+        Self { limits, connections, proxies, tls: ArcSwapOption::empty() }
+    }
+
+    /// For one more port.
+    pub(super) fn admission(&self) -> Admission {
+        Admission::new(self.limits, self.connections.clone())
     }
 
     /// Applies to the connections that come from now on.
@@ -112,36 +110,67 @@ impl Door {
 pub(super) async fn admit(
     socket: TcpStream,
     transport: &Transport,
-    ticket: Ticket,
+    mut ticket: Ticket,
     handshakes: Rc<Semaphore>,
     front: Front,
-) -> Option<()> {
-    let (door, peer) = (&front.site.door, socket.peer_addr().ok()?);
-    let excess = ticket.number.checked_sub(door.connections_max);
-    if excess.is_some() && transport.carries_beats {
+) {
+    let Ticket::Excess(excess) = &mut ticket else {
+        converse(socket, transport, None, &handshakes, front).await;
+        return;
+    };
+    if transport.carries_beats {
         front.site.state.note_shedding();
     }
-    let socket = match (transport.alpn, door.tls.load_full()) {
-        _ if excess >= Some(REFUSALS_MAX) => return None,
+    let full = TurnedAway::Full(front.site.door.limits);
+    tokio::select! {
+        biased;
+        _ = Box::pin(converse(socket, transport, Some(full), &handshakes, front)) => {}
+        () = Box::pin(excess.expired()) => {}
+    }
+}
+
+/// Sets up TLS if the port has it, and has the transport serve the client or turn it away.
+async fn converse(
+    socket: TcpStream,
+    transport: &Transport,
+    mut turned_away: Option<TurnedAway>,
+    handshakes: &Semaphore,
+    front: Front,
+) -> Option<()> {
+    let peer = socket.peer_addr().ok()?;
+    let socket = match (transport.alpn, front.site.door.tls.load_full()) {
         (Some(alpn), Some(config)) => {
-            let securing = secure(socket, alpn, &config, &handshakes);
-            Box::pin(timeout(HANDSHAKE_TIMEOUT, securing)).await.ok()??
+            let securing = secure(socket, alpn, &config, handshakes);
+            let socket = Box::pin(timeout(HANDSHAKE_TIMEOUT, securing)).await.ok()??;
+            if matches!(socket, Either::Left(_)) {
+                turned_away = Some(TurnedAway::Unencrypted);
+            }
+            socket
         }
         _ => Either::Left(socket),
     };
-    match excess {
+    match turned_away {
         None => (transport.serve)(socket, peer, front).await,
-        Some(_) => timeout(REFUSAL_TIMEOUT, (transport.refuse)(socket)).await.ok()?,
+        Some(reason) => {
+            let refusing = (transport.refuse)(socket, peer, front, reason);
+            Box::pin(timeout(HANDSHAKE_TIMEOUT, refusing)).await.ok()?;
+        }
     }
     Some(())
 }
 
+/// Returns the socket as it was if the client does not speak TLS.
 async fn secure(
     socket: TcpStream,
     alpn: &[u8],
     config: &ServerConfig,
     handshakes: &Semaphore,
 ) -> Option<Socket> {
+    let mut first_byte = [0];
+    socket.peek(&mut first_byte).await.ok()?;
+    if first_byte != [TLS_HANDSHAKE_RECORD] {
+        return Some(Either::Left(socket));
+    }
     let handshake = async {
         let hello = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), socket).await?;
         // The place is not held while the client is waited for, so a slow one holds nobody up.
@@ -163,7 +192,8 @@ mod tests {
 
     #[test]
     fn only_a_trusted_proxy_speaks_for_a_client() {
-        let door = Door::new(1, vec!["127.1.0.0/16".parse().unwrap()]);
+        let limits = ConnectionLimits { per_port: 1, total: 1, excess_per_port: 1 };
+        let door = Door::new(limits, vec!["127.1.0.0/16".parse().unwrap()]);
         for (peer, forwarded, client) in [
             ("127.0.0.5", "127.0.0.9", "127.0.0.5"),
             ("::ffff:127.1.0.1", "127.0.0.9", "127.0.0.9"),

@@ -1,8 +1,10 @@
 //! Answers one unary call.
 
 use std::cell::{OnceCell, RefCell};
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -10,22 +12,25 @@ use compact_str::CompactString;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use rollcall_core::Session;
-use rollcall_core::model::{FuzzyPattern, ServiceKey};
+use rollcall_core::model::{Filter, FuzzyPattern, Group, ServiceKey};
 use rollcall_core::runtime::Protocol;
-use tokio::sync::watch;
-use tokio::time::timeout;
+use rollcall_core::shard::StampedList;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
 
+use super::MESSAGE_BYTES_MAX;
 use super::framing::{Message, StreamError, ok_trailers, response_head};
 use super::grants::Grants;
-use super::reader::Reader;
+use super::pacing::{Pacing, Wanted};
+use super::reader::ChargedReader;
 use super::request::{self, Kind, Operation, Refusal};
 use super::response::{self, Answer};
 use crate::Site;
 use crate::auth::{Credentials, Identity, Visitor, permit};
+use crate::budget::{Account, Charge, Evicted};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
-use crate::lazy_timeout::lazy_timeout;
-use crate::outgoing::Outgoing;
+use crate::outgoing::{Charged, Outgoing};
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
 const SETUP_WAIT: Duration = Duration::from_secs(1);
@@ -44,6 +49,10 @@ pub(super) struct Caller {
     /// Whether the client has a stream that it has set up.
     pub(super) is_set_up: watch::Sender<bool>,
     pub(super) grants: RefCell<Grants>,
+    pub(super) account: Account,
+    /// Fails the calls whose requests are still arriving.
+    pub(super) eviction: Notify,
+    pacing: Pacing,
     site: Arc<Site>,
     peer: SocketAddr,
     opened_ms: u64,
@@ -51,13 +60,36 @@ pub(super) struct Caller {
     listed: OnceCell<Entry>,
 }
 
+/// A request that has been read.
+struct Received {
+    id: CompactString,
+    kind: Kind,
+    request: Result<(Operation, Identity), Refusal>,
+    charge: Charge,
+}
+
+/// What it takes to make a long answer again, in place of keeping it.
+enum Question {
+    List(ServiceKey, Filter),
+    Services(Box<(Group, usize, usize)>),
+}
+
 impl Caller {
     pub(super) fn new(Front { registry, site }: Front, peer: SocketAddr) -> Self {
-        let (is_set_up, grants, visitor, listed) = Default::default();
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let (session, opened_ms) =
-            (registry.open_session(peer.ip()), registry.clock().now().epoch_ms());
-        Self { session, is_set_up, grants, site, peer, opened_ms, visitor, listed }
+        Self {
+            session: registry.open_session(peer.ip()),
+            is_set_up: watch::Sender::default(),
+            grants: RefCell::default(),
+            account: Account::default(),
+            eviction: Notify::new(),
+            pacing: Pacing::default(),
+            site,
+            peer,
+            opened_ms: registry.clock().now().epoch_ms(),
+            visitor: Visitor::default(),
+            listed: OnceCell::new(),
+        }
     }
 
     pub(super) fn connection_id(&self) -> String {
@@ -82,9 +114,9 @@ impl Caller {
         });
     }
 
-    pub(super) async fn answer(&self, body: RecvStream, mut respond: SendResponse<Outgoing>) {
+    pub(super) async fn answer(&self, body: RecvStream, mut respond: SendResponse<Charged>) {
         let started = Instant::now();
-        let (id, kind, request) = match self.read(body).await {
+        let Received { id, kind, request, charge } = match self.read(body).await {
             Ok(read) => read,
             Err(error) => return reject(respond, &error),
         };
@@ -92,11 +124,16 @@ impl Caller {
             Ok((operation, identity)) => self.run(operation, identity).await,
             Err(refusal) => Err(refusal),
         };
+        drop(charge);
         let requests = self.session.registry().meter().requests(Protocol::Grpc, kind.purpose());
         requests.record(started.elapsed(), outcome.is_err());
-        let message = match outcome {
-            Ok(answer) => response::success(kind, &id, &answer),
-            Err(refusal) => response::failure(kind, &id, &refusal),
+        let encode = |outcome: &Result<_, _>| match outcome {
+            Ok(answer) => response::success(kind, &id, answer),
+            Err(refusal) => response::failure(kind, &id, refusal),
+        };
+        let message = match self.try_admit(outcome, encode) {
+            Ok(message) => message,
+            Err(postponed) => Box::pin(self.answer_later(postponed, encode)).await,
         };
         // This fails only if the client has cancelled the call.
         let _ = respond.send_response(response_head(), false).and_then(|mut stream| {
@@ -105,14 +142,59 @@ impl Caller {
         });
     }
 
-    /// Nothing of the message is kept, so the connection's buffer is free while the call waits.
-    async fn read(
+    /// Encodes the reply, unless the client has to read some of its earlier ones first.
+    fn try_admit(
         &self,
-        body: RecvStream,
-    ) -> Result<(CompactString, Kind, Result<(Operation, Identity), Refusal>), StreamError> {
-        let mut reader = Reader::of_call(body);
-        let message =
-            lazy_timeout(1, MESSAGE_TIMEOUT, reader.next()).await.ok_or(StreamError::Slow)?;
+        outcome: Result<Answer, Refusal>,
+        encode: impl Fn(&Result<Answer, Refusal>) -> Outgoing,
+    ) -> Result<Charged, Box<(Question, Wanted)>> {
+        let message = encode(&outcome);
+        let permit = match (self.pacing.try_admit(&message), outcome) {
+            (Err(wanted), Ok(Answer::List(StampedList { listing, .. }))) => {
+                let question = Question::List(listing.service().clone(), listing.filter().clone());
+                return Err(Box::new((question, wanted)));
+            }
+            (Err(wanted), Ok(Answer::Services(_, asked))) => {
+                return Err(Box::new((Question::Services(asked), wanted)));
+            }
+            (admitted, _) => admitted.unwrap_or_default(),
+        };
+        Ok(Charged::new(message, &self.account).holding(permit))
+    }
+
+    /// Waits for room, and then answers with what the registry has at that time.
+    async fn answer_later(
+        &self,
+        postponed: Box<(Question, Wanted)>,
+        encode: impl Fn(&Result<Answer, Refusal>) -> Outgoing,
+    ) -> Charged {
+        let (question, wanted) = *postponed;
+        let permit = self.pacing.wait_for(wanted).await;
+        let outcome = match question {
+            Question::List(service, filter) => self.query(service, filter).await,
+            Question::Services(asked) => self.list_services(asked).await,
+        };
+        Charged::new(encode(&outcome), &self.account).holding(permit)
+    }
+
+    async fn query(&self, service: ServiceKey, filter: Filter) -> Result<Answer, Refusal> {
+        Ok(Answer::List(self.session.registry().query(service, filter).await?))
+    }
+
+    async fn list_services(&self, asked: Box<(Group, usize, usize)>) -> Result<Answer, Refusal> {
+        let (group, number, size) = *asked.clone();
+        let page = self.session.registry().list_services(group, number, size).await?;
+        Ok(Answer::Services(page, asked))
+    }
+
+    /// Nothing of the message is kept, so the connection's buffer is free while the call waits.
+    async fn read(&self, body: RecvStream) -> Result<Received, StreamError> {
+        let mut reader = ChargedReader::new(body, MESSAGE_BYTES_MAX, &self.account);
+        // Nearly every message comes with its head, and needs neither a timer nor a watch.
+        let message = match poll_fn(|cx| Poll::Ready(reader.poll_next(cx))).await {
+            Poll::Ready(message) => message,
+            Poll::Pending => Box::pin(self.wait_for_message(&mut reader)).await,
+        };
         let message = message?.ok_or(StreamError::Malformed)?;
         let (id, kind, operation) = request::decode(&message);
         // This comes before the login is checked, because the accounts may be outdated too.
@@ -123,7 +205,19 @@ impl Caller {
             }
             operation => operation.map(|operation| (operation, None)),
         };
-        Ok((id, kind, request))
+        Ok(Received { id, kind, request, charge: reader.into_charge() })
+    }
+
+    async fn wait_for_message(
+        &self,
+        reader: &mut ChargedReader,
+    ) -> Result<Option<Message>, StreamError> {
+        tokio::select! {
+            biased;
+            message = poll_fn(|cx| reader.poll_next(cx)) => message,
+            () = self.eviction.notified() => Err(Evicted.into()),
+            () = sleep(MESSAGE_TIMEOUT) => Err(StreamError::Slow(MESSAGE_TIMEOUT)),
+        }
     }
 
     async fn identify(&self, message: &Message) -> Result<Identity, Refusal> {
@@ -175,12 +269,10 @@ impl Caller {
                 return Ok(Answer::List(list.await?));
             }
             Operation::Query(service, filter) | Operation::Unsubscribe(service, filter) => {
-                return Ok(Answer::List(registry.query(service, filter).await?));
+                return self.query(service, filter).await;
             }
             Operation::ListServices { group, number, size } => {
-                return Ok(Answer::Services(
-                    Box::pin(registry.list_services(group, number, size)).await?,
-                ));
+                return Box::pin(self.list_services(Box::new((group, number, size)))).await;
             }
             Operation::Watch { pattern, is_initial, received } => {
                 self.grants.borrow_mut().note_pattern(&pattern, identity);
@@ -213,7 +305,7 @@ impl Caller {
 }
 
 /// Ends a stream that has had no response with a gRPC status.
-pub(super) fn reject(mut respond: SendResponse<Outgoing>, error: &StreamError) {
+pub(super) fn reject(mut respond: SendResponse<Charged>, error: &StreamError) {
     let mut response = response_head();
     response.headers_mut().extend(error.to_trailers());
     // This fails only if the client has cancelled the call.

@@ -3,12 +3,13 @@
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
+use http::StatusCode;
 use rollcall_core::client::{Liveness, Verdict};
 use rollcall_core::runtime::Notice;
 use rollcall_core::time::Moment;
@@ -22,8 +23,10 @@ use super::gate::Gate;
 use super::push_stream::{Heard, PushStream};
 use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
 use crate::Phase;
-use crate::front::{Front, Transport};
-use crate::outgoing::Outgoing;
+use crate::budget::Charge;
+use crate::front::{Front, Transport, TurnedAway};
+use crate::http::refuse_and_close;
+use crate::outgoing::Charged;
 use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,14 +39,27 @@ const HEADER_BYTES_MAX: u32 = 64 * 1024;
 const STREAM_WINDOW: u32 = MESSAGE_BYTES_MAX as u32 + 1024;
 const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
 
-/// Nacos's gRPC protocol. Closing is the quickest way to send an SDK on to its next server.
-pub static TRANSPORT: Transport = Transport {
-    serve,
-    refuse: |_| Box::pin(async {}),
-    alpn: Some(b"h2"),
-    carries_beats: false,
-    stall_timeout: None,
-};
+/// Nacos's gRPC protocol.
+pub static TRANSPORT: Transport =
+    Transport { serve, refuse, alpn: Some(b"h2"), carries_beats: false, stall_timeout: None };
+
+/// Fails the client's first call with the reason, which sends an SDK on to its next server.
+fn refuse(
+    socket: Socket,
+    _: SocketAddr,
+    _: Front,
+    reason: TurnedAway,
+) -> LocalBoxFuture<'static, ()> {
+    Box::pin(async move {
+        let mut builder = h2::server::Builder::new();
+        let handshake = builder.max_header_list_size(HEADER_BYTES_MAX).handshake(socket);
+        let Ok(mut http2) = handshake.await else { return };
+        while let Some(Ok((_, respond))) = http2.accept().await {
+            reject(respond, &reason.into());
+            http2.graceful_shutdown();
+        }
+    })
+}
 
 fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'static, ()> {
     Box::pin(async move {
@@ -57,7 +73,18 @@ fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'stat
             .initial_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .handshake(socket.clone());
-        let Ok(Ok(http2)) = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake)).await else { return };
+        let handshake = Box::pin(timeout(HANDSHAKE_TIMEOUT, handshake)).await;
+        let http2 = match handshake {
+            Ok(Ok(http2)) => http2,
+            Ok(Err(error)) if error.reason() == Some(Reason::PROTOCOL_ERROR) => {
+                if let Some(socket) = socket.into_socket() {
+                    let reason = "this port takes only gRPC; the HTTP API has a port of its own";
+                    Box::pin(refuse_and_close(socket, StatusCode::BAD_REQUEST, reason)).await;
+                }
+                return;
+            }
+            _ => return,
+        };
 
         let Front { registry, site } = front.clone();
         if site.state.phase() != Phase::Ready {
@@ -76,6 +103,8 @@ fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'stat
             calls: Calls::new(first_call),
             stream: None,
             is_evicted: false,
+            buffers: caller.account.charge(0),
+            unparsed_bytes: 0,
             liveness: Liveness::new(now.moment),
             timer,
             timer_at: now.moment,
@@ -93,7 +122,7 @@ enum Ending {
 }
 
 struct Connection<'a, Start, Call> {
-    http2: h2::server::Connection<Corked, Outgoing>,
+    http2: h2::server::Connection<Corked, Charged>,
     gate: Gate,
     socket: Corked,
     caller: &'a Caller,
@@ -103,6 +132,10 @@ struct Connection<'a, Start, Call> {
     stream: Option<PushStream>,
     /// Whether the node wants the client gone, whatever its SDK.
     is_evicted: bool,
+    /// For what waits outside messages: gathered writes, unparsed input and fuzzy watches' news.
+    buffers: Charge,
+    /// What has come since any request or reply last moved. h2 may be holding it as half a head.
+    unparsed_bytes: usize,
     liveness: Liveness,
     timer: Pin<&'a mut Sleep>,
     timer_at: Moment,
@@ -110,10 +143,11 @@ struct Connection<'a, Start, Call> {
 
 impl<Start, Call> Connection<'_, Start, Call>
 where
-    Start: Fn(RecvStream, SendResponse<Outgoing>) -> Call,
+    Start: Fn(RecvStream, SendResponse<Charged>) -> Call,
     Call: Future<Output = ()>,
 {
     fn poll(&mut self, cx: &mut Context) -> Poll<Ending> {
+        let moved_before = self.caller.account.moved_bytes();
         let mut heard = Heard::Nothing;
         let mut is_stream_due = true;
         loop {
@@ -138,30 +172,58 @@ where
         {
             self.caller.session.vouch();
         }
-        let ending = if self.is_evicted {
-            Poll::Ready(Ending::Evicted)
-        } else {
-            self.poll_timers(cx).map(|()| Ending::Silent)
-        };
-        if let Poll::Ready(Ending::Silent) = ending {
+        if self.is_evicted {
+            self.say_goodbye(cx, &StreamError::Closing);
+            return Poll::Ready(Ending::Evicted);
+        }
+        if self.poll_timers(cx).is_ready() {
             self.caller.session.mark_silent();
+            self.say_goodbye(cx, &StreamError::Closing);
+            return Poll::Ready(Ending::Silent);
         }
-        if ending.is_ready() {
-            // One try at telling the client. The socket closes whether or not it is listening.
-            self.close_stream(&StreamError::Closing);
-            let _ = self.http2.poll_closed(cx);
+        if let Poll::Ready(Err(_)) = self.socket.poll_uncork(cx) {
+            return Poll::Ready(Ending::Closed);
         }
-        match self.socket.poll_uncork(cx) {
-            Poll::Ready(Err(_)) => Poll::Ready(Ending::Closed),
-            _ => ending,
+        self.charge_buffers(self.caller.account.moved_bytes() > moved_before);
+        let evicted = ready!(self.caller.account.poll_evicted(cx));
+        if self.fail_unfinished_calls(cx) {
+            // The client keeps its connection, and with it its instances.
+            self.caller.account.reopen();
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
+        self.say_goodbye(cx, &evicted.into());
+        Poll::Ready(Ending::Evicted)
+    }
+
+    /// Returns whether there were any whose requests were still arriving.
+    fn fail_unfinished_calls(&mut self, cx: &mut Context) -> bool {
+        let calls_before = self.calls.len();
+        self.caller.eviction.notify_waiters();
+        self.calls.poll(cx);
+        self.calls.len() < calls_before
+    }
+
+    fn charge_buffers(&mut self, has_moved: bool) {
+        let unparsed_bytes = self.unparsed_bytes + self.socket.take_read_bytes();
+        self.unparsed_bytes =
+            if has_moved { 0 } else { unparsed_bytes.min(HEADER_BYTES_MAX as usize) };
+        let news_bytes = self.caller.session.unsent_news_bytes();
+        self.buffers.resize(self.socket.buffer_bytes() + self.unparsed_bytes + news_bytes);
+    }
+
+    /// Makes one try at telling the client. The socket closes whether or not it is listening.
+    fn say_goodbye(&mut self, cx: &mut Context, reason: &StreamError) {
+        self.close_stream(reason);
+        let _ = self.http2.poll_closed(cx);
+        let _ = self.socket.poll_uncork(cx);
     }
 
     /// Returns whether the request opened a new stream for pushes.
     fn accept(
         &mut self,
         request: http::Request<RecvStream>,
-        mut respond: SendResponse<Outgoing>,
+        mut respond: SendResponse<Charged>,
     ) -> bool {
         let (head, body) = request.into_parts();
         match head.uri.path() {
@@ -172,7 +234,7 @@ where
             CALL_PATH => self.calls.push((self.start_call)(body, respond)),
             STREAM_PATH => {
                 self.close_stream(&StreamError::Closing);
-                self.stream = PushStream::open(body, respond);
+                self.stream = PushStream::open(body, respond, &self.caller.account);
                 return true;
             }
             _ => reject(respond, &StreamError::Method),

@@ -29,6 +29,7 @@ pub struct Corked<S = Socket>(Rc<RefCell<Inner<S>>>);
 struct Inner<S> {
     socket: S,
     gathered: BytesMut,
+    read_bytes: usize,
 }
 
 impl<S> Clone for Corked<S> {
@@ -39,12 +40,27 @@ impl<S> Clone for Corked<S> {
 
 impl<S: AsyncWrite + Unpin> Corked<S> {
     pub fn new(socket: S) -> Self {
-        Self(Rc::new(RefCell::new(Inner { socket, gathered: BytesMut::new() })))
+        Self(Rc::new(RefCell::new(Inner { socket, gathered: BytesMut::new(), read_bytes: 0 })))
+    }
+
+    /// The memory that holds what the socket has not taken yet.
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.0.borrow().gathered.capacity()
+    }
+
+    /// How much has been read since the last call.
+    pub(super) fn take_read_bytes(&self) -> usize {
+        std::mem::take(&mut self.0.borrow_mut().read_bytes)
+    }
+
+    /// Discards what has been gathered. `None` while there is another clone.
+    pub(super) fn into_socket(self) -> Option<S> {
+        Some(Rc::into_inner(self.0)?.into_inner().socket)
     }
 
     pub fn poll_uncork(&self, cx: &mut Context) -> Poll<io::Result<()>> {
         ready!(self.poll_write_out(cx))?;
-        let Inner { socket, gathered } = &mut *self.0.borrow_mut();
+        let Inner { socket, gathered, .. } = &mut *self.0.borrow_mut();
         // An idle connection keeps no buffer.
         *gathered = BytesMut::new();
         // TLS may still hold some of it.
@@ -52,7 +68,7 @@ impl<S: AsyncWrite + Unpin> Corked<S> {
     }
 
     fn poll_write_out(&self, cx: &mut Context) -> Poll<io::Result<()>> {
-        let Inner { socket, gathered } = &mut *self.0.borrow_mut();
+        let Inner { socket, gathered, .. } = &mut *self.0.borrow_mut();
         while !gathered.is_empty() {
             match ready!(Pin::new(&mut *socket).poll_write(cx, gathered))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
@@ -70,7 +86,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Corked<S> {
         cx: &mut Context,
         buf: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0.borrow_mut().socket).poll_read(cx, buf)
+        let Inner { socket, read_bytes, .. } = &mut *self.0.borrow_mut();
+        let filled_before = buf.filled().len();
+        ready!(Pin::new(socket).poll_read(cx, buf))?;
+        *read_bytes = read_bytes.saturating_add(buf.filled().len() - filled_before);
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -1,8 +1,13 @@
 //! gRPC's length-prefixed messages and statuses, and Nacos's `Payload` envelope.
 
+use std::time::Duration;
+
 use bytes::{BufMut, Bytes};
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use prost::Message as _;
+
+use crate::budget::Evicted;
+use crate::front::TurnedAway;
 
 /// A flag for compression, then the length.
 pub(super) const PREFIX_BYTES: usize = 5;
@@ -123,18 +128,22 @@ fn frame(kind: &[u8], header: Option<&[u8]>, json: &[u8], more: usize) -> Bytes 
 /// A fault below Nacos's messages, which ends a stream with a gRPC status.
 #[derive(Debug, thiserror::Error)]
 pub enum StreamError {
-    #[error("no such method")]
+    #[error("no such method: there are {} and {}", super::CALL_PATH, super::STREAM_PATH)]
     Method,
     #[error("compressed messages are not supported")]
     Compressed,
     #[error("the message is larger than {0} bytes")]
     TooLarge(usize),
-    #[error("the message is not a whole Payload")]
+    #[error(
+        "the message is not a whole Payload with at most {METADATA_BYTES_MAX} bytes of metadata"
+    )]
     Malformed,
-    #[error("the message took too long to arrive")]
-    Slow,
-    #[error("the server is overloaded; try again")]
-    Overloaded,
+    #[error("the message did not arrive within {0:?}")]
+    Slow(Duration),
+    #[error(transparent)]
+    Evicted(#[from] Evicted),
+    #[error(transparent)]
+    TurnedAway(#[from] TurnedAway),
     #[error("the server is closing the connection")]
     Closing,
     #[error(transparent)]
@@ -144,11 +153,11 @@ pub enum StreamError {
 impl StreamError {
     pub(super) fn to_trailers(&self) -> HeaderMap {
         let code: u16 = match self {
-            Self::Slow => 4,
+            Self::Slow(_) => 4,
             Self::TooLarge(_) => 8,
             Self::Method | Self::Compressed => 12,
             Self::Malformed | Self::Http2(_) => 13,
-            Self::Overloaded | Self::Closing => 14,
+            Self::Evicted(_) | Self::TurnedAway(_) | Self::Closing => 14,
         };
         let message = HeaderValue::try_from(self.to_string()).ok().map(|text| (GRPC_MESSAGE, text));
         [(GRPC_STATUS, code.into())].into_iter().chain(message).collect()

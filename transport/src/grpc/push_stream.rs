@@ -9,12 +9,13 @@ use serde::de::IgnoredAny;
 
 use super::call::Caller;
 use super::framing::{Message, StreamError, response_head};
-use super::reader::Reader;
+use super::reader::ChargedReader;
 use super::response;
+use crate::budget::Account;
 use crate::json::{self, Text};
-use crate::outgoing::Outgoing;
+use crate::outgoing::{Charged, Outgoing};
 
-/// A setup or an acknowledgement is small, and so needs no deadline and no share of the budget.
+/// A setup or an acknowledgement is small, and so needs no deadline.
 const INCOMING_BYTES_MAX: usize = 64 * 1024;
 
 /// The fields that matter in a setup or an acknowledgement.
@@ -46,14 +47,20 @@ pub(super) enum Heard {
 #[derive(Debug)]
 pub(super) struct PushStream {
     /// `None` once the client has closed its half.
-    reader: Option<Reader>,
-    writer: SendStream<Outgoing>,
+    reader: Option<ChargedReader>,
+    writer: SendStream<Charged>,
+    account: Account,
 }
 
 impl PushStream {
-    pub(super) fn open(body: RecvStream, mut respond: SendResponse<Outgoing>) -> Option<Self> {
+    pub(super) fn open(
+        body: RecvStream,
+        mut respond: SendResponse<Charged>,
+        account: &Account,
+    ) -> Option<Self> {
         let writer = respond.send_response(response_head(), false).ok()?;
-        Some(Self { reader: Some(Reader::new(body, INCOMING_BYTES_MAX)), writer })
+        let reader = ChargedReader::new(body, INCOMING_BYTES_MAX, account);
+        Some(Self { reader: Some(reader), writer, account: account.clone() })
     }
 
     /// Handles what the client has sent.
@@ -84,7 +91,7 @@ impl PushStream {
             let is_first = !caller.is_set_up.send_replace(true);
             // The C# SDK, which has no table, stops reading if it gets an answer.
             if is_first && incoming.ability_table.is_some() {
-                self.writer.send_data(response::setup_ack(), false)?;
+                self.send(response::setup_ack())?;
             }
         } else if let (200, Ok(id)) =
             (incoming.result_code.unwrap_or(200), incoming.request_id.parse())
@@ -106,7 +113,7 @@ impl PushStream {
                 }
             }
             if let Some(push) = caller.session.take_push()
-                && let Err(error) = self.writer.send_data(response::push(&push), false)
+                && let Err(error) = self.send(response::push(&push))
             {
                 return Poll::Ready(error.into());
             }
@@ -117,7 +124,11 @@ impl PushStream {
     /// Sends a request other than a push.
     pub(super) fn request(&mut self, message: Outgoing) {
         // This fails only if the stream has ended, which the next turn finds.
-        let _ = self.writer.send_data(message, false);
+        let _ = self.send(message);
+    }
+
+    fn send(&mut self, message: Outgoing) -> Result<(), h2::Error> {
+        self.writer.send_data(Charged::new(message, &self.account), false)
     }
 
     /// Some SDKs take a stream that ends well for one that is still there, so it never does.

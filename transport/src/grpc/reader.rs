@@ -5,9 +5,8 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use h2::RecvStream;
 
-use super::MESSAGE_BYTES_MAX;
 use super::framing::{Message, PREFIX_BYTES, StreamError};
-use crate::budget::Share;
+use crate::budget::{Account, Charge};
 
 /// Flow-control credit is returned only for whole messages, so the connection's window bounds
 /// what a peer can make this buffer, however many streams it opens.
@@ -19,17 +18,44 @@ pub(crate) struct Reader {
     frame: Bytes,
     /// The start of a message that spans frames.
     partial: BytesMut,
-    /// What that takes of the server's memory, if it is a call's request.
-    share: Option<Share>,
+}
+
+/// A server's reader. Its client is charged for the message that is arriving, or else the last one.
+#[derive(Debug)]
+pub(super) struct ChargedReader {
+    reader: Reader,
+    charge: Charge,
+}
+
+impl ChargedReader {
+    pub(super) fn new(stream: RecvStream, bytes_max: usize, account: &Account) -> Self {
+        Self { reader: Reader::new(stream, bytes_max), charge: account.charge(0) }
+    }
+
+    pub(super) fn poll_next(
+        &mut self,
+        cx: &mut Context,
+    ) -> Poll<Result<Option<Message>, StreamError>> {
+        let bytes_before = self.reader.partial.len();
+        let next = self.reader.poll_next(cx);
+        let bytes = match &next {
+            Poll::Ready(Ok(Some(message))) => message.json.len(),
+            _ => self.reader.partial.len(),
+        };
+        self.charge.account().note_moved(bytes.saturating_sub(bytes_before));
+        self.charge.resize(bytes);
+        next
+    }
+
+    /// The charge for the last message, to be kept with what was decoded from it.
+    pub(super) fn into_charge(self) -> Charge {
+        self.charge
+    }
 }
 
 impl Reader {
     pub(crate) fn new(stream: RecvStream, bytes_max: usize) -> Self {
-        Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new(), share: None }
-    }
-
-    pub(super) fn of_call(stream: RecvStream) -> Self {
-        Self { share: Some(Share::default()), ..Self::new(stream, MESSAGE_BYTES_MAX) }
+        Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new() }
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Message>, StreamError> {
@@ -67,16 +93,12 @@ impl Reader {
         loop {
             let missing = self.bytes_needed(&self.partial)? - self.partial.len();
             if missing == 0 {
-                self.share.iter_mut().for_each(|share| *share = Share::default());
                 return Ok(Some(std::mem::take(&mut self.partial).freeze()));
             }
             if self.frame.is_empty() {
                 return Ok(None);
             }
             self.partial.put(self.frame.split_to(missing.min(self.frame.len())));
-            if self.share.as_mut().is_some_and(|share| !share.grow_to(self.partial.len())) {
-                return Err(StreamError::Overloaded);
-            }
         }
     }
 

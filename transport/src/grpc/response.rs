@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use rollcall_core::Error;
 use rollcall_core::client::{FuzzyPush, Parcel};
 use rollcall_core::durable::Rejection;
-use rollcall_core::model::ServiceKey;
+use rollcall_core::model::{Group, ServiceKey};
 use rollcall_core::runtime::Outbound;
 use rollcall_core::shard::{ServicePage, StampedList};
 use serde_json::json;
@@ -31,7 +31,8 @@ pub(super) enum Answer {
     Done,
     Connection(String),
     List(StampedList),
-    Services(ServicePage),
+    /// With the group, page number and page size that were asked for.
+    Services(ServicePage, Box<(Group, usize, usize)>),
 }
 
 pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing {
@@ -42,7 +43,7 @@ pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing
         Answer::Done => {}
         Answer::Connection(id) => drop(json.raw(r#","connectionId":"#).value(id)),
         Answer::List(list) => return with_list(list_head(name, json, list), list),
-        Answer::Services(page) => {
+        Answer::Services(page, _) => {
             let names: Vec<_> = page.services.iter().map(|service| service.name()).collect();
             json.raw(r#","count":"#).value(&page.total).raw(r#","serviceNames":"#).value(&names);
         }

@@ -1,19 +1,34 @@
 //! What `rollcall backup` and `rollcall restore` call.
 
 use http::StatusCode;
-use rollcall_core::durable::{Row, Write, read_rows, write_backup};
+use rollcall_core::durable::{BACKUP_END, BACKUP_START, Row, Write, read_rows};
 
 use super::Call;
 use super::refusal::Code;
 use super::reply::{self, Outcome};
 use crate::auth::new_token_key;
+use crate::budget::Block;
+use crate::json::Secrets;
 
 pub(super) async fn save(call: &Call<'_>) -> Outcome {
     let rows = call.registry.durable().backup().await?;
-    let mut backup = Vec::new();
-    let failed = Code::other(StatusCode::INTERNAL_SERVER_ERROR);
-    write_backup(&rows, &mut backup).map_err(|error| failed.saying(error.to_string()))?;
-    Ok(reply::text(backup))
+    // A backup without its secrets would restore checkers that fail, so there is none of that kind.
+    if call.secrets() == Secrets::Hidden && rows.iter().any(Row::has_secret) {
+        let why = "the backup has health checkers' passwords or headers: take it on the node's own \
+                   host with no proxy, or start the node with ROLLCALL_ADMIN_PASSWORD and log in";
+        return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
+    }
+    let saving = reply::stream_text(async move |output| {
+        let _charge = output.account.charge_shared(0, Block::of(&rows));
+        output.buffer.raw(BACKUP_START).raw("\n");
+        for row in rows.iter() {
+            output.buffer.value(row).raw("\n");
+            output.flush_if_full().await;
+        }
+        output.buffer.raw(BACKUP_END).raw("\n");
+        Ok(())
+    });
+    saving.await
 }
 
 /// Takes some of a backup's lines.

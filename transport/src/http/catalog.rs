@@ -1,23 +1,29 @@
 //! What operators read about services: disabled instances too, and each one's true health.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 
 use futures_util::TryStreamExt;
 use http::StatusCode;
-use rollcall_core::model::{Instance, NameMatch, Search};
+use rollcall_core::model::{Instance, Metadata, NameMatch, Search, ServiceKey};
 use rollcall_core::shard::Description;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::json_stream::JsonStream;
 
 use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Refusal};
-use crate::json::{Listed, checker_json, decimal, selector_json};
+use crate::json::{Listed, Secrets, checker_json, decimal, selector_json};
 
 const NOT_FOUND: Code = Code::other(StatusCode::NOT_FOUND);
 const V3_PAGE_SIZE: usize = 100;
+/// About what a cluster's settings take in memory as JSON values.
+const CLUSTER_BYTES: usize = 2048;
 
-pub(super) async fn services(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn services(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let paging = Paging::read(params, *dialect, dialect.pick(None, Some(V3_PAGE_SIZE)))?;
     let like = |param| params.get(param).map(|text| NameMatch::like(param, text)).transpose();
     let search = Search {
@@ -29,13 +35,29 @@ pub(super) async fn services(Call { registry, dialect, params, .. }: &Call<'_>) 
     };
     let has_instances = params.flag("withInstances")? == Some(true);
     let page = registry.search(search.into(), paging.skip(), paging.size).await?;
-    let show = |service| if has_instances { detail(&service, *dialect) } else { summary(&service) };
-    let items: Vec<_> = registry.describe_each(page.services).map_ok(show).try_collect().await?;
-    Ok(dialect.data(&match dialect {
-        Dialect::V1 if has_instances => items.into(),
-        Dialect::V1 => json!({ "count": page.total, "serviceList": items }),
-        _ => paging.page(page.total, &items),
-    }))
+    let registry = (*registry).clone();
+    let dialect = *dialect;
+    let secrets = call.secrets();
+    let answering = dialect.stream(async move |json| {
+        let _names = json.charge_names(&page.services);
+        if dialect != Dialect::V1 {
+            json.open_object_at(&paging.page(page.total, &()), "pageItems");
+        } else if !has_instances {
+            json.open_object_at(&json!({ "count": page.total }), "serviceList");
+        }
+        json.open_array();
+        let mut descriptions = pin!(registry.describe_each(&page.services));
+        while let Some(description) = descriptions.try_next().await? {
+            let _instances = json.charge_instances(&description.instances);
+            if has_instances {
+                write_detail(json, &description, dialect, secrets).await;
+            } else {
+                json.item(&summary(&description)).await;
+            }
+        }
+        Ok(())
+    });
+    answering.await
 }
 
 pub(super) async fn service(call: &Call<'_>) -> Outcome {
@@ -44,7 +66,7 @@ pub(super) async fn service(call: &Call<'_>) -> Outcome {
         json!({
             "serviceName": service.grouped_name(),
             "name": name,
-            "healthChecker": checker_json(&settings.checker),
+            "healthChecker": checker_json(&settings.checker, call.secrets()),
             "defaultPort": 80,
             "defaultCheckPort": settings.check_port,
             "useIPPort4Check": settings.use_instance_port,
@@ -84,13 +106,17 @@ pub(super) async fn instances(call @ Call { dialect, params, .. }: &Call<'_>) ->
         (one.is_healthy() || healthy_only != Some(true))
             && (one.is_enabled() || enabled_only != Some(true))
     });
-    let page =
-        Vec::from_iter(paging.of(&instances).iter().map(|instance| Listed(&service, instance)));
-    Ok(match dialect {
-        Dialect::V3 => dialect.data(&page),
-        _ => dialect
-            .data(&json!({ dialect.pick("list", "instances"): page, "count": instances.len() })),
-    })
+    let dialect = *dialect;
+    let answering = dialect.stream(async move |json| {
+        let _instances = json.charge_instances(&instances);
+        if dialect != Dialect::V3 {
+            let fields = json!({ "count": instances.len() });
+            json.open_object_at(&fields, dialect.pick("list", "instances"));
+        }
+        json.array(paging.of(&instances).iter().map(|instance| Listed(&service, instance))).await;
+        Ok(())
+    });
+    answering.await
 }
 
 /// v2 answers it without its envelope.
@@ -98,7 +124,12 @@ pub(super) async fn statuses(Call { registry, params, .. }: &Call<'_>) -> Outcom
     let instances =
         registry.describe(&params.key()?).await?.map_or(Vec::new(), |found| found.instances);
     let status = |instance: &Instance| format!("{}_{}", instance.address(), instance.is_healthy());
-    Ok(Dialect::V1.data(&json!({ "ips": Vec::from_iter(instances.iter().map(status)) })))
+    let answering = Dialect::V1.stream(async move |json| {
+        let _instances = json.charge_instances(&instances);
+        json.open_object().key("ips").array(instances.iter().map(status)).await;
+        Ok(())
+    });
+    answering.await
 }
 
 pub(super) async fn names(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
@@ -106,14 +137,19 @@ pub(super) async fn names(Call { registry, dialect, params, .. }: &Call<'_>) -> 
         Search { namespace: params.namespace_if_any()?.map(String::from), ..Search::default() };
     let wanted = params.get("expr").map(|text| NameMatch::like("expr", text)).transpose()?;
     let services = registry.search(search.into(), 0, usize::MAX).await?.services;
-    let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-    for service in &services {
-        let name = Some(service.grouped_name())
-            .filter(|name| wanted.as_ref().is_none_or(|it| it.matches(name)));
-        by_namespace.entry(service.namespace()).or_default().extend(name);
-    }
-    let count: usize = by_namespace.values().map(Vec::len).sum();
-    Ok(dialect.data(&json!({ "META-INF/services": by_namespace, "count": count })))
+    let answering = dialect.stream(async move |json| {
+        let _names = json.charge_names(&services);
+        let is_wanted = |name: &&str| wanted.as_ref().is_none_or(|wanted| wanted.matches(name));
+        let count = services.iter().map(ServiceKey::grouped_name).filter(is_wanted).count();
+        json.open_object_at(&json!({ "count": count }), "META-INF/services").open_object();
+        // Services are in order of namespace.
+        for of_namespace in services.chunk_by(|a, b| a.namespace() == b.namespace()) {
+            let names = of_namespace.iter().map(ServiceKey::grouped_name).filter(is_wanted);
+            json.key(of_namespace[0].namespace()).array(names).await;
+        }
+        Ok(())
+    });
+    answering.await
 }
 
 async fn require(Call { registry, params, .. }: &Call<'_>) -> Result<Description, Refusal> {
@@ -136,27 +172,53 @@ fn summary(description @ Description { service, outline, instances }: &Descripti
 }
 
 /// A service as it is shown alone in later versions, with each cluster's instances.
-fn detail(
-    description @ Description { service, instances, .. }: &Description,
+async fn write_detail(
+    json: &mut JsonStream<'_>,
+    description: &Description,
     dialect: Dialect,
-) -> Value {
-    let mut hosts = BTreeMap::<_, Vec<_>>::new();
-    for instance in instances {
-        hosts.entry(instance.cluster()).or_default().push(match dialect {
-            Dialect::V1 => json!({
-                "ip": instance.address().ip(),
-                "port": instance.address().port(),
-                "weight": instance.weight(),
-                "valid": instance.is_healthy(),
-                "enabled": instance.is_enabled(),
-                "metadata": instance.metadata(),
-            }),
-            _ => json!(Listed(service, instance)),
-        });
+    secrets: Secrets,
+) {
+    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+    for instance in &description.instances {
+        by_cluster.entry(instance.cluster()).or_default().push(instance);
     }
-    let mut json = super::services::describe(description, dialect.pick(Dialect::V2, Dialect::V3));
-    for (name, cluster) in json["clusterMap"].as_object_mut().into_iter().flat_map(Map::iter_mut) {
-        cluster["hosts"] = hosts.remove(name.as_str()).into();
+    let service =
+        super::services::describe(description, dialect.pick(Dialect::V2, Dialect::V3), secrets);
+    let _clusters = json.charge(by_cluster.len() * CLUSTER_BYTES);
+    json.open_object_at(&service, "clusterMap").open_object();
+    for (name, instances) in by_cluster {
+        json.key(name).open_object_at(&service["clusterMap"][name], "hosts");
+        let instances = instances.into_iter();
+        match dialect {
+            Dialect::V1 => json.array(instances.map(Host::new)).await,
+            _ => json.array(instances.map(|one| Listed(&description.service, one))).await,
+        }
+        json.close().await;
     }
-    json
+    json.close().await;
+    json.close().await;
+}
+
+/// An instance as v1 shows it within its service.
+#[derive(Serialize)]
+struct Host<'a> {
+    ip: &'a str,
+    port: u16,
+    weight: f64,
+    valid: bool,
+    enabled: bool,
+    metadata: &'a Metadata,
+}
+
+impl<'a> Host<'a> {
+    fn new(instance: &'a Instance) -> Self {
+        Self {
+            ip: instance.address().ip(),
+            port: instance.address().port(),
+            weight: instance.weight(),
+            valid: instance.is_healthy(),
+            enabled: instance.is_enabled(),
+            metadata: instance.metadata(),
+        }
+    }
 }

@@ -4,12 +4,16 @@
 
 use std::collections::BTreeSet;
 
-use futures_util::stream::{self, StreamExt, TryStreamExt};
+use std::future::ready;
+
+use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use rollcall_core::model::{Address, Search, ServiceKey};
 use rollcall_core::runtime::WALK_AHEAD;
 use rollcall_core::shard::Holder;
 use rollcall_core::{Registry, Unavailable};
+use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::paging::Paging;
 use super::refusal::Code;
@@ -17,15 +21,43 @@ use super::reply::Outcome;
 use super::{Call, Dialect, Refusal};
 use crate::survey::{ClientReport, Clients, Published, Question};
 
+/// About what a client's id takes in memory, and what a report on a client or an instance does.
+const ID_BYTES: usize = 96;
+const REPORT_BYTES: usize = 256;
+
+/// Each question may gather all clients of the cluster in memory, so only a few run at once. What
+/// one has gathered counts against the budget while it is being written.
+static TURNS: Semaphore = Semaphore::const_new(4);
+
 pub(super) async fn list(call: &Call<'_>) -> Outcome {
-    Ok(call.dialect.data(&all_ids(call).await?))
+    let ids = all_ids(call).await?;
+    stream_all(call.dialect, ids.len() * ID_BYTES, ids.into_iter()).await
 }
 
 pub(super) async fn all_ids(call: &Call<'_>) -> Result<BTreeSet<String>, Unavailable> {
+    let _turn = TURNS.acquire().await;
     let connected = Clients::All.everywhere(call.front).await?;
-    let unconnected = by_address(call.registry, Search::default()).await?;
-    let connected = connected.into_iter().map(|report| report.client.id.clone());
-    Ok(connected.chain(unconnected.into_iter().map(|(id, _)| id)).collect())
+    let mut ids = BTreeSet::from_iter(connected.into_iter().map(|it| it.client.id.clone()));
+    let gathering = by_address(call.registry, Search::default()).await?.try_for_each(|found| {
+        ids.extend(found.into_iter().map(|(id, _)| id));
+        ready(Ok(()))
+    });
+    gathering.await?;
+    Ok(ids)
+}
+
+/// Answers with a list of `items`, which take `bytes` of memory until they have been written.
+async fn stream_all(
+    dialect: Dialect,
+    bytes: usize,
+    items: impl Iterator<Item: Serialize> + 'static,
+) -> Outcome {
+    let answering = dialect.stream(async move |json| {
+        let _charge = json.charge(bytes);
+        json.array(items).await;
+        Ok(())
+    });
+    answering.await
 }
 
 pub(super) async fn get(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
@@ -54,19 +86,22 @@ pub(super) async fn get(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
     Ok(dialect.data(&json))
 }
 
-pub(super) async fn published(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn published(call: &Call<'_>) -> Outcome {
     let (id, _, published) = find(call).await?;
-    let show = |one: &Published| match dialect {
+    let id = id.to_owned();
+    let dialect = call.dialect;
+    let show = move |one: Published| match dialect {
         Dialect::V2 => {
             let instance = json!({ "ip": one.address.ip(), "port": one.address.port(), "cluster": one.cluster });
-            holding(&one.service, *dialect, "registeredInstance", instance)
+            holding(&one.service, dialect, "registeredInstance", instance)
         }
-        _ => holding(&one.service, *dialect, "publisherInfo", publisher(id, one, *dialect)),
+        _ => holding(&one.service, dialect, "publisherInfo", publisher(&id, &one, dialect)),
     };
-    Ok(dialect.data(&Vec::from_iter(published.iter().map(show))))
+    stream_all(dialect, published.len() * REPORT_BYTES, published.into_iter().map(show)).await
 }
 
-pub(super) async fn subscribed(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn subscribed(call: &Call<'_>) -> Outcome {
+    let dialect = call.dialect;
     let Some(report) = find(call).await?.1 else { return Ok(dialect.data(&json!([]))) };
     let info = match dialect {
         Dialect::V2 => {
@@ -74,13 +109,15 @@ pub(super) async fn subscribed(call @ Call { dialect, .. }: &Call<'_>) -> Outcom
         }
         _ => subscriber(&report),
     };
-    let show =
-        |(service, _): &(ServiceKey, _)| holding(service, *dialect, "subscriberInfo", info.clone());
-    Ok(dialect.data(&Vec::from_iter(report.subscribed.iter().map(show))))
+    let show = move |(service, _)| holding(&service, dialect, "subscriberInfo", info.clone());
+    let bytes = size_of_val(&*report.subscribed);
+    stream_all(dialect, bytes, report.subscribed.into_iter().map(show)).await
 }
 
-pub(super) async fn publishers(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
-    let (service, is_wanted) = (params.service()?, address_filter(call)?);
+pub(super) async fn publishers(call @ &Call { dialect, ref params, .. }: &Call<'_>) -> Outcome {
+    let service = params.service()?;
+    let is_wanted = address_filter(call)?;
+    let _turn = TURNS.acquire().await;
     let mut all = of_service(call.registry, &service).await?;
     for ClientReport { client, published, .. } in
         Clients::Publishers(service).everywhere(call.front).await?
@@ -89,32 +126,37 @@ pub(super) async fn publishers(call @ Call { dialect, params, .. }: &Call<'_>) -
     }
     all.retain(|(_, one)| is_wanted(one.address.ip(), one.address.port()));
     all.sort_by(|a, b| a.1.address.cmp(&b.1.address));
-    Ok(dialect.data(&Vec::from_iter(all.iter().map(|(id, one)| publisher(id, one, *dialect)))))
+    let show = move |(id, one): (String, _)| publisher(&id, &one, dialect);
+    stream_all(dialect, all.capacity() * REPORT_BYTES, all.into_iter().map(show)).await
 }
 
-pub(super) async fn subscribers(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn subscribers(call @ &Call { dialect, ref params, .. }: &Call<'_>) -> Outcome {
     let is_wanted = address_filter(call)?;
+    let _turn = TURNS.acquire().await;
     let mut all = Clients::Subscribers(params.service()?).everywhere(call.front).await?;
     all.retain(|one| is_wanted(&one.client.address.ip().to_string(), one.client.address.port()));
-    let show = |report @ ClientReport { client, .. }: &ClientReport| match dialect {
-        Dialect::V2 => {
+    let show = move |report: ClientReport| match (dialect, &report.client) {
+        (Dialect::V2, client) => {
             json!({ "clientId": client.id, "ip": client.address.ip(), "port": client.address.port() })
         }
-        _ => subscriber(report),
+        _ => subscriber(&report),
     };
-    Ok(dialect.data(&Vec::from_iter(all.iter().map(show))))
+    stream_all(dialect, all.capacity() * REPORT_BYTES, all.into_iter().map(show)).await
 }
 
 /// The same as a page, under `/service`.
-pub(super) async fn subscriber_page(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn subscriber_page(
+    call @ &Call { dialect, ref params, .. }: &Call<'_>,
+) -> Outcome {
     let (service, paging) =
-        (params.service()?, Paging::read(params, *dialect, Some(dialect.pick(1000, 100)))?);
+        (params.service()?, Paging::read(params, dialect, Some(dialect.pick(1000, 100)))?);
     let question = Clients::Subscribers(service.clone());
+    let _turn = TURNS.acquire().await;
     let all = match params.flag("aggregation")? {
         Some(false) => question.answer(call.front).await?,
         _ => question.everywhere(call.front).await?,
     };
-    let show = |ClientReport { client, subscribed, .. }: &ClientReport| {
+    let show = move |ClientReport { client, subscribed, .. }: &ClientReport| {
         let mut json = json!({
             "namespaceId": service.namespace(),
             "serviceName": dialect.pick(service.grouped_name(), service.name()),
@@ -128,13 +170,14 @@ pub(super) async fn subscriber_page(call @ Call { dialect, params, .. }: &Call<'
         json[dialect.pick("cluster", "groupName")] = dialect.pick(clusters, service.group()).into();
         json
     };
-    let page = Vec::from_iter(paging.of(&all).iter().map(show));
-    Ok(dialect.data(
-        &dialect.pick(
-            json!({ "subscribers": page, "count": all.len() }),
-            paging.page(all.len(), &page),
-        ),
-    ))
+    let answering = dialect.stream(async move |json| {
+        let _charge = json.charge(all.len() * REPORT_BYTES);
+        let fields = dialect.pick(json!({ "count": all.len() }), paging.page(all.len(), &()));
+        json.open_object_at(&fields, dialect.pick("subscribers", "pageItems"));
+        json.array(paging.of(&all).iter().map(show)).await;
+        Ok(())
+    });
+    answering.await
 }
 
 /// The client that the request names: its id, its session if it has one, and what it publishes.
@@ -142,15 +185,15 @@ async fn find<'a>(
     call: &'a Call<'_>,
 ) -> Result<(&'a str, Option<ClientReport>, Vec<Published>), Refusal> {
     let id = call.params.required("clientId")?;
+    let _turn = TURNS.acquire().await;
     let mut report = Clients::One(id.into()).everywhere(call.front).await?.pop();
     let mut published =
         report.as_mut().map(|it| std::mem::take(&mut it.published)).unwrap_or_default();
     if let Some(address) =
         id.rsplit_once('#').and_then(|(address, _)| address.parse::<Address>().ok())
     {
-        let there =
-            by_address(call.registry, Search { address: Some(address), ..Search::default() })
-                .await?;
+        let search = Search { address: Some(address), ..Search::default() };
+        let there = by_address(call.registry, search).await?.try_concat().await?;
         published.extend(there.into_iter().filter(|(other, _)| other == id).map(|(_, one)| one));
     }
     if report.is_none() && published.is_empty() {
@@ -161,14 +204,14 @@ async fn find<'a>(
     Ok((id, report, published))
 }
 
-/// What the clients that are named by an address publish in the services that `search` selects.
+/// What the clients that are named by an address publish in each service that `search` selects.
 async fn by_address(
     registry: &Registry,
     search: Search,
-) -> Result<Vec<(String, Published)>, Unavailable> {
+) -> Result<impl Stream<Item = Result<Vec<(String, Published)>, Unavailable>>, Unavailable> {
     let services = registry.search(search.into(), 0, usize::MAX).await?.services;
     let parts = stream::iter(services).map(async |service| of_service(registry, &service).await);
-    parts.buffered(WALK_AHEAD).try_concat().await
+    Ok(parts.buffered(WALK_AHEAD))
 }
 
 async fn of_service(

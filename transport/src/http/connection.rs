@@ -2,10 +2,13 @@
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
-use futures_util::future::LocalBoxFuture;
+use futures_util::FutureExt;
+use http::StatusCode;
 
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
@@ -15,20 +18,25 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use rollcall_core::Unavailable;
 use rollcall_core::runtime::{Protocol, Purpose};
 
-use super::reply::{self, Response};
-use super::routes::{self, Audience};
-use super::{BODY_BYTES_MAX, Dialect, Refusal, run};
+use super::body::Sending;
+use super::refusal::Code;
+use super::reply::{self, Outcome, Response};
+use super::routes::{self, Audience, Route};
+use super::wire::{Wire, refuse_and_close};
+use super::{BODY_BYTES_MAX, HEAD_BYTES_MAX, Refusal, run};
 use crate::auth::{Denied, Visitor};
-use crate::budget::Share;
-use crate::front::{Front, Transport};
+use crate::budget::Evicted;
+use crate::front::{Front, Transport, TurnedAway};
 use crate::lazy_timeout::lazy_timeout;
 use crate::tls::Socket;
 
 /// How long a connection may take over its next request's head, over that request's body, and
 /// over reading any of the response.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// Room for the longest URL, of 64 KiB, and its headers.
-const HEAD_BYTES_MAX: usize = 96 * 1024;
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// The longest that the `http` crate can hold.
+const URL_BYTES_MAX: usize = 65_534;
+/// hyper's own limit. Setting another would cost each request an allocation.
+const HEADERS_MAX: usize = 100;
 /// A body that is too large is read and dropped within these bounds. Most clients read the refusal
 /// only once they have sent it all.
 const DISCARD_BYTES_MAX: u64 = 16 * BODY_BYTES_MAX as u64;
@@ -36,58 +44,105 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Nacos's HTTP API.
 pub static TRANSPORT: Transport = Transport {
-    serve,
-    refuse,
+    serve: |socket, peer, front| Box::pin(serve(socket, peer, front, None)),
+    refuse: |socket, peer, front, reason| Box::pin(serve(socket, peer, front, Some(reason))),
     alpn: Some(b"http/1.1"),
     carries_beats: true,
     stall_timeout: Some(IDLE_TIMEOUT),
 };
 
-fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'static, ()> {
-    Box::pin(async move {
-        let visitor = Visitor::default();
-        let service = service_fn(|request| answer(&front, &visitor, peer.ip(), request));
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT)
-            .max_buf_size(HEAD_BYTES_MAX)
-            .half_close(true)
-            .serve_connection(TokioIo::new(socket), service);
-        if let Err(error) = connection.await {
-            tracing::debug!(%error, "connection ended");
+/// What the requests of one connection share.
+struct Client {
+    front: Front,
+    wire: Rc<Wire>,
+    visitor: Visitor,
+    peer: IpAddr,
+    /// If this is set, the connection gets one answer, which is usually a refusal.
+    turned_away: Option<TurnedAway>,
+}
+
+async fn serve(socket: Socket, peer: SocketAddr, front: Front, turned_away: Option<TurnedAway>) {
+    let wire = Wire::new(socket);
+    let client = Client { front, wire, visitor: Visitor::default(), peer: peer.ip(), turned_away };
+    let ending = {
+        let service = service_fn(|request| {
+            let exchange = client.wire.open_exchange();
+            answer(&client, request).map(|response| {
+                client.wire.release_request();
+                Ok::<_, Infallible>(response.map(|body| Sending { body, exchange }))
+            })
+        });
+        let connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(IDLE_TIMEOUT)
+                .max_buf_size(HEAD_BYTES_MAX)
+                .half_close(true)
+                .keep_alive(turned_away.is_none())
+                .serve_connection(TokioIo::new(&*client.wire), service)
+        );
+        client.wire.account.supervise(connection).await
+    };
+    if let Some((status, reason)) = last_words(ending, &client.wire)
+        && let Some(socket) = client.wire.into_socket()
+    {
+        Box::pin(refuse_and_close(socket, status, &reason)).await;
+    }
+}
+
+/// What to tell a client whose connection has ended before its request could be answered.
+fn last_words(
+    ending: Result<hyper::Result<()>, Evicted>,
+    wire: &Wire,
+) -> Option<(StatusCode, String)> {
+    let error = match ending {
+        Ok(outcome) => outcome.err()?,
+        Err(evicted) => {
+            return wire
+                .owes_response()
+                .then(|| (StatusCode::SERVICE_UNAVAILABLE, evicted.to_string()));
         }
+    };
+    tracing::debug!(%error, "connection ended");
+    Some(match wire.withheld_status() {
+        Some(status) if error.is_parse_too_large() => (
+            status,
+            format!(
+                "a request may have {URL_BYTES_MAX} bytes of URL, {HEADERS_MAX} headers, \
+                 {HEAD_BYTES_MAX} bytes of both together, and {BODY_BYTES_MAX} bytes of body"
+            ),
+        ),
+        Some(status) => (status, format!("this port takes HTTP/1.0 and HTTP/1.1: {error}")),
+        None if error.is_parse_version_h2() => (
+            StatusCode::HTTP_VERSION_NOT_SUPPORTED,
+            "this port takes HTTP/1.0 and HTTP/1.1; gRPC has a port of its own".into(),
+        ),
+        None if error.is_timeout() && wire.owes_response() => (
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the request's head did not arrive whole within {IDLE_TIMEOUT:?}"),
+        ),
+        None => return None,
     })
 }
 
-fn refuse(socket: Socket) -> LocalBoxFuture<'static, ()> {
-    let busy = service_fn(async |_| {
-        Ok::<_, Infallible>(Dialect::V1.refuse(&Unavailable::Overloaded.into()))
-    });
-    let connection =
-        http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(socket), busy);
-    Box::pin(async { connection.await.unwrap_or_default() })
-}
-
-async fn answer(
-    front: &Front,
-    visitor: &Visitor,
-    peer: IpAddr,
-    request: http::Request<Incoming>,
-) -> Result<Response, Infallible> {
+async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
+    let Client { front, visitor, peer, .. } = client;
+    let peer = *peer;
     let (started, (head, body)) = (Instant::now(), request.into_parts());
     let now_ms = || front.registry.clock().now().epoch_ms();
     let context = &front.site.context_path;
     let Some((route, audience, purpose)) = routes::find(context, &head.method, head.uri.path())
     else {
-        return Ok(reply::no_such_route(
+        return reply::no_such_route(
             context,
             &head.method,
             &routes::normalize(head.uri.path()),
             now_ms(),
-        ));
+        );
     };
     let outcome = async {
-        let (body, share) = read(body).await?;
+        let body = read(body).await?;
+        check_admission(client.turned_away, route, purpose)?;
         if matches!(audience, Audience::Clients | Audience::Operators) {
             front.site.state.check_serving()?;
         }
@@ -96,12 +151,12 @@ async fn answer(
                 run(front, visitor, peer, route, &head, &body).await
             }
             Audience::Operators | Audience::Monitors => {
+                let writes = !head.method.is_safe();
                 let head = head.clone();
                 let job = async move |front: Front| {
-                    let _share = share;
                     run(&front, &Visitor::default(), peer, route, &head, &body).await
                 };
-                Box::pin(front.site.office.run(job)).await?
+                Box::pin(ask_office(client, writes, job)).await
             }
         }
     };
@@ -118,18 +173,50 @@ async fn answer(
     {
         front.site.state.note_shedding();
     }
-    Ok(outcome.unwrap_or_else(|refusal| match refusal {
+    outcome.unwrap_or_else(|refusal| match refusal {
         Refusal::Denied(_) => {
             reply::filtered(refusal.code().0, &refusal.to_string(), head.uri.path(), now_ms())
         }
         _ => route.dialect.refuse(&refusal),
-    }))
+    })
 }
 
-async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
-    let mut share = Share::default();
+/// A node that has no room for a client is still alive, and must still unlist what has stopped.
+fn check_admission(
+    turned_away: Option<TurnedAway>,
+    route: &Route,
+    purpose: Purpose,
+) -> Result<(), Refusal> {
+    let Some(reason) = turned_away else { return Ok(()) };
+    let status = match reason {
+        TurnedAway::Full(_) if route.is_liveness() || purpose == Purpose::Deregister => {
+            return Ok(());
+        }
+        TurnedAway::Full(_) => StatusCode::SERVICE_UNAVAILABLE,
+        TurnedAway::Unencrypted => StatusCode::BAD_REQUEST,
+    };
+    Err(Code::other(status).saying(reason.to_string()))
+}
+
+/// Has the office thread run `job`. A job that only reads stops if its client hangs up.
+async fn ask_office(
+    client: &Client,
+    writes: bool,
+    job: impl AsyncFnOnce(Front) -> Outcome + Send + 'static,
+) -> Outcome {
+    tokio::select! {
+        biased;
+        outcome = client.front.site.office.run(writes, job) => outcome?,
+        () = client.wire.hung_up(), if !writes => {
+            let reason = "this answer takes a while: keep the connection open both ways for it";
+            Err(Code::other(StatusCode::SERVICE_UNAVAILABLE).saying(reason))
+        }
+    }
+}
+
+async fn read(mut body: Incoming) -> Result<Bytes, Refusal> {
     if body.is_end_stream() {
-        return Ok((Bytes::new(), share));
+        return Ok(Bytes::new());
     }
     let reading = async {
         let mut all = BytesMut::new();
@@ -138,9 +225,6 @@ async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
         {
             let Some(frame) = body.frame().await else { return Ok(all.freeze()) };
             let data = frame.map_err(|_| Refusal::Truncated)?.into_data().unwrap_or_default();
-            if !share.grow_to(all.len() + data.len()) {
-                return Err(Unavailable::Overloaded.into());
-            }
             if all.is_empty() && body.is_end_stream() {
                 return Ok(data);
             }
@@ -153,6 +237,5 @@ async fn read(mut body: Incoming) -> Result<(Bytes, Share), Refusal> {
         Err(Refusal::TooLarge)
     };
     // hyper hands over a body that came with its head at the second poll.
-    let body = lazy_timeout(2, IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))?;
-    Ok((body, share))
+    lazy_timeout(2, IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))
 }

@@ -5,10 +5,16 @@ use std::pin::pin;
 
 use futures_util::TryStreamExt;
 use rollcall_core::model::{Instance, NameMatch, Search, ServiceKey};
+use serde::Serialize;
 
-use super::Call;
-use super::reply::{self, Outcome};
-use crate::json::Writer;
+use super::reply::Outcome;
+use super::{Call, Dialect};
+
+#[derive(Serialize)]
+struct TargetGroup {
+    targets: [String; 1],
+    labels: BTreeMap<String, String>,
+}
 
 pub(super) async fn targets(Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let name = params.get("service").map(|name| NameMatch::Is(name.into()));
@@ -17,19 +23,22 @@ pub(super) async fn targets(Call { registry, params, .. }: &Call<'_>) -> Outcome
         name,
         ..Search::default()
     };
-    let mut services =
-        pin!(registry.describe_each(registry.search(search.into(), 0, usize::MAX).await?.services));
-    let (mut out, mut separator) = (Writer::default(), "");
-    out.raw("[");
-    while let Some(found) = services.try_next().await? {
-        for instance in &found.instances {
-            out.raw(std::mem::replace(&mut separator, ","))
-                .raw(r#"{"targets":["#)
-                .value(&target(instance));
-            out.raw(r#"],"labels":"#).value(&labels(&found.service, instance)).raw("}");
+    let services = registry.search(search.into(), 0, usize::MAX).await?.services;
+    let registry = (*registry).clone();
+    let answering = Dialect::V1.stream(async move |json| {
+        let _names = json.charge_names(&services);
+        let mut descriptions = pin!(registry.describe_each(&services));
+        json.open_array();
+        while let Some(description) = descriptions.try_next().await? {
+            let _instances = json.charge_instances(&description.instances);
+            for instance in &description.instances {
+                let labels = labels(&description.service, instance);
+                json.item(&TargetGroup { targets: [target(instance)], labels }).await;
+            }
         }
-    }
-    Ok(reply::json(out.raw("]").finish()))
+        Ok(())
+    });
+    answering.await
 }
 
 fn target(instance: &Instance) -> String {

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use http::StatusCode;
 use http::header::HeaderName;
-use rollcall_core::Unavailable;
 use rollcall_core::history::{Detail, Event, Excerpt, Kind, Order, Query, Reason};
 use rollcall_core::model::{AccountName, Action, Invalid, Resource};
 use rollcall_core::runtime::Clock;
@@ -14,7 +14,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::reply::{self, EventSender, Outcome};
+use super::body::Output;
+use super::refusal::Code;
+use super::reply::{self, Outcome};
 use super::{Call, Params};
 use crate::Member;
 use crate::auth::{Identity, Need, permit};
@@ -23,6 +25,8 @@ use crate::survey::{History, ask_all};
 
 const PAGE_DEFAULT: usize = 100;
 const PAGE_MAX: usize = 1000;
+/// About what an event takes in memory while it waits to be written.
+const EVENT_BYTES: usize = size_of::<Event>() + size_of::<Shown>();
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// How often a follower asks all nodes, once it has caught up.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -30,7 +34,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
 /// Streams at once on a node.
-static FOLLOWERS: Semaphore = Semaphore::const_new(256);
+const FOLLOWERS_MAX: usize = 256;
+static FOLLOWERS: Semaphore = Semaphore::const_new(FOLLOWERS_MAX);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,15 +68,21 @@ pub(super) async fn page(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     let answers = ask_all(call.front, &question).await?;
     let excerpts = answers.iter().filter_map(|(_, excerpt)| excerpt.clone());
     let unread_us = Excerpt::merge(excerpts, &question.query).unread_us;
-    let mut events = in_order(&answers, clock);
-    events.retain(|event| !unread_us.contains(&clock.to_epoch_us(event.time_us)));
-    events.reverse();
     let missing = answers.iter().filter(|(_, excerpt)| excerpt.is_none());
-    Ok(call.dialect.data(&json!({
-        "events": events,
+    let fields = json!({
         "before": (!unread_us.is_empty()).then(|| clock.to_system_us(unread_us.end)),
         "missingNodes": Vec::from_iter(missing.map(|(member, _)| member.address.to_string())),
-    })))
+    });
+    let registry = call.registry.clone();
+    let answering = call.dialect.stream(async move |json| {
+        let clock = registry.clock();
+        let mut events = in_order(&answers, clock);
+        let _charge = json.charge(events.len() * EVENT_BYTES);
+        events.retain(|event| !unread_us.contains(&clock.to_epoch_us(event.time_us)));
+        json.open_object_at(&fields, "events").array(events.iter().rev()).await;
+        Ok(())
+    });
+    answering.await
 }
 
 pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>) -> Outcome {
@@ -83,22 +94,25 @@ pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>) -> Outcome {
         since.map_or(Some((now_us, BTreeMap::new())), read_id).ok_or(malformed)?;
     let time_us = clock.to_epoch_us(start)..u64::MAX;
     let question = History { query: Query { time_us, ..selection(params)? }, starts_us };
-    let place = FOLLOWERS.try_acquire().map_err(|_| Unavailable::Overloaded)?;
-    let (front, identity, (sender, response)) =
-        (call.front.clone(), call.identity.clone(), reply::event_stream());
-    tokio::task::spawn_local(async move {
-        stream(&front, &identity, question, sender).await;
+    let place = FOLLOWERS.try_acquire().map_err(|_| {
+        let reason = format!("a node serves at most {FOLLOWERS_MAX} followers; try again");
+        Code::other(StatusCode::SERVICE_UNAVAILABLE).saying(reason)
+    })?;
+    let front = call.front.clone();
+    let identity = call.identity.clone();
+    let following = reply::stream_events(async move |output| {
+        stream(&front, &identity, question, output).await;
         drop(place);
     });
-    Ok(response)
+    following.await
 }
 
-/// Ends when the reader has gone, or has lost its permission.
+/// Ends when the reader has lost its permission.
 async fn stream(
     front: &Front,
     identity: &Identity,
     mut question: History,
-    mut out: EventSender,
+    output: &mut Output,
 ) -> Option<()> {
     let clock = front.registry.clock();
     let mut written_at = None;
@@ -106,23 +120,27 @@ async fn stream(
         let answers = ask_all(front, &question).await.ok()?;
         permit(&front.registry, identity, Need::To(Action::Read, resource(&question.query)))
             .ok()?;
-        let (mut text, mut is_behind) = (String::new(), false);
+        let events = in_order(&answers, clock);
+        let _charge = output.account.charge(events.len() * EVENT_BYTES);
+        let mut has_news = !events.is_empty();
+        let mut is_behind = false;
         for (member, excerpt) in &answers {
             let (Some(node), Some(excerpt)) = (member.node, excerpt) else { continue };
             question.starts_us.insert(node, excerpt.unread_us.start);
             is_behind |= !excerpt.unread_us.is_empty();
             if excerpt.has_gap {
-                text += &format!(
-                    "event: gap\ndata: {}\n\n",
-                    json!({ "node": member.address.to_string() })
-                );
+                let node = json!({ "node": member.address.to_string() });
+                output.buffer.raw("event: gap\ndata: ").value(&node).raw("\n\n");
+                has_news = true;
             }
         }
-        for event in in_order(&answers, clock) {
-            text += &format!("data: {}\n\n", serde_json::to_string(&event).ok()?);
+        for event in events {
+            output.buffer.raw("data: ").value(&event).raw("\n\n");
+            output.flush_if_full().await;
         }
-        if !text.is_empty() || written_at.is_none_or(|at: Instant| at.elapsed() >= HEARTBEAT) {
-            out.send(format!("{text}id: {}\n\n", write_id(&question, clock)).into()).await?;
+        if has_news || written_at.is_none_or(|at: Instant| at.elapsed() >= HEARTBEAT) {
+            output.buffer.raw("id: ").raw(write_id(&question, clock)).raw("\n\n");
+            output.flush().await;
             written_at = Some(Instant::now());
         }
         if !is_behind {

@@ -9,8 +9,8 @@ use rollcall_core::runtime::{Counter, Meter, Protocol, Purpose, Tally, sum, tota
 
 use super::Call;
 use super::reply::{self, Outcome};
-use crate::Role;
 use crate::trend::last_minute;
+use crate::{Role, budget};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const MICROS_PER_SECOND: f64 = 1e6;
@@ -103,6 +103,7 @@ fn own(Call { registry, site, .. }: &Call) -> Vec<Family> {
     }
     let one = |name, help, value| Family::new(name, help, [(Vec::new(), value)]);
     let peers_in_reach = site.state.peers.borrow().iter().filter(|it| it.report.is_some()).count();
+    let buffers = budget::usage();
     vec![
         one(
             "rollcall_push_delay_seconds",
@@ -120,6 +121,16 @@ fn own(Call { registry, site, .. }: &Call) -> Vec<Family> {
             "rollcall_queue_depth",
             "The calls that a thread has waiting on shards, each time it sends more",
             Value::Histogram(total(meters, |meter| &meter.queue_depths), 1.0),
+        ),
+        one(
+            "rollcall_client_buffer_bytes",
+            "Unfinished requests and unread answers that count against the budget",
+            Value::Gauge(buffers.held_bytes as f64),
+        ),
+        one(
+            "rollcall_client_evictions",
+            "Stalled clients that were dropped to keep within the budget",
+            Value::Counter(buffers.evictions),
         ),
         one("rollcall_peers", "The other nodes in reach", Value::Gauge(peers_in_reach as f64)),
         one(

@@ -31,7 +31,7 @@ pub(super) enum Refusal {
     TooLarge,
     #[error("the body should be a multipart/form-data form: {0}")]
     Multipart(Box<multer::Error>),
-    #[error("the request body did not arrive whole")]
+    #[error("the request body did not arrive whole within {:?}", super::connection::IDLE_TIMEOUT)]
     Truncated,
     /// One that a single route words in its own way.
     #[error("{1}")]

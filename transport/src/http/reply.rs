@@ -3,13 +3,13 @@
 use bytes::{Buf, Bytes};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
-use http_body_util::channel::{Channel, Sender};
-use http_body_util::{Either, Full};
 use rollcall_core::model::Invalid;
 use rollcall_core::shard::StampedList;
 use serde::Serialize;
 use serde_json::json;
 
+use super::body::{Body, Output};
+use super::json_stream::JsonStream;
 use super::refusal::{Code, Refusal};
 use crate::ContextPath;
 use crate::json::{Naming, Writer, write_list_head};
@@ -19,7 +19,7 @@ const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain;charset=UTF-8");
 const ENVELOPE: &str = r#"{"code":0,"message":"success","data":"#;
 
-pub(super) type Response = http::Response<Either<Full<Outgoing>, Channel<Outgoing>>>;
+pub(super) type Response = http::Response<Body>;
 pub(super) type Outcome = Result<Response, Refusal>;
 
 /// A version of the API. v1 answers bare, and later ones wrap the same in `{code, message, data}`.
@@ -44,6 +44,22 @@ impl Dialect {
 
     pub(super) fn data(self, data: &impl Serialize) -> Response {
         wrapped(self.pick("", ENVELOPE), data)
+    }
+
+    /// As [`data`](Self::data), for data of any length. `write` need not close what it opens.
+    pub(super) async fn stream(
+        self,
+        write: impl AsyncFnOnce(&mut JsonStream) -> Result<(), Refusal> + 'static,
+    ) -> Outcome {
+        let body = Body::streamed(async move |output| {
+            output.buffer.raw(self.pick("", ENVELOPE));
+            let mut json = JsonStream::new(output);
+            write(&mut json).await?;
+            json.finish();
+            output.buffer.raw(self.pick("", "}"));
+            Ok(())
+        });
+        Ok(with_body(JSON, body.await?))
     }
 
     /// As [`data`](Self::data), for the routes on which v1 has an envelope of its own.
@@ -124,10 +140,6 @@ pub(super) fn filtered(status: StatusCode, message: &str, path: &str, now_ms: u6
     with_status(response, status)
 }
 
-pub(super) fn json(json: Bytes) -> Response {
-    whole(JSON, json)
-}
-
 pub(super) fn with_status(mut response: Response, status: StatusCode) -> Response {
     *response.status_mut() = status;
     response
@@ -141,23 +153,26 @@ pub(super) fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Respo
     whole(HeaderValue::from_static(content_type), body.into())
 }
 
-/// Writes the body of a response that is already under way.
-pub(super) struct EventSender(Sender<Outgoing>);
-
-impl EventSender {
-    /// Waits while the client is slow. `None` once it has gone.
-    pub(super) async fn send(&mut self, text: Bytes) -> Option<()> {
-        self.0.send_data(unshared(text)).await.ok()
-    }
+/// As [`text`], for text of any length.
+pub(super) async fn stream_text(
+    write: impl AsyncFnOnce(&mut Output) -> Result<(), Refusal> + 'static,
+) -> Outcome {
+    Ok(with_body(TEXT, Body::streamed(write).await?))
 }
 
-pub(super) fn event_stream() -> (EventSender, Response) {
-    let (sender, body) = Channel::new(1);
-    let mut response = typed("text/event-stream", "").map(|_| Either::Right(body));
+/// Server-sent events, which `write` has to flush itself.
+pub(super) async fn stream_events(write: impl AsyncFnOnce(&mut Output) + 'static) -> Outcome {
+    let body = Body::streamed(async move |output| {
+        // The head goes out at once, however long the first event takes.
+        output.flush().await;
+        write(output).await;
+        Ok(())
+    });
+    let mut response = with_body(HeaderValue::from_static("text/event-stream"), body.await?);
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     // nginx would otherwise hold events back.
     response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
-    (EventSender(sender), response)
+    Ok(response)
 }
 
 fn whole(content_type: HeaderValue, body: Bytes) -> Response {
@@ -165,7 +180,11 @@ fn whole(content_type: HeaderValue, body: Bytes) -> Response {
 }
 
 fn respond(content_type: HeaderValue, body: Outgoing) -> Response {
-    let mut response = Response::new(Either::Left(Full::new(body)));
+    with_body(content_type, Body::whole(body))
+}
+
+fn with_body(content_type: HeaderValue, body: Body) -> Response {
+    let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, content_type);
     response
 }

@@ -86,6 +86,10 @@ pub(super) fn find(context: &ContextPath, method: &Method, path: &str) -> Option
 }
 
 impl Route {
+    pub(super) fn is_liveness(&self) -> bool {
+        self.path.ends_with("/liveness")
+    }
+
     fn purpose(&self) -> Purpose {
         match (&self.method, self.path.split_once("/ns/instance").map(|(_, rest)| rest)) {
             (&Method::POST, Some("")) => Purpose::Register,

@@ -8,7 +8,7 @@ use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Params, Refusal};
-use crate::json::{checker_json, decimal, read_selector, selector_json};
+use crate::json::{Secrets, checker_json, decimal, read_selector, selector_json};
 
 const V2_PAGE_SIZE: usize = 20;
 const V2_PAGE_SIZE_MAX: usize = 500;
@@ -33,12 +33,12 @@ pub(super) async fn delete(call @ Call { registry, dialect, params, .. }: &Call<
     Ok(dialect.ok())
 }
 
-pub(super) async fn get(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn get(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
     let (namespace, name) = (service.namespace(), service.grouped_name());
     let missing = format!("service not found, namespace: {namespace}, serviceName: {name}");
     let description = registry.describe(&service).await?.ok_or(Code::NO_SERVICE.saying(missing))?;
-    Ok(dialect.data(&describe(&description, *dialect)))
+    Ok(dialect.data(&describe(&description, *dialect, call.secrets())))
 }
 
 pub(super) async fn list(Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
@@ -70,12 +70,13 @@ fn settings(params: &Params) -> Result<ServiceSettings, Refusal> {
 pub(super) fn describe(
     description @ Description { service, outline, .. }: &Description,
     dialect: Dialect,
+    secrets: Secrets,
 ) -> Value {
     let settings = outline.settings();
     let clusters = description.clusters().into_iter().map(|(name, settings)| {
         let mut cluster = json!({
             dialect.pick("name", "clusterName"): name,
-            "healthChecker": checker_json(&settings.checker),
+            "healthChecker": checker_json(&settings.checker, secrets),
             "metadata": settings.metadata,
         });
         if dialect != Dialect::V1 {

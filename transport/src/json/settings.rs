@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Text, parse_param};
 use crate::probe;
 
-/// Stands for a checker's password in what is shown. Sent back, it keeps the password.
+/// Stands for a checker's password or headers in what is shown. Sent back, it keeps them.
 const HIDDEN: &str = "******";
 
 #[derive(Default, Deserialize)]
@@ -30,6 +30,13 @@ struct CheckerJson<'a> {
     user: Text<'a>,
     pwd: Text<'a>,
     cmd: Text<'a>,
+}
+
+/// Whether a caller may see the credentials that checkers hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Secrets {
+    Shown,
+    Hidden,
 }
 
 /// `None` for a type that does not exist.
@@ -65,7 +72,11 @@ pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Inv
         "NONE" => Checker::None,
         "TCP" => Checker::Tcp,
         "HTTP" => {
-            probe::http_request(&json.path, &json.headers)?;
+            let headers = match current {
+                Checker::Http { headers, .. } if &*json.headers == HIDDEN => headers,
+                _ => &*json.headers,
+            };
+            probe::http_request(&json.path, headers)?;
             // A blank code reads as 0, and means the default.
             let expected_status = match json.expected_response_code {
                 None | Some(0) => 200,
@@ -74,7 +85,7 @@ pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Inv
             };
             Checker::Http {
                 path: json.path.to_string(),
-                headers: json.headers.to_string(),
+                headers: headers.to_owned(),
                 expected_status,
             }
         }
@@ -90,14 +101,15 @@ pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Inv
     checker.check_size().map(|()| checker)
 }
 
-pub(crate) fn checker_json(checker: &Checker) -> Value {
+/// Any header may be a credential, so `secrets` decides on all of them. A password is never shown.
+pub(crate) fn checker_json(checker: &Checker, secrets: Secrets) -> Value {
     let kind = checker.kind();
     match checker {
         Checker::None | Checker::Tcp => json!({ "type": kind }),
         Checker::Http { path, headers, expected_status } => json!({
             "type": kind,
             "path": path,
-            "headers": headers,
+            "headers": if secrets == Secrets::Shown || headers.is_empty() { headers } else { HIDDEN },
             "expectedResponseCode": expected_status,
         }),
         Checker::Mysql { user, query, .. } => {

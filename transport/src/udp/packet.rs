@@ -1,11 +1,12 @@
 //! A push and its acknowledgement, as datagrams.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Cursor};
 
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use rollcall_core::client::Parcel;
+use rollcall_core::shard::StampedList;
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::json::{Naming, Writer, write_list_head};
@@ -17,30 +18,43 @@ const PACKET_BYTES_MAX: usize = 65_507;
 /// No longer list compresses that far, so it is not tried.
 const LIST_BYTES_MAX: usize = 64 * PACKET_BYTES_MAX;
 
-/// The packet, which all subscribers share. It is empty if the list does not fit one.
-pub(super) fn push(parcel: &Parcel) -> &Bytes {
-    parcel.message.get_or_init(|| {
-        encode(parcel).ok().filter(|it| it.len() <= PACKET_BYTES_MAX).unwrap_or_default()
-    })
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Packet<'a> {
+    r#type: &'static str,
+    /// The list, as JSON within a string.
+    data: &'a str,
+    /// Clients only send this back, so it is the push's id.
+    last_ref_time: u64,
 }
 
-fn encode(Parcel { id, list, .. }: &Parcel) -> io::Result<Bytes> {
+/// `None` if the list does not fit a datagram.
+pub(super) fn encode(id: u64, list: &StampedList) -> Option<Bytes> {
     let hosts = list.listing.encoded();
     if hosts.len() > LIST_BYTES_MAX {
-        return Ok(Bytes::new());
+        return None;
     }
     let mut data = Writer::with_capacity(hosts.len() + 512);
     write_list_head(&mut data, list, Naming::Datagram);
-    let data = str::from_utf8(data.raw(hosts).raw("}").as_bytes()).map_err(io::Error::other)?;
-    // Clients only send the outer `lastRefTime` back, so it is the push's id.
-    let mut packet = Writer::with_capacity(data.len() * 5 / 4);
-    packet.raw(r#"{"type":"dom","data":"#).value(data).raw(r#","lastRefTime":"#).value(id).raw("}");
-    if packet.as_bytes().len() < GZIP_FROM_BYTES {
-        return Ok(packet.finish());
+    let data = str::from_utf8(data.raw(hosts).raw("}").as_bytes()).ok()?;
+    let packet = Packet { r#type: "dom", data, last_ref_time: id };
+    if data.len() < GZIP_FROM_BYTES {
+        let plain = serde_json::to_vec(&packet).ok()?;
+        if plain.len() < GZIP_FROM_BYTES {
+            return Some(plain.into());
+        }
     }
-    let mut compressed = GzEncoder::new(Vec::new(), Compression::new(2));
-    compressed.write_all(packet.as_bytes())?;
-    compressed.finish().map(Bytes::from)
+    compress(&packet).ok()
+}
+
+/// Fails as soon as the datagram is full, and so wastes little on a list that will not fit.
+fn compress(packet: &Packet) -> io::Result<Bytes> {
+    let mut datagram = [0; PACKET_BYTES_MAX];
+    let mut gzip =
+        BufWriter::new(GzEncoder::new(Cursor::new(&mut datagram[..]), Compression::new(2)));
+    serde_json::to_writer(&mut gzip, packet)?;
+    let bytes = gzip.into_inner()?.finish()?.position() as usize;
+    Ok(Bytes::copy_from_slice(&datagram[..bytes]))
 }
 
 /// The id of the push that `packet` acknowledges. Java sends it as text, and Node as a number.

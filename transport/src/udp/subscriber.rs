@@ -3,21 +3,23 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::net::{IpAddr, SocketAddr};
-use std::rc::Rc;
+use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use hashbrown::HashMap;
 use rollcall_core::Session;
-use rollcall_core::client::Parcel;
 use rollcall_core::model::{Action, ServiceKey};
 use rollcall_core::runtime::Outbound;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Poll, packet};
+use super::Poll;
+use super::packer::Packer;
 use crate::auth::{Need, permit};
+use crate::budget::{Account, Block, Charge};
 use crate::directory::ClientInfo;
 use crate::front::Front;
 
@@ -37,20 +39,33 @@ pub(super) enum Event {
 struct Subscriber<'a> {
     session: Session,
     socket: &'a UdpSocket,
+    packer: &'a Packer,
+    account: Account,
     to: SocketAddr,
     /// The subscriptions of all subscribers.
     all: &'a AtomicUsize,
     /// The last poll for each service, and when it came.
     polls: HashMap<ServiceKey, (Poll, Instant)>,
-    /// The latest push of each service, with when to send it again. Oldest first.
-    unacknowledged: VecDeque<(Instant, Rc<Parcel>)>,
+    /// The latest push of each service. Oldest first.
+    unacknowledged: VecDeque<Sent>,
 }
 
+/// A push that is kept in case it has to be sent again.
+struct Sent {
+    id: u64,
+    service: ServiceKey,
+    datagram: Bytes,
+    resend_at: Instant,
+    _charge: Charge,
+}
+
+/// A subscriber that is evicted for the budget subscribes again with its next polls.
 pub(super) async fn serve(
     front: &Front,
     socket: &UdpSocket,
+    packer: &Packer,
     first: Poll,
-    mut events: mpsc::Receiver<Event>,
+    events: mpsc::Receiver<Event>,
 ) {
     let (session, address) = (front.registry.open_session(first.from.ip()), first.from);
     let client = ClientInfo {
@@ -67,37 +82,49 @@ pub(super) async fn serve(
         _ => address,
     };
     let all = &front.site.polls.subscriptions;
+    let account = Account::default();
     let mut subscriber = Subscriber {
         session,
         socket,
+        packer,
+        account: account.clone(),
         to,
         all,
         polls: HashMap::new(),
         unacknowledged: VecDeque::new(),
     };
     subscriber.renew(first);
+    let _ = account.supervise(pin!(subscriber.run(events))).await;
+}
 
-    let mut sweep_at = Instant::now() + SWEEP_INTERVAL;
-    while !subscriber.polls.is_empty() {
-        let resend_at = subscriber.unacknowledged.front().map(|(due, _)| *due);
-        tokio::select! {
-            Some(event) = events.recv() => match event {
-                Event::Poll(poll) => subscriber.renew(*poll),
-                Event::Ack(id) => subscriber.unacknowledged.retain(|(_, parcel)| parcel.id != id),
-            },
-            () = poll_fn(|cx| subscriber.session.poll_can_push(cx)) => subscriber.push().await,
-            () = sleep_until(resend_at.unwrap_or(sweep_at).min(sweep_at)) => {
-                subscriber.resend().await;
-                if sweep_at <= Instant::now() {
-                    sweep_at = Instant::now() + SWEEP_INTERVAL;
-                    subscriber.sweep();
+impl Subscriber<'_> {
+    async fn run(&mut self, mut events: mpsc::Receiver<Event>) {
+        let mut sweep_at = Instant::now() + SWEEP_INTERVAL;
+        while !self.polls.is_empty() {
+            let resend_at = self.unacknowledged.front().map(|sent| sent.resend_at);
+            tokio::select! {
+                Some(event) = events.recv() => match event {
+                    Event::Poll(poll) => self.renew(*poll),
+                    Event::Ack(id) => self.handle_ack(id),
+                },
+                () = poll_fn(|cx| self.session.poll_can_push(cx)) => self.push().await,
+                () = sleep_until(resend_at.unwrap_or(sweep_at).min(sweep_at)) => {
+                    self.resend().await;
+                    if sweep_at <= Instant::now() {
+                        sweep_at = Instant::now() + SWEEP_INTERVAL;
+                        self.sweep();
+                    }
                 }
             }
         }
     }
-}
 
-impl Subscriber<'_> {
+    fn handle_ack(&mut self, id: u64) {
+        if let Some(index) = self.unacknowledged.iter().position(|sent| sent.id == id) {
+            self.account.note_moved(self.unacknowledged[index].datagram.len());
+            self.unacknowledged.remove(index);
+        }
+    }
     fn renew(&mut self, poll: Poll) {
         let is_known =
             self.polls.get(&poll.service).is_some_and(|(last, _)| last.filter == poll.filter);
@@ -114,27 +141,31 @@ impl Subscriber<'_> {
         // A lost datagram must not hold the next one back.
         self.session.handle_ack(parcel.id);
         let service = parcel.list.listing.service();
-        self.unacknowledged.retain(|(_, earlier)| earlier.list.listing.service() != service);
-        if self.send(&parcel).await {
-            self.unacknowledged.push_back((Instant::now() + RESEND_AFTER, parcel));
+        self.unacknowledged.retain(|earlier| earlier.service != *service);
+        let Some(datagram) = self.packer.datagram(&parcel).await else { return };
+        if self.send(service, &datagram).await {
+            self.unacknowledged.push_back(Sent {
+                id: parcel.id,
+                service: service.clone(),
+                _charge: self.account.charge_shared(0, Block::of(&datagram)),
+                datagram,
+                resend_at: Instant::now() + RESEND_AFTER,
+            });
         }
     }
 
     async fn resend(&mut self) {
-        while let Some((_, parcel)) =
-            self.unacknowledged.pop_front_if(|(due, _)| *due <= Instant::now())
+        while let Some(sent) = self.unacknowledged.pop_front_if(|it| it.resend_at <= Instant::now())
         {
             self.session.registry().meter().failed_pushes.add(1);
-            self.send(&parcel).await;
+            self.send(&sent.service, &sent.datagram).await;
         }
     }
 
     /// Returns whether it went out.
-    async fn send(&self, parcel: &Parcel) -> bool {
-        let poll = self.polls.get(parcel.list.listing.service());
-        poll.is_some_and(|(poll, _)| may_read(&self.session, poll))
-            && !packet::push(parcel).is_empty()
-            && self.socket.send_to(packet::push(parcel), self.to).await.is_ok()
+    async fn send(&self, service: &ServiceKey, datagram: &[u8]) -> bool {
+        self.polls.get(service).is_some_and(|(poll, _)| may_read(&self.session, poll))
+            && self.socket.send_to(datagram, self.to).await.is_ok()
     }
 
     fn sweep(&mut self) {
@@ -147,6 +178,12 @@ impl Subscriber<'_> {
         });
         let count = ended.map(|(service, _)| self.session.unsubscribe(service)).count();
         self.all.fetch_sub(count, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Subscriber<'_> {
+    fn drop(&mut self) {
+        self.all.fetch_sub(self.polls.len(), Ordering::Relaxed);
     }
 }
 

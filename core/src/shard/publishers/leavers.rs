@@ -12,6 +12,7 @@ use crate::model::{Address, SessionId};
 use crate::replication::GRACE;
 use crate::shard::retractions::retract;
 use crate::shard::{Parting, STEP, Scene};
+use crate::shrink::Shrink;
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId};
 use crate::time::Moment;
 
@@ -53,6 +54,11 @@ impl Leavers {
         };
         self.by_session.insert(session, Leaver { author: author.cloned(), parked_until, held });
         self.turns.push_front(session);
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.by_session.shrink_if_sparse();
+        self.turns.shrink_if_sparse();
     }
 
     pub(in crate::shard) fn is_empty(&self) -> bool {

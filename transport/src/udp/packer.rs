@@ -1,0 +1,67 @@
+//! Makes datagrams, and keeps long lists from taking the time of short ones or of other threads.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use rollcall_core::Registry;
+use rollcall_core::client::Parcel;
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+
+use super::packet;
+
+/// A list of this size is compressed on a helper thread, and its service's pushes are paced.
+const LONG_LIST_BYTES: usize = 128 * 1024;
+/// Each long list earns a rest of this many times what it took, which all long lists share. So
+/// together they take a tenth of one core at most.
+const REST_PER_WORK: u32 = 10;
+/// This much rest is forgiven, so that a long list that changes now and then is never delayed.
+const REST_FORGIVEN: Duration = Duration::from_millis(100);
+/// How soon a list that did not fit a datagram is tried again, if it has changed.
+const OVERSIZE_RETRY: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) struct Packer {
+    registry: Registry,
+    /// Long lists are compressed one at a time.
+    helper: Mutex<()>,
+    rested_at: Cell<Instant>,
+}
+
+impl Packer {
+    pub(super) fn new(registry: Registry) -> Rc<Self> {
+        Rc::new(Self { registry, helper: Mutex::new(()), rested_at: Cell::new(Instant::now()) })
+    }
+
+    /// The datagram, which all subscribers share. `None` if the list does not fit one.
+    pub(super) async fn datagram(&self, parcel: &Parcel) -> Option<Bytes> {
+        if parcel.message.get().is_none() && parcel.list.listing.encoded().len() >= LONG_LIST_BYTES
+        {
+            Box::pin(self.pack_long(parcel)).await;
+        }
+        let pack = || packet::encode(parcel.id, &parcel.list).unwrap_or_default();
+        Some(parcel.message.get_or_init(pack).clone()).filter(|datagram| !datagram.is_empty())
+    }
+
+    async fn pack_long(&self, parcel: &Parcel) {
+        let _turn = self.helper.lock().await;
+        if parcel.message.get().is_some() {
+            return;
+        }
+        let started = Instant::now();
+        let id = parcel.id;
+        let list = parcel.list.clone();
+        let datagram = spawn_blocking(move || packet::encode(id, &list)).await.ok().flatten();
+
+        let now = Instant::now();
+        self.rested_at.set(self.rested_at.get().max(now) + (now - started) * REST_PER_WORK);
+        let rest = (self.rested_at.get() - now).saturating_sub(REST_FORGIVEN);
+        let delay = if datagram.is_some() { rest } else { rest.max(OVERSIZE_RETRY) };
+        if !delay.is_zero() {
+            self.registry.defer_pushes(parcel.list.listing.service().clone(), delay);
+        }
+        parcel.message.get_or_init(|| datagram.unwrap_or_default());
+    }
+}
