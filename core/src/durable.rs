@@ -18,4 +18,4 @@ pub use accounts::{AccountEdit, Accounts, PasswordHash};
 pub use probes::{Finding, Probe, Probes};
 pub use row::{BACKUP_END, BACKUP_START, Row, RowError, read_backup, read_rows, write_rows};
 pub use tables::{Changes, Fact, Namespaces, Tables};
-pub use write::{Rejection, Verdict, Write};
+pub use write::{Rejection, Verdict, WRITE_FORMAT, Write};

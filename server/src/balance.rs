@@ -67,6 +67,7 @@ mod tests {
             origin: Origin { node, run: 0 },
             phase: Phase::Ready,
             lag: None,
+            write_format: 0,
             connections,
             is_shedding: false,
             standing: Default::default(),

@@ -10,11 +10,9 @@ use std::time::Duration;
 use rollcall_core::runtime::Clock;
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::{files, note};
 
 const FILE: &str = "clock";
-/// The file's fixed size, so that it can be written in place on a full disk.
-const FILE_BYTES: usize = 128;
 /// The kernel reports the uptime in steps of this size.
 const UPTIME_STEP: Duration = Duration::from_millis(10);
 /// How far the date may have got past the last one that was saved.
@@ -45,7 +43,11 @@ impl ClockFile {
     }
 
     pub(crate) fn load(&self) -> Resumption {
-        let last = fs::read(&self.0).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let file = fs::read(&self.0).unwrap_or_default();
+        let last = note::decode(&file);
+        if last.is_none() && !file.is_empty() {
+            tracing::warn!(file = ?self.0, "the saved date is damaged, so the system's is used");
+        }
         let system_us = Clock::system_us();
         let resumption = resume(last, Saved::now(system_us));
         let system_lead_s = (system_us as f64 - resumption.epoch_us as f64) / 1e6;
@@ -60,8 +62,8 @@ impl ClockFile {
 
     /// Call it every second.
     pub(crate) fn save(&self, clock: &Clock) {
-        let json = serde_json::to_string(&Saved::now(clock.now().epoch_us)).unwrap_or_default();
-        if let Err(error) = files::overwrite(&self.0, format!("{json:FILE_BYTES$}").as_bytes()) {
+        let saved = Saved::now(clock.now().epoch_us);
+        if let Err(error) = files::overwrite(&self.0, &note::encode(&saved)) {
             tracing::debug!(%error, "cannot save the date");
         }
     }

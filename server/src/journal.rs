@@ -56,7 +56,8 @@ impl Journal {
         let path = directory.join("journal");
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        let age = file.metadata()?.modified()?.elapsed().unwrap_or_default();
+        // If the file's date is far in the future, the clock has been set back, and tells nothing.
+        let age = file.metadata()?.modified()?.elapsed().unwrap_or_else(|ahead| ahead.duration());
         let mut shards = new_shards();
         let mut bytes = 0;
         if downtime.unwrap_or(age) < HOLD {

@@ -12,6 +12,7 @@ mod files;
 mod journal;
 mod members;
 mod node;
+mod note;
 mod open_files;
 mod printable;
 mod prober;

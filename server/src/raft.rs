@@ -8,7 +8,6 @@
 //! All of it runs on one thread, except the calls that block on the disk.
 
 mod backup;
-mod commit_file;
 mod disk;
 mod freshness;
 mod group;

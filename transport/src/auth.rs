@@ -34,7 +34,7 @@ pub enum Denied {
     #[error("authorization failed!")]
     Forbidden,
     #[error(
-        "this token is from before the last change of password, and cannot manage accounts; log in again"
+        "this token is from before a new password or a restore, and cannot manage accounts; log in again"
     )]
     OutdatedToken,
     #[error("too many logins; try again in a few seconds")]
@@ -46,13 +46,13 @@ pub enum Denied {
 
 impl Denied {
     /// For the log, which may say more than the client is told.
-    fn explanation(self) -> &'static str {
+    pub(crate) fn explanation(self) -> &'static str {
         match self {
             Self::UnknownUser => "no login, no such user or a wrong password",
             Self::InvalidToken => "the token is invalid, or has ended with its user or password",
             Self::ExpiredToken => "the token has expired",
             Self::Forbidden => "the user lacks the permission",
-            Self::OutdatedToken => "the token is from before the last change of password",
+            Self::OutdatedToken => "the token is from before a new password or a restore",
             Self::TooManyLogins => "too many logins",
             Self::LockedOut => "others at this address have been guessing passwords",
         }
@@ -142,7 +142,7 @@ impl Guard {
     pub(crate) fn log_refusal(
         &self,
         client: IpAddr,
-        cause: Denied,
+        cause: &str,
         user: impl FnOnce() -> Option<String>,
     ) {
         self.refusals.note(client, cause, user);
@@ -155,7 +155,7 @@ impl Guard {
 
     /// A token for `user`, which every node takes until its life is over.
     pub(crate) fn issue(&self, registry: &Registry, user: &User) -> Result<String, Denied> {
-        token::sign(user, (registry.clock().now() + self.token_life).epoch_ms())
+        token::sign(user, token::Expiry::after(self.token_life, registry.clock()))
             .ok_or(Denied::UnknownUser)
     }
 }
@@ -178,7 +178,7 @@ impl Visitor {
             Some((known, claims)) if is_same(known, token) && accounts.has(&claims.user) => claims,
             last => &mut last.insert((token.into(), token::verify(token, &accounts)?)).1,
         };
-        let is_live = registry.clock().now().epoch_ms() < claims.expires_ms;
+        let is_live = !claims.expiry.has_passed(registry.clock());
         is_live.then(|| claims.user.clone()).ok_or(Denied::ExpiredToken)
     }
 }

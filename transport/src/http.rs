@@ -106,16 +106,10 @@ async fn run(
         peer,
         identity: None,
     };
-    call.check_site(route.access)?;
-    let outcome = match call.check(route.access, visitor).await {
-        Ok(identity) => {
-            call.identity = identity;
-            (route.run)(&call).await
-        }
-        Err(refusal) => Err(refusal),
+    let outcome = async {
+        call.check_site(route.access)?;
+        call.identity = call.check(route.access, visitor).await?;
+        (route.run)(&call).await
     };
-    if let Err(Refusal::Denied(cause)) = outcome {
-        call.log_refusal(route.access, cause);
-    }
-    outcome
+    outcome.await.inspect_err(|refusal| call.log_refusal(route.access, refusal))
 }

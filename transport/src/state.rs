@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use rollcall_core::Unavailable;
+use rollcall_core::durable::WRITE_FORMAT;
 use rollcall_core::model::Origin;
 use rollcall_core::runtime::Lag;
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,9 @@ pub struct Report {
     /// Why it is behind its cluster, if it knows that it is.
     #[serde(default)]
     pub lag: Option<Lag>,
+    /// The latest [`WRITE_FORMAT`] that it can apply.
+    #[serde(default)]
+    pub write_format: u32,
     /// Its gRPC clients.
     pub connections: usize,
     /// Whether it has just turned clients away.
@@ -196,6 +200,7 @@ impl NodeState {
             origin: self.origin,
             phase,
             lag,
+            write_format: WRITE_FORMAT,
             connections: self.connections.load(Ordering::Relaxed),
             is_shedding: lock(&self.shed_at).is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
             standing: *self.standing.borrow(),
@@ -226,6 +231,12 @@ impl NodeState {
     /// Where to send clients: see [`targets`].
     pub(crate) fn targets(&self, connections_max: usize) -> Vec<(String, u16)> {
         targets(&self.peers.borrow(), connections_max)
+    }
+
+    /// Whether a peer in reach runs a release that would stop at some of this one's writes.
+    pub(crate) fn has_older_peer(&self) -> bool {
+        let is_older = |peer: &Member| peer.report.is_some_and(|it| it.write_format < WRITE_FORMAT);
+        self.peers.borrow().iter().any(is_older)
     }
 
     /// Notes that a request was turned away, which may have been a beat.

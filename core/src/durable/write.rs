@@ -10,6 +10,10 @@ use crate::model::{
     ServiceSettings, Switch,
 };
 
+/// Counts the additions to what a write may hold. A node stops at a write that it cannot read.
+/// Format 1 has added users' public keys.
+pub const WRITE_FORMAT: u32 = 1;
+
 /// Unless it is a `Put`, it takes effect whole or not at all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -52,6 +52,8 @@ pub enum Lag {
     DiskFull,
     #[error("its data directory belongs to another cluster, and has to be emptied")]
     Foreign,
+    #[error("it and a peer hold the data of two clusters; empty the directory of the unwanted one")]
+    Rivalry,
     #[error(
         "it lacks durable writes and hears no leader; if most disks are lost, see `rollcall recover`"
     )]

@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::runtime::{spawn_blocking, spawn_local};
-use super::volume::Volume;
-use super::{Entry, LogId, StoreError, Vote, commit_file};
+use super::volume::{COMMIT_FILE, Volume};
+use super::{Entry, LogId, StoreError, Vote};
 use crate::files::{create_private, rename_durably};
+use crate::note;
 
 /// Entries by index, as JSON, and the [`Marks`] after the last possible one. One table takes
 /// fewer pages for each sync than two.
@@ -166,8 +167,15 @@ impl Disk {
         async { synced.await.map_err(|_| io::Error::other("the log is closed"))? }
     }
 
+    /// Tells the next run how much of its log to show before it has a leader.
+    ///
+    /// The log holds the same mark, but gets it only with its next sync, and not at all on a full
+    /// disk. This note is written before the entry is applied, so it outlasts a killed process. It is
+    /// never synced: if it is old, damaged or missing, the log's mark counts.
     pub(super) fn note_committed(&self, committed: LogId) {
-        commit_file::write(&*self.volume, committed);
+        if let Err(error) = self.volume.overwrite(COMMIT_FILE, &note::encode(&committed)) {
+            tracing::debug!(%error, "cannot note the last committed entry");
+        }
     }
 
     /// While it is, writes wait, and are tried again.

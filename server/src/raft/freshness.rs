@@ -73,8 +73,8 @@ pub(super) async fn run(group: &Group, freshness: &watch::Sender<Freshness>) {
 }
 
 fn diagnose(group: &Group, backlog: &Backlog) -> Option<Lag> {
-    if group.is_foreign() {
-        Some(Lag::Foreign)
+    if let Some(conflict) = group.conflict() {
+        Some(conflict)
     } else if !backlog.is_overdue() {
         None
     } else if group.log.is_disk_full() {

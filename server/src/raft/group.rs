@@ -13,6 +13,7 @@ use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{Config, Instant as _, RaftMetrics, SnapshotPolicy};
 use rollcall_core::Unavailable;
 use rollcall_core::durable::{Tables, Verdict};
+use rollcall_core::runtime::Lag;
 use rollcall_transport::peers::CallError;
 use rollcall_transport::{Member, NodeState};
 use tokio::sync::watch;
@@ -135,11 +136,17 @@ impl Group {
         })
     }
 
-    /// Whether this node's data is of another cluster than the one that it has been started in.
-    pub(super) fn is_foreign(&self) -> bool {
-        let Some(group) = self.log.group() else { return false };
-        let against_rivals = plan::compare_with_rivals(group, &self.state.peers.borrow());
-        against_rivals.is_lt() || against_rivals.is_eq() && !self.has_most_listed_nodes()
+    /// Why this node's data may be of another cluster than the one that it has been started in.
+    pub(super) fn conflict(&self) -> Option<Lag> {
+        let group = self.log.group()?;
+        let peers = self.state.peers.borrow().clone();
+        if plan::compare_with_rivals(group, peers.iter()).is_lt() {
+            return Some(Lag::Foreign);
+        }
+        // Only an operator can settle a tie, and stopping the other node is one way to do so.
+        let in_reach = peers.iter().filter(|peer| peer.report.is_some());
+        let is_tied = plan::compare_with_rivals(group, in_reach).is_le();
+        (is_tied && !self.has_most_listed_nodes()).then_some(Lag::Rivalry)
     }
 
     /// Why a write is bound to fail, if it is.
@@ -147,7 +154,7 @@ impl Group {
         match self.log.group() {
             _ if self.log.is_disk_full() => Some(Unavailable::DiskFull),
             None if self.stands_alone() => None,
-            _ if self.is_foreign() => Some(Unavailable::Foreign),
+            _ if self.conflict().is_some() => Some(Unavailable::Foreign),
             _ if self.leader().is_some() || self.led_at.get().elapsed() < COMMIT_TIMEOUT => None,
             None => Some(Unavailable::NotFormed),
             Some(_) => Some(Unavailable::NoQuorum),

@@ -14,8 +14,9 @@ use super::disk::{Disk, Edit, LogFile, Marks};
 use super::log::Log;
 use super::machine::{Machine, Sink};
 use super::snapshot::SnapshotFile;
-use super::volume::{Directory, LOG_FILE, SNAPSHOT_FILE, Volume};
-use super::{Entry, LogId, SnapshotMeta, commit_file};
+use super::volume::{COMMIT_FILE, Directory, LOG_FILE, SNAPSHOT_FILE, Volume};
+use super::{Entry, LogId, SnapshotMeta};
+use crate::note;
 
 /// Why durable data cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -74,9 +75,14 @@ impl Store {
         if marks.purged > meta.last_log_id {
             return Err(StoreError::Incomplete);
         }
-        // A crash may have taken the entry that the note names, and left others in its place.
-        let is_in_log = |noted: &LogId| entries.iter().any(|entry| entry.log_id == *noted);
-        marks.committed = marks.committed.max(commit_file::read(&*volume).filter(is_in_log));
+        if let Some(noted) = volume.read(COMMIT_FILE)?.and_then(|file| note::decode::<LogId>(&file))
+        {
+            // The noted entry may never have reached this disk. The earlier ones of its leader are
+            // committed with it, but those of another leader may have been replaced.
+            let ids = entries.iter().map(|entry| entry.log_id);
+            let committed = ids.filter(|id| id.leader_id == noted.leader_id && *id <= noted).max();
+            marks.committed = marks.committed.max(committed);
+        }
         Ok(Self { file, marks, entries, snapshot, meta, tables })
     }
 

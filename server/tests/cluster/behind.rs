@@ -77,8 +77,10 @@ async fn a_node_with_another_clusters_data_stops_serving_when_it_meets_the_clust
 
     // One node of each is no majority, but the cluster's group is the one that fits the list.
     cluster.restart(0);
-    is_behind_because(&mut cluster.nodes[2], "its data directory belongs to another cluster").await;
+    is_behind_because(&mut cluster.nodes[2], "it and a peer hold the data of two clusters").await;
     eventually(async || cluster.nodes[0].is_ready().await).await;
+    cluster.restart(1);
+    is_behind_because(&mut cluster.nodes[2], "its data directory belongs to another cluster").await;
     assert_eq!(cluster.nodes[0].list(&service("db")).await, [persistent(1, 1.0)]);
 }
 

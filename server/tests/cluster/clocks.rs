@@ -66,6 +66,24 @@ async fn a_step_is_logged_and_spreads_neither_at_once_nor_through_a_restart() {
 
 #[tokio::test]
 #[ignore = "needs libfaketime"]
+async fn tokens_outlast_a_boot_with_a_clock_that_is_ahead() {
+    let clock = FakeClock::new();
+    let mut server = Server::start_guarded();
+    let token = server.token_of("nacos").await;
+    server.kill();
+    std::fs::remove_file(server.data_dir().join("clock")).unwrap();
+    clock.set_ahead(DAY_S);
+    server.restart(clock.install(&mut Server::guarded_command()));
+    let during = stamp(&server).await;
+
+    clock.set_ahead(0);
+    server.wait_for_log("clock has stepped");
+    assert_eq!(server.http_as(&token, LIST).await.0, 200);
+    assert!(stamp(&server).await >= during);
+}
+
+#[tokio::test]
+#[ignore = "needs libfaketime"]
 async fn a_lone_node_that_restarts_during_a_step_keeps_its_lists_and_their_order() {
     let clock = FakeClock::new();
     let mut server = Server::launch(clock.install(&mut Command::new(BINARY)), unused_ip());

@@ -4,7 +4,6 @@ use std::net::IpAddr;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::Denied;
 use super::throttle::Throttle;
 use crate::lock;
 
@@ -36,15 +35,10 @@ impl RefusalLog {
     }
 
     /// `user` gives the name that the client has claimed, if any.
-    pub(super) fn note(
-        &self,
-        client: IpAddr,
-        cause: Denied,
-        user: impl FnOnce() -> Option<String>,
-    ) {
+    pub(super) fn note(&self, client: IpAddr, cause: &str, user: impl FnOnce() -> Option<String>) {
         let Some(unlogged) = lock(&self.0).admit(client, Instant::now()) else { return };
         let user = String::from_iter(user().unwrap_or_default().chars().take(NAME_CHARS_MAX));
-        tracing::warn!(%client, ?user, cause = cause.explanation(), unlogged, "refusing a request");
+        tracing::warn!(%client, ?user, cause, unlogged, "refusing a request");
     }
 }
 

@@ -5,6 +5,7 @@
 //! Ed25519 signature as a claim, and a backup holds the public key for that.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
@@ -12,6 +13,7 @@ use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use ring::{digest, hmac};
 use rollcall_core::durable::Accounts;
 use rollcall_core::model::User;
+use rollcall_core::runtime::Clock;
 use serde::{Deserialize, Serialize};
 
 use super::Denied;
@@ -22,12 +24,38 @@ const TOKEN_BYTES_MAX: usize = 1024;
 /// Tokens outlive this many restores, each of a backup that was made after the one before.
 const PUBLIC_KEYS_MAX: usize = 4;
 
+/// When a token ends, in milliseconds since 1970. It is valid while either time is still to come.
+///
+/// The cluster's date ignores steps of the system's clock, but leaps if a machine boots alone with
+/// a clock that is ahead. The system's clock ignores that leap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Expiry {
+    by_date_ms: u64,
+    by_system_ms: u64,
+}
+
+impl Expiry {
+    pub(super) fn after(life: Duration, clock: &Clock) -> Self {
+        let by_date_us = (clock.now() + life).epoch_us;
+        // A system clock that has stepped ahead must not make the token last longer.
+        let by_system_us = clock.to_system_us(by_date_us).min(by_date_us);
+        Self { by_date_ms: by_date_us / 1000, by_system_ms: by_system_us / 1000 }
+    }
+
+    pub(super) fn has_passed(self, clock: &Clock) -> bool {
+        let now = clock.now();
+        now.epoch_ms() >= self.by_date_ms
+            && clock.to_system_us(now.epoch_us) / 1000 >= self.by_system_ms
+    }
+}
+
 /// What a token proves.
 #[derive(Debug)]
 pub(super) struct Claims {
     pub(super) user: Arc<User>,
-    pub(super) expires_ms: u64,
-    /// Whether the user's password is still the one with which the token was got.
+    pub(super) expiry: Expiry,
+    /// Whether the user's password is still the one with which the token was got. After a restore
+    /// that is not known, as the backup has brought an old password back.
     pub(super) has_current_password: bool,
 }
 
@@ -36,6 +64,9 @@ struct Payload {
     sub: String,
     /// In seconds, with a fraction, so that a token lasts exactly as long as it is said to.
     exp: f64,
+    /// The same time by the cluster's date, in milliseconds.
+    #[serde(default)]
+    end: Option<u64>,
     /// The [`password_version`] at the login.
     #[serde(default)]
     pwv: String,
@@ -45,13 +76,15 @@ struct Payload {
 }
 
 impl Payload {
-    fn expires_ms(&self) -> u64 {
-        (self.exp * 1000.0).round() as u64
+    fn expiry(&self) -> Expiry {
+        let by_system_ms = (self.exp * 1000.0).round() as u64;
+        Expiry { by_date_ms: self.end.unwrap_or(by_system_ms), by_system_ms }
     }
 
     /// A user's name has no colon, so no two payloads give the same text.
     fn signed_claims(&self) -> String {
-        format!("{}:{}:{}", self.sub, self.expires_ms(), self.pwv)
+        let Expiry { by_date_ms, by_system_ms } = self.expiry();
+        format!("{}:{by_date_ms}:{by_system_ms}:{}", self.sub, self.pwv)
     }
 
     fn is_signed_by(&self, public_key: &[u8; 32]) -> bool {
@@ -61,10 +94,11 @@ impl Payload {
     }
 }
 
-pub(super) fn sign(user: &User, expires_ms: u64) -> Option<String> {
+pub(super) fn sign(user: &User, expiry: Expiry) -> Option<String> {
     let mut payload = Payload {
         sub: user.name.as_str().into(),
-        exp: expires_ms as f64 / 1000.0,
+        exp: expiry.by_system_ms as f64 / 1000.0,
+        end: Some(expiry.by_date_ms),
         pwv: password_version(user),
         sig: String::new(),
     };
@@ -78,12 +112,13 @@ pub(super) fn verify(token: &[u8], accounts: &Accounts) -> Result<Claims, Denied
     let claims = || {
         let (signed, payload, signature) = parse(token)?;
         let user = accounts.user(&payload.sub)?;
-        let is_authentic = hmac::verify(&key(user)?, signed.as_bytes(), &signature).is_ok()
-            || user.public_keys.iter().any(|key| payload.is_signed_by(key));
+        let has_own_key = hmac::verify(&key(user)?, signed.as_bytes(), &signature).is_ok();
+        let is_authentic =
+            has_own_key || user.public_keys.iter().any(|key| payload.is_signed_by(key));
         is_authentic.then(|| Claims {
             user: user.clone(),
-            expires_ms: payload.expires_ms(),
-            has_current_password: payload.pwv == password_version(user),
+            expiry: payload.expiry(),
+            has_current_password: has_own_key && payload.pwv == password_version(user),
         })
     };
     claims().ok_or(Denied::InvalidToken)
@@ -130,7 +165,8 @@ mod tests {
 
     use super::*;
 
-    const EXPIRES_MS: u64 = 1_800_000_000_123;
+    const EXPIRY: Expiry =
+        Expiry { by_date_ms: 1_800_000_300_123, by_system_ms: 1_800_000_000_123 };
 
     fn ann(key: u8) -> User {
         User::new("ann".to_owned().try_into().unwrap(), String::new(), [key; 32])
@@ -145,9 +181,9 @@ mod tests {
     #[test]
     fn a_token_holds_to_the_millisecond_and_no_byte_of_it_can_change() {
         let accounts = accounts(ann(1));
-        let token = sign(&ann(1), EXPIRES_MS).unwrap().into_bytes();
+        let token = sign(&ann(1), EXPIRY).unwrap().into_bytes();
         let claims = verify(&token, &accounts).unwrap();
-        assert_eq!((claims.user.name.as_str(), claims.expires_ms), ("ann", EXPIRES_MS));
+        assert_eq!((claims.user.name.as_str(), claims.expiry), ("ann", EXPIRY));
         for index in 0..token.len() {
             let mut changed = token.clone();
             changed[index] ^= 1;
@@ -159,12 +195,13 @@ mod tests {
 
     #[test]
     fn a_restored_user_keeps_its_tokens_and_their_claims_cannot_change() {
-        let token = sign(&ann(1), EXPIRES_MS).unwrap();
+        let token = sign(&ann(1), EXPIRY).unwrap();
         let mut saved = ann(1);
         prepare_for_backup(&mut saved);
-        assert_eq!(sign(&saved, EXPIRES_MS), None);
+        assert_eq!(sign(&saved, EXPIRY), None);
         let restored = accounts(User { token_key: Some([2; 32]), ..saved });
-        assert_eq!(verify(token.as_bytes(), &restored).unwrap().expires_ms, EXPIRES_MS);
+        let claims = verify(token.as_bytes(), &restored).unwrap();
+        assert_eq!((claims.expiry, claims.has_current_password), (EXPIRY, false));
 
         let (_, mut payload, _) = parse(token.as_bytes()).unwrap();
         payload.exp += 1.0;
@@ -177,6 +214,6 @@ mod tests {
         let signed = format!("{HEADER}.{}", BASE64.encode(r#"{"sub":"ann","exp":1.5}"#));
         let signature = BASE64.encode(hmac::sign(&key(&ann(1)).unwrap(), signed.as_bytes()));
         let claims = verify(format!("{signed}.{signature}").as_bytes(), &accounts(ann(1))).unwrap();
-        assert_eq!((claims.expires_ms, claims.has_current_password), (1500, false));
+        assert_eq!((claims.expiry.by_date_ms, claims.has_current_password), (1500, false));
     }
 }

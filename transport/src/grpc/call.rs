@@ -26,7 +26,7 @@ use super::reader::ChargedReader;
 use super::request::{self, Kind, Operation, Refusal};
 use super::response::{self, Answer};
 use crate::Site;
-use crate::auth::{Credentials, Identity, Visitor, permit};
+use crate::auth::{Credentials, Denied, Identity, Visitor, permit};
 use crate::budget::{Account, Charge, Evicted};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
@@ -229,7 +229,9 @@ impl Caller {
         let guard = &self.site.guard;
         let client = self.peer.ip();
         let user = guard.identify(self.session.registry(), &self.visitor, || client, &credentials);
-        let log = |&cause: &_| guard.log_refusal(client, cause, || credentials.claimed_user());
+        let log = |cause: &Denied| {
+            guard.log_refusal(client, cause.explanation(), || credentials.claimed_user())
+        };
         Ok(Some(user.await.inspect_err(log)?))
     }
 
@@ -248,7 +250,7 @@ impl Caller {
         }
         if let Some(Err(cause)) = operation.need().map(|need| permit(registry, &identity, need)) {
             let user = || identity.map(|user| user.name.as_str().into());
-            self.site.guard.log_refusal(self.peer.ip(), cause, user);
+            self.site.guard.log_refusal(self.peer.ip(), cause.explanation(), user);
             return Err(cause.into());
         }
         match operation {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use http::StatusCode;
 use http::header::{AUTHORIZATION, HeaderName};
 use rollcall_core::history::Author;
 use rollcall_core::model::{Action, Resource, User};
@@ -108,10 +109,12 @@ impl Call<'_> {
         let mut refusal = None;
         for credentials in self.credentials(access) {
             let from = || self.client_ip();
-            match self.site.guard.identify(self.registry, visitor, from, &credentials).await {
-                Ok(user) if access.manages_accounts() => {
-                    return credentials.check_current(self.registry).map(|()| user);
-                }
+            let mut user =
+                self.site.guard.identify(self.registry, visitor, from, &credentials).await;
+            if user.is_ok() && access.manages_accounts() {
+                user = credentials.check_current(self.registry).and(user);
+            }
+            match user {
                 Ok(user) => return Ok(user),
                 Err(denied) => refusal = refusal.or(Some(denied)),
             }
@@ -119,8 +122,13 @@ impl Call<'_> {
         Err(refusal.unwrap_or(Denied::UnknownUser))
     }
 
-    /// Logs that the request has been refused for `cause`.
-    pub(super) fn log_refusal(&self, access: Access, cause: Denied) {
+    /// Logs `refusal` if it is for want of a right, and not for a mistake in the request.
+    pub(super) fn log_refusal(&self, access: Access, refusal: &Refusal) {
+        let cause = match refusal {
+            Refusal::Denied(denied) => denied.explanation(),
+            other if other.code().0 == StatusCode::FORBIDDEN => &other.to_string(),
+            _ => return,
+        };
         let user = || self.credentials(access).find_map(|one| one.claimed_user());
         self.site.guard.log_refusal(self.client_ip(), cause, user);
     }

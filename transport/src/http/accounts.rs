@@ -30,7 +30,8 @@ pub(super) async fn log_in(call @ Call { registry, site, .. }: &Call<'_>) -> Out
     let (token, life) = match &user {
         Ok(user) => (site.guard.issue(registry, user)?, site.guard.token_life()),
         Err(cause) if site.guard.is_on() => {
-            site.guard.log_refusal(call.client_ip(), *cause, || credentials.claimed_user());
+            site.guard
+                .log_refusal(call.client_ip(), cause.explanation(), || credentials.claimed_user());
             return Ok(Dialect::V1.refuse(&(*cause).into()));
         }
         Err(_) => ("AUTH_DISABLED".into(), PLACEHOLDER_LIFE),
@@ -73,6 +74,10 @@ pub(super) async fn set_password(call @ Call { params, identity, .. }: &Call<'_>
     }
     let keeps_logins = params.flag("keepLogins")? == Some(true);
     let password_hash = hash_password(params.required("newPassword")?).await?;
+    // While this request waited for its turn at hashing, an administrator may have ended its login.
+    if identity.as_ref().is_some_and(|caller| !call.registry.durable().accounts().has(caller)) {
+        return Err(Denied::InvalidToken.into());
+    }
     let change = if keeps_logins {
         AccountEdit::SetPassword { user, password_hash: PasswordHash(password_hash) }
     } else {

@@ -42,6 +42,10 @@ pub(super) async fn restore(
         return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
     }
     for user in rows.iter_mut().filter_map(Row::user_mut) {
+        if !user.public_keys.is_empty() && call.site.state.has_older_peer() {
+            let why = "some nodes run a release that cannot read this backup: upgrade them first";
+            return Err(Code::other(StatusCode::CONFLICT).saying(why));
+        }
         user.token_key = Some(new_token_key()?);
     }
     registry.commit(Write::Put(rows), Some(call.author())).await?;

@@ -17,6 +17,10 @@ use tokio::time::sleep;
 /// as when a cut link has come back and the call is on its way through a relay.
 const REPLACED_ROUTE_WAIT: Duration = Duration::from_millis(100);
 
+/// A larger call, which is a snapshot, keeps its route until a connection on it ends. If it started
+/// again whenever a link came and went, it might never get through.
+const RESTARTABLE_BYTES_MAX: usize = 4 * 1024 * 1024;
+
 /// The topic of a call that is to be passed on. Its body is the next node, a topic and a body.
 const RELAY: u8 = u8::MAX;
 
@@ -102,7 +106,9 @@ impl Calls {
         let mut routes = self.routes.subscribe();
         let route = routes.borrow().get(&node).cloned().ok_or(CallError::Unreachable)?;
         let (topic, head) = address(topic, &route.path);
-        let exchange = route.link.call(topic, head.into_iter().chain(parts).collect());
+        let parts = Vec::from_iter(head.into_iter().chain(parts));
+        let is_restartable = parts.iter().map(Bytes::len).sum::<usize>() <= RESTARTABLE_BYTES_MAX;
+        let exchange = route.link.call(topic, parts);
         let replaced = async {
             drop(routes.wait_for(|routes| routes.get(&node) != Some(&route)).await);
             sleep(REPLACED_ROUTE_WAIT).await;
@@ -110,7 +116,7 @@ impl Calls {
         tokio::select! {
             biased;
             answer = exchange => answer.ok_or(CallError::Unanswered),
-            () = replaced => Err(CallError::Unanswered),
+            () = replaced, if is_restartable => Err(CallError::Unanswered),
         }
     }
 
