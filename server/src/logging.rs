@@ -9,6 +9,7 @@ use tracing::field::Field;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, Registry};
 
 use rollcall::printable;
 
@@ -33,20 +34,33 @@ enum Format {
 impl Logging {
     /// Returns what changes the level.
     pub(crate) fn start(&self) -> impl Fn(Level) + use<> {
-        let lines = tracing_subscriber::fmt::layer().with_target(false);
-        let lines = match self.log_format {
-            Format::Text => {
-                let lines = lines.fmt_fields(debug_fn(write_field).delimited(" "));
-                lines.with_ansi(stderr().is_terminal()).with_writer(stderr).boxed()
-            }
-            Format::Json => lines.json().flatten_event(true).with_writer(|| JsonLines).boxed(),
-        };
+        let lines = self.log_format.layer(stderr, stderr().is_terminal());
         let targets =
             |level| Targets::new().with_default(Level::ERROR).with_target("rollcall", level);
         let (levels, handle) = tracing_subscriber::reload::Layer::new(targets(self.log_level));
         tracing_subscriber::registry().with(lines).with(levels).init();
         // This fails only if the subscriber is gone.
         move |level| handle.reload(targets(level)).unwrap_or_default()
+    }
+}
+
+impl Format {
+    /// Writes lines in which every value is [`printable`], however the code that logs it formats it.
+    fn layer<W: Write + 'static>(
+        self,
+        writer: impl Fn() -> W + Send + Sync + 'static,
+        has_colour: bool,
+    ) -> Box<dyn Layer<Registry> + Send + Sync> {
+        let lines = tracing_subscriber::fmt::layer().with_target(false);
+        match self {
+            Self::Text => {
+                let lines = lines.fmt_fields(debug_fn(write_field).delimited(" "));
+                lines.with_ansi(has_colour).with_writer(writer).boxed()
+            }
+            Self::Json => {
+                lines.json().flatten_event(true).with_writer(move || JsonLines(writer())).boxed()
+            }
+        }
     }
 }
 
@@ -58,16 +72,37 @@ fn write_field(out: &mut Writer, field: &Field, value: &dyn fmt::Debug) -> fmt::
     }
 }
 
-/// Standard error, for a formatter that writes one whole line of JSON at a time.
-struct JsonLines;
+/// The writer of a formatter that writes one whole line of JSON at a time.
+struct JsonLines<W>(W);
 
-impl Write for JsonLines {
+impl<W: Write> Write for JsonLines<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = printable(String::from_utf8_lossy(bytes).trim_end()) + "\n";
-        stderr().write_all(line.as_bytes()).map(|()| bytes.len())
+        self.0.write_all(line.as_bytes()).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        stderr().flush()
+        self.0.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_field_can_break_or_reorder_a_line() {
+        let name = "a\u{202e}b\n\u{9b}";
+        for format in [Format::Text, Format::Json] {
+            let log = tempfile::NamedTempFile::new().unwrap();
+            let file = log.reopen().unwrap();
+            let layer = format.layer(move || file.try_clone().unwrap(), false);
+            tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), || {
+                tracing::warn!(plain = name, displayed = %name, "about {name}");
+            });
+            let text = std::fs::read_to_string(&log).unwrap();
+            assert!(text.is_ascii() && text.lines().count() == 1, "{text}");
+            assert_eq!(text.matches("202e").count(), 3, "{text}");
+        }
     }
 }

@@ -65,7 +65,10 @@ pub enum Answer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
     Session(SessionId),
-    Beats,
+    /// With whether it is this node that hears them.
+    Beats {
+        is_own: bool,
+    },
     Disk,
 }
 

@@ -6,6 +6,7 @@ use std::ops::Bound;
 use hashbrown::HashMap;
 
 use super::ServiceId;
+use super::suffixes::Suffixes;
 use crate::model::{Group, ServiceKey};
 use crate::shard::ServicePage;
 use crate::shrink::Shrink;
@@ -14,7 +15,7 @@ use crate::shrink::Shrink;
 pub(super) struct Catalog {
     services: BTreeMap<ServiceKey, ServiceId>,
     sizes: HashMap<Group, usize>,
-    pub(super) suffixes: super::suffixes::Suffixes,
+    pub(super) suffixes: Suffixes,
 }
 
 impl Catalog {
@@ -40,6 +41,7 @@ impl Catalog {
 
     pub(super) fn shrink(&mut self) {
         self.sizes.shrink_if_sparse();
+        self.suffixes.shrink();
     }
 
     pub(super) fn page(&self, group: &Group, limit: usize) -> ServicePage {

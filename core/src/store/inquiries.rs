@@ -58,7 +58,9 @@ impl Store {
         let claimed = service.claims.iter().map(|&id| self.claim(id)).filter_map(|claim| {
             let holder = match (claim.hold, claim.record.kind) {
                 (Hold::Session(session), _) => Holder::Session(session),
-                (_, Kind::Lease) if claim.listed => Holder::Beats,
+                (hold, Kind::Lease) if claim.listed => {
+                    Holder::Beats { is_own: !matches!(hold, Hold::Peer) }
+                }
                 _ => return None,
             };
             Some((holder, claim.record.instance.clone()))

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashMap};
 
 use crate::model::ServiceKey;
+use crate::shrink::Shrink;
 
 /// Counts what follows each dot in the names of services, without regard to letter case.
 ///
@@ -27,6 +28,10 @@ impl Suffixes {
             let entry = self.counts.entry(self.hash(service, suffix));
             entry.and_replace_entry_with(|_, count| (count > 1).then(|| count - 1));
         }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.counts.shrink_if_sparse();
     }
 
     /// Whether a service in the same group has a name that ends in a dot and the name of `service`.

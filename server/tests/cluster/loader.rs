@@ -1,16 +1,36 @@
-//! Operators see how connections are spread, and move them.
+//! Operators see how clients are spread over the nodes, and move them.
 
 use futures_util::future::join_all;
 use rollcall_transport::client::{Client, Servers};
 use serde_json::json;
 
 use crate::harness::{Cluster, connections};
-use crate::support::{Server, eventually};
+use crate::support::{Server, eventually, instance, service};
 
 const GRPC_OFFSET: i32 = 5;
 
 async fn spread_becomes(cluster: &Cluster, expected: [u64; 3]) {
     eventually(async || join_all(cluster.nodes.iter().map(connections)).await == expected).await;
+}
+
+#[tokio::test]
+async fn a_node_is_responsible_for_its_own_clients_and_for_persistent_instances() {
+    let cluster = Cluster::start().await;
+    cluster.all_vote().await;
+    let client = cluster.client(0).await;
+    client.register(&service("pay"), instance(1, 1.0)).await.unwrap();
+    for form in ["serviceName=pay", "serviceName=cart", "serviceName=db&ephemeral=false"] {
+        cluster.nodes[1].ok("POST /v1/ns/instance", &format!("{form}&ip=127.0.0.2&port=2")).await;
+    }
+
+    for (node, expected) in cluster.nodes.iter().zip([[3, 2, 2], [3, 2, 3], [3, 1, 1]]) {
+        eventually(async || {
+            let figures = node.json("GET /v1/ns/operator/metrics?onlyStatus=false", "").await;
+            let names = ["clientCount", "responsibleClientCount", "responsibleInstanceCount"];
+            json!(names.map(|name| &figures[name])) == json!(expected)
+        })
+        .await;
+    }
 }
 
 /// The nodes have another gRPC port than the usual one, which a moved client must still find.

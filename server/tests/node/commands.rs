@@ -75,22 +75,16 @@ async fn an_instance_is_registered_listed_disabled_and_remembered() {
 }
 
 #[tokio::test]
-async fn no_table_or_log_line_can_be_reordered_by_a_name() {
+async fn no_table_can_be_reordered_by_a_name() {
     const NAME: &str = "pay\u{202e}gpj.\u{2066}";
-    for format in ["text", "json"] {
-        let mut server = Server::start_with(&["--log-format", format, "--log-level", "debug"]);
-        server.unchecked(NAME).await;
-        let form = format!("serviceName={NAME}&ip={NAME}&port=1&metadata=a={NAME}&ephemeral=false");
-        server.ok("POST /v1/ns/instance", &form).await;
-        for words in ["services", &format!("instances {NAME}"), "history", "services --json"] {
-            let output = text(&mut command(&server, words));
-            assert!(output.is_ascii() && output.contains(r"pay\u202egpj."), "{output}");
-        }
-        assert_eq!(json(&server, "services")[0]["name"], NAME);
-        server.signal("TERM");
-        server.wait();
-        assert!(server.log.iter().all(|line| !line.contains('\u{202e}')), "{:?}", server.log);
+    let server = Server::start();
+    let form = format!("serviceName={NAME}&ip={NAME}&port=1&metadata=a={NAME}");
+    server.ok("POST /v1/ns/instance", &form).await;
+    for words in ["services", &format!("instances {NAME}"), "history", "services --json"] {
+        let output = text(&mut command(&server, words));
+        assert!(output.is_ascii() && output.contains(r"pay\u202egpj."), "{output}");
     }
+    assert_eq!(json(&server, "services")[0]["name"], NAME);
 }
 
 #[tokio::test]

@@ -29,21 +29,49 @@ const REPORT_BYTES: usize = 256;
 /// one has gathered counts against the budget while it is being written.
 static TURNS: Semaphore = Semaphore::const_new(4);
 
+/// All clients of the cluster, and this node's share of them.
+#[derive(Debug, Default)]
+pub(super) struct Roll {
+    pub(super) ids: BTreeSet<String>,
+    /// How many of them are connected to this node, beat to it, or are persistent. As in Nacos,
+    /// every node is responsible for the last kind.
+    pub(super) responsible: usize,
+    pub(super) persistent_instances: usize,
+}
+
+/// An instance that no connection holds.
+struct Unconnected {
+    client_id: String,
+    holder: Holder,
+    published: Published,
+}
+
 pub(super) async fn list(call: &Call<'_>) -> Outcome {
-    let ids = all_ids(call).await?;
+    let ids = roll(call).await?.ids;
     stream_all(call.dialect, ids.len() * ID_BYTES, ids.into_iter()).await
 }
 
-pub(super) async fn all_ids(call: &Call<'_>) -> Result<BTreeSet<String>, Unavailable> {
+pub(super) async fn roll(call: &Call<'_>) -> Result<Roll, Unavailable> {
     let _turn = TURNS.acquire().await;
-    let connected = Clients::All.everywhere(call.front).await?;
-    let mut ids = BTreeSet::from_iter(connected.into_iter().map(|it| it.client.id.clone()));
+    let mut roll = Roll::default();
+    let mut own_ids =
+        BTreeSet::from_iter(call.site.directory.all().iter().map(|(_, client)| client.id.clone()));
     let gathering = by_address(call.registry, Search::default()).await?.try_for_each(|found| {
-        ids.extend(found.into_iter().map(|(id, _)| id));
+        for Unconnected { client_id, holder, .. } in found {
+            roll.persistent_instances += usize::from(holder == Holder::Disk);
+            match holder {
+                Holder::Beats { is_own: false } => roll.ids.insert(client_id),
+                _ => own_ids.insert(client_id),
+            };
+        }
         ready(Ok(()))
     });
     gathering.await?;
-    Ok(ids)
+    roll.responsible = own_ids.len();
+    roll.ids.append(&mut own_ids);
+    let connected = Clients::All.everywhere(call.front).await?;
+    roll.ids.extend(connected.into_iter().map(|report| report.client.id.clone()));
+    Ok(roll)
 }
 
 /// Answers with a list of `items`, which take `bytes` of memory until they have been written.
@@ -118,7 +146,8 @@ pub(super) async fn publishers(call @ &Call { dialect, ref params, .. }: &Call<'
     let service = params.service()?;
     let is_wanted = address_filter(call)?;
     let _turn = TURNS.acquire().await;
-    let mut all = of_service(call.registry, &service).await?;
+    let unconnected = of_service(call.registry, &service).await?;
+    let mut all = Vec::from_iter(unconnected.into_iter().map(|one| (one.client_id, one.published)));
     for ClientReport { client, published, .. } in
         Clients::Publishers(service).everywhere(call.front).await?
     {
@@ -194,7 +223,8 @@ async fn find<'a>(
     {
         let search = Search { address: Some(address), ..Search::default() };
         let there = by_address(call.registry, search).await?.try_concat().await?;
-        published.extend(there.into_iter().filter(|(other, _)| other == id).map(|(_, one)| one));
+        published
+            .extend(there.into_iter().filter(|one| one.client_id == id).map(|one| one.published));
     }
     if report.is_none() && published.is_empty() {
         return Err(Code::NOT_FOUND.saying(format!("clientId [ {id} ] not exist")));
@@ -208,7 +238,7 @@ async fn find<'a>(
 async fn by_address(
     registry: &Registry,
     search: Search,
-) -> Result<impl Stream<Item = Result<Vec<(String, Published)>, Unavailable>>, Unavailable> {
+) -> Result<impl Stream<Item = Result<Vec<Unconnected>, Unavailable>>, Unavailable> {
     let services = registry.search(search.into(), 0, usize::MAX).await?.services;
     let parts = stream::iter(services).map(async |service| of_service(registry, &service).await);
     Ok(parts.buffered(WALK_AHEAD))
@@ -217,13 +247,14 @@ async fn by_address(
 async fn of_service(
     registry: &Registry,
     service: &ServiceKey,
-) -> Result<Vec<(String, Published)>, Unavailable> {
-    let unconnected =
-        registry.publishers(service).await?.into_iter().filter_map(|(holder, instance)| {
-            let id = format!("{}#{}", instance.address(), holder == Holder::Beats);
-            (!matches!(holder, Holder::Session(_)))
-                .then(|| (id, Published::new(service, &instance)))
-        });
+) -> Result<Vec<Unconnected>, Unavailable> {
+    let publishers = registry.publishers(service).await?.into_iter();
+    let unconnected = publishers.filter(|(holder, _)| !matches!(holder, Holder::Session(_)));
+    let unconnected = unconnected.map(|(holder, instance)| Unconnected {
+        client_id: format!("{}#{}", instance.address(), holder != Holder::Disk),
+        holder,
+        published: Published::new(service, &instance),
+    });
     Ok(unconnected.collect())
 }
 

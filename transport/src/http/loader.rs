@@ -1,7 +1,7 @@
 //! Nacos's "server loader": how gRPC connections are spread over the nodes, and moving them by hand.
 
 use rollcall_core::model::{Invalid, SessionId};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::reply::{self, Outcome, Response};
 use super::{Call, Dialect};
@@ -15,9 +15,15 @@ const LOADER_FACTOR: f64 = 0.1;
 /// This node's gRPC connections, by id.
 pub(super) async fn connections(call: &Call<'_>) -> Outcome {
     let clients = call.site.directory.all();
-    let connected = clients.iter().filter(|(_, client)| client.is_grpc);
-    let described = connected.map(|(_, client)| (client.id.clone(), describe(client)));
-    Ok(answer(call, &Map::from_iter(described)))
+    let answering = envelope(call).stream(async move |json| {
+        let _charge = json.charge(size_of_val(&*clients));
+        json.open_object();
+        for (_, client) in clients.iter().filter(|(_, client)| client.is_grpc) {
+            json.key(&client.id).item(&describe(client)).await;
+        }
+        Ok(())
+    });
+    answering.await
 }
 
 /// How many connections each node has.
@@ -46,20 +52,17 @@ pub(super) async fn cluster(call: &Call<'_>) -> Outcome {
     let total: usize = counts.iter().sum();
     let mean = total / counts.len().max(1);
     let threshold = json!(mean as f64 * (1.0 + LOADER_FACTOR));
-    Ok(answer(
-        call,
-        &json!({
-            "detail": detail,
-            "memberCount": nodes.len(),
-            "metricsCount": counts.len(),
-            "completed": counts.len() == nodes.len(),
-            "max": counts.iter().max(),
-            "min": counts.iter().min(),
-            "avg": mean,
-            "threshold": if is_v3 { threshold.to_string().into() } else { threshold },
-            "total": total,
-        }),
-    ))
+    Ok(envelope(call).data(&json!({
+        "detail": detail,
+        "memberCount": nodes.len(),
+        "metricsCount": counts.len(),
+        "completed": counts.len() == nodes.len(),
+        "max": counts.iter().max(),
+        "min": counts.iter().min(),
+        "avg": mean,
+        "threshold": if is_v3 { threshold.to_string().into() } else { threshold },
+        "total": total,
+    })))
 }
 
 /// Asks this node's clients beyond the first `count` to move.
@@ -106,8 +109,8 @@ fn relocate(call: &Call, count: usize, session: Option<SessionId>) -> Outcome {
 }
 
 /// v2 has no envelope on these routes.
-fn answer(call: &Call, data: &impl serde::Serialize) -> Response {
-    if call.dialect == Dialect::V3 { Dialect::V3.data(data) } else { Dialect::V1.data(data) }
+fn envelope(call: &Call) -> Dialect {
+    if call.dialect == Dialect::V3 { Dialect::V3 } else { Dialect::V1 }
 }
 
 fn done(call: &Call, v2_text: &'static str) -> Response {

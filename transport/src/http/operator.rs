@@ -39,7 +39,8 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
     }
     call.check(Access::Admin, &Visitor::default()).await?;
     let census = call.registry.census().await?;
-    let ids = clients::all_ids(call).await?;
+    let roll = clients::roll(call).await?;
+    let ids = &roll.ids;
     let [ephemeral, persistent] =
         ["#true", "#false"].map(|kind| ids.iter().filter(|id| id.ends_with(kind)).count());
     let mut figures = json!({
@@ -51,7 +52,12 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
         "connectionBasedClientCount": ids.len() - ephemeral - persistent,
         "ephemeralIpPortClientCount": ephemeral,
         "persistentIpPortClientCount": persistent,
+        "responsibleClientCount": roll.responsible,
     });
+    if *dialect == Dialect::V1 {
+        let instances = census.of_sessions + census.of_beats + roll.persistent_instances;
+        figures["responsibleInstanceCount"] = instances.into();
+    }
     // Nacos 3 no longer reports on its host here.
     if *dialect != Dialect::V3 {
         let host = call.site.host.load();

@@ -94,7 +94,7 @@ impl Question for Clients {
                     Holder::Session(session) => {
                         report(session, vec![Published::new(service, &instance)], Vec::new())
                     }
-                    Holder::Beats | Holder::Disk => None,
+                    Holder::Beats { .. } | Holder::Disk => None,
                 };
                 registry.publishers(service).await?.into_iter().filter_map(of_session).collect()
             }
