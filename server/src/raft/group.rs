@@ -33,6 +33,8 @@ const LEADER_LIFE: Duration = Duration::from_secs(1);
 /// Long enough for an election, and within the 3 s after which SDKs give up. A node that has had
 /// no leader for this long refuses writes at once.
 const COMMIT_TIMEOUT: Duration = Duration::from_millis(2500);
+/// A leader that has handed over in good order answers the calls that it still has within this time.
+const HANDOVER_WAIT: Duration = Duration::from_millis(100);
 const RETRY_WAIT: Duration = Duration::from_millis(10);
 
 /// An entry's index, and what became of each of its writes.
@@ -230,7 +232,20 @@ impl Group {
         let request = Request::Commit(batch.clone());
         let call =
             self.network.call::<Result<Receipt, Unavailable>>(leader, &request, Bytes::new());
-        let (index, verdicts) = match call.await {
+        // A leader that is cut off never answers, and the client can try its successor instead.
+        let replaced = async {
+            let is_replaced = |metrics: &RaftMetrics<Types>| {
+                metrics.current_leader.is_some_and(|now| now != leader)
+            };
+            drop(self.raft.wait(None).metrics(is_replaced, "a new leader").await);
+            sleep(HANDOVER_WAIT).await;
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = call => answer,
+            () = replaced => Err(CallError::Unanswered),
+        };
+        let (index, verdicts) = match answer {
             Ok(answer) => answer?,
             Err(CallError::Unreachable) => return Err(Unavailable::NoQuorum),
             Err(CallError::Unanswered) => return Err(Unavailable::Unconfirmed),

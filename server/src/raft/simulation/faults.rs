@@ -15,7 +15,7 @@ use super::{Host, ms};
 /// While a path to a majority exists, a node takes writes this soon after a link has been cut.
 const REROUTE_MAX: Duration = Duration::from_secs(2);
 /// The same where the majority has to elect a leader, which may take a few rounds.
-const ELECTION_MAX: Duration = Duration::from_secs(4);
+const ELECTION_MAX: Duration = Duration::from_secs(2);
 /// How long a cluster may take to become whole once its faults have ended.
 const RECOVERY_MAX: Duration = Duration::from_secs(15);
 
@@ -59,8 +59,9 @@ impl Story {
     /// Cuts links, some of them one way. Each node that keeps a path to a majority must go on writing.
     async fn cut_links(&self) {
         let leader = self.world.processes().into_iter().find(|one| is_leader(one));
-        let share = fastrand::choice([0.15, 0.3]).unwrap();
-        self.world.cut(|_, _| fastrand::f64() < share);
+        let share = fastrand::choice([0.0, 0.15, 0.3]).unwrap();
+        let muted = leader.as_ref().map(|leader| leader.host).filter(|_| share == 0.0);
+        self.world.cut(|from, _| Some(from) == muted || fastrand::f64() < share);
         let majority = self.world.hosts().len() / 2 + 1;
         let has_majority =
             |process: &Rc<Process>| self.world.reached_from(process).len() >= majority;
