@@ -30,8 +30,8 @@ impl Office {
         Self(sender, receiver)
     }
 
-    /// If this future is dropped, a job that only reads is dropped too. One that `writes` is
-    /// finished, so that no change is left half made.
+    /// If this future is dropped, so is the job. But one that `writes` and has begun is finished,
+    /// so that no change is left half made.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
         writes: bool,
@@ -39,8 +39,10 @@ impl Office {
     ) -> Result<T, Unavailable> {
         let (mut done, outcome) = oneshot::channel();
         let job = async move |front| {
+            if done.is_closed() {
+                return;
+            }
             tokio::select! {
-                biased;
                 () = done.closed(), if !writes => {}
                 output = job(front) => drop(done.send(output)),
             }

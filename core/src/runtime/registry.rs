@@ -226,7 +226,7 @@ impl Registry {
     }
 
     /// Has this thread's subscribers get no push of `service` until `delay` has passed. They then
-    /// get the current list, if they have missed any.
+    /// get the current list, if they have missed any. A later call replaces the delay.
     pub fn defer_pushes(&self, service: ServiceKey, delay: Duration) {
         self.tell(self.shard_of(&service), Command::DeferPushes { service, delay });
     }

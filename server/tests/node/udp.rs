@@ -1,6 +1,7 @@
 //! Pushes to 1.x clients.
 
 use std::io::Read;
+use std::time::Instant;
 
 use rollcall_core::model::{InstanceSpec, Metadata};
 use serde_json::{Value, json};
@@ -89,12 +90,15 @@ async fn a_list_that_fits_no_datagram_is_seldom_made_and_is_pushed_once_it_fits(
     provider.register_batch(&service("pay"), (1..200).map(incompressible).collect()).await.unwrap();
 
     let churner = server.client().await;
+    let started = Instant::now();
     for weight in 1..=1000 {
         churner.register(&service("pay"), instance(0, weight.into())).await.unwrap();
     }
     let pushes = "GET /rollcall/history?serviceName=pay&type=PUSH_SERVICE&limit=1000";
     let lists_made = server.json(pushes, "").await["events"].as_array().unwrap().len();
-    assert!(lists_made < 200, "{lists_made}");
+    // A list is tried every 2 s, and a few more may be made before the shard hears of each try.
+    let tries = 2 + started.elapsed().as_secs() as usize / 2;
+    assert!(lists_made <= 12 * tries, "{lists_made} lists for {tries} tries");
 
     drop(provider);
     let (_, list, _) = receiver.next(Some).await;

@@ -50,6 +50,9 @@ impl Packer {
         if parcel.message.get().is_some() {
             return;
         }
+        // The shard need not make newer lists meanwhile. The true delay replaces this one below.
+        let service = parcel.list.listing.service();
+        self.registry.defer_pushes(service.clone(), OVERSIZE_RETRY);
         let started = Instant::now();
         let id = parcel.id;
         let list = parcel.list.clone();
@@ -59,9 +62,7 @@ impl Packer {
         self.rested_at.set(self.rested_at.get().max(now) + (now - started) * REST_PER_WORK);
         let rest = (self.rested_at.get() - now).saturating_sub(REST_FORGIVEN);
         let delay = if datagram.is_some() { rest } else { rest.max(OVERSIZE_RETRY) };
-        if !delay.is_zero() {
-            self.registry.defer_pushes(parcel.list.listing.service().clone(), delay);
-        }
+        self.registry.defer_pushes(service.clone(), delay);
         parcel.message.get_or_init(|| datagram.unwrap_or_default());
     }
 }
