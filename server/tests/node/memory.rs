@@ -25,16 +25,20 @@ fn large_instances(count: u16) -> Vec<Instance> {
 
 /// A service whose list has 9 MB, which is more than the kernel buffers for a socket.
 struct LargeService {
-    _provider: Client,
+    _providers: Vec<Client>,
     changer: Client,
     changes: u32,
 }
 
 impl LargeService {
     async fn register(server: &Server) -> Self {
-        let provider = server.client().await;
-        provider.register_batch(&service("large"), large_instances(180)).await.unwrap();
-        Self { _provider: provider, changer: server.client().await, changes: 0 }
+        let mut providers = Vec::new();
+        for batch in large_instances(180).chunks(20) {
+            let provider = server.client().await;
+            provider.register_batch(&service("large"), batch.into()).await.unwrap();
+            providers.push(provider);
+        }
+        Self { _providers: providers, changer: server.client().await, changes: 0 }
     }
 
     /// The next reader gets a list of its own.
@@ -156,13 +160,16 @@ async fn stalled_readers_of_a_changing_list_are_dropped_oldest_first() {
 }
 
 #[tokio::test]
-async fn a_list_that_many_readers_wait_for_counts_once() {
+async fn what_many_readers_wait_for_counts_once() {
     let server = Server::start();
     let _large = LargeService::register(&server).await;
     let mut readers = join_all((0..80).map(|_| stalled_reader(&server, LIST))).await;
     let buffered = buffered_bytes(&server).await;
     assert!((9 * MB..10 * MB).contains(&buffered), "{buffered}");
     assert!(gets_the_rest(&mut readers[0]).await);
+
+    // Each on its own would count for the 9 MB of the instances.
+    let _scrapers = join_all((0..40).map(|_| stalled_reader(&server, "/prometheus"))).await;
     assert_eq!(evictions(&server).await, 0);
 }
 
@@ -207,7 +214,7 @@ async fn stalled_grpc_clients_are_dropped_and_others_are_served() {
     assert!(growth < 500 * MB, "{growth}");
     let dropped = evictions(&server).await;
     assert!(dropped >= 50, "{dropped}");
-    // The provider has been idle for longest, but nothing waits for it.
+    // The providers have been idle for longest, but nothing waits for them.
     let removals = server.json("GET /rollcall/history?type=DEREGISTER_INSTANCE", "").await;
     assert_eq!(removals["events"], json!([]));
     let list = large.changer.query(&service("large"), &Filter::default()).await.unwrap();
@@ -308,9 +315,9 @@ async fn an_idle_node_gives_back_its_peak() {
     let server = Server::start();
     let before = resident_bytes(&server);
     let provider = server.client().await;
-    for number in 0..20 {
+    for number in 0..100 {
         let service = service(&format!("s{number}"));
-        provider.register_batch(&service, large_instances(100)).await.unwrap();
+        provider.register_batch(&service, large_instances(20)).await.unwrap();
     }
     assert!(resident_bytes(&server) > before + 100 * MB);
     drop(provider);

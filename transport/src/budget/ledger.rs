@@ -18,6 +18,13 @@ impl Block {
         Self { address: items.as_ptr().addr(), bytes: size_of_val(items) }
     }
 
+    /// A block of `bytes` that is made of many allocations, each of which has one of `parts` in it.
+    /// It is known by the sum of their addresses, so only the very same parts make the same block.
+    pub(crate) fn of_parts<'a, T: 'a>(parts: impl Iterator<Item = &'a T>, bytes: usize) -> Self {
+        let addresses = parts.map(|part| std::ptr::from_ref(part).addr());
+        Self { address: addresses.fold(0, usize::wrapping_add), bytes }
+    }
+
     pub(super) fn bytes(self) -> usize {
         self.bytes
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::body::Output;
-use crate::budget::Charge;
+use crate::budget::{Block, Charge};
 
 /// About what an instance takes in memory besides its metadata.
 const INSTANCE_BYTES: usize = 128;
@@ -86,10 +86,12 @@ impl<'a> JsonStream<'a> {
         self.charge(size_of_val(services))
     }
 
-    /// The instances are the shard's own at first, but a slow client may outlast them there.
+    /// The instances are the shard's own at first, but a slow client may outlast them there. Readers
+    /// of the same instances share them, and each has only its own pointers to them.
     pub(super) fn charge_instances(&self, instances: &[Instance]) -> Charge {
         let bytes = instances.iter().map(|one| INSTANCE_BYTES + one.metadata().as_json().len());
-        self.charge(bytes.sum())
+        let shared = Block::of_parts(instances.iter().map(Instance::address), bytes.sum());
+        self.output.account.charge_shared(size_of_val(instances), shared)
     }
 
     fn open(&mut self, opener: &str, closer: &'static str) -> &mut Self {
