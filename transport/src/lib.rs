@@ -38,6 +38,7 @@ mod survey;
 pub mod tls;
 mod trend;
 pub mod udp;
+mod weights;
 mod worker;
 
 pub use context_path::{ContextPath, ContextPathError};

@@ -11,7 +11,7 @@ use crate::model::{
 };
 
 /// Counts the additions to what a write may hold. A node stops at a write that it cannot read.
-/// Format 1 has added users' public keys.
+/// Format 1 has added users' public keys, and weights of any size.
 pub const WRITE_FORMAT: u32 = 1;
 
 /// Unless it is a `Put`, it takes effect whole or not at all.

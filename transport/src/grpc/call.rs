@@ -31,6 +31,7 @@ use crate::budget::{Account, Charge, Evicted};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
 use crate::outgoing::{Charged, Outgoing};
+use crate::weights;
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
 const SETUP_WAIT: Duration = Duration::from_secs(1);
@@ -256,9 +257,15 @@ impl Caller {
         match operation {
             Operation::ServerCheck => return Ok(Answer::Connection(self.connection_id())),
             Operation::HealthCheck | Operation::Unwatch(_) => {}
-            Operation::Publish(service, instances) => session.publish(service, instances).await?,
+            Operation::Publish(service, instances) => {
+                instances
+                    .iter()
+                    .try_for_each(|instance| weights::check(&self.site.state, instance))?;
+                session.publish(service, instances).await?;
+            }
             Operation::Withdraw(service, address) => session.withdraw(service, address).await?,
             Operation::RegisterPersistent(service, instance) => {
+                weights::check(&self.site.state, &instance)?;
                 Box::pin(registry.register_persistent(service, instance, session.author())).await?;
             }
             Operation::DeregisterPersistent(service, address) => {

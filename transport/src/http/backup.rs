@@ -9,6 +9,7 @@ use super::reply::{self, Outcome};
 use crate::auth::new_token_key;
 use crate::budget::Block;
 use crate::json::Secrets;
+use crate::weights;
 
 pub(super) async fn save(call: &Call<'_>) -> Outcome {
     let rows = call.registry.durable().backup().await?;
@@ -40,6 +41,11 @@ pub(super) async fn restore(
         let why =
             "the backup has accounts: start the node with ROLLCALL_ADMIN_PASSWORD, and log in";
         return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
+    }
+    for row in &rows {
+        if let Row::Instance { instance, .. } = row {
+            weights::check(&call.site.state, instance)?;
+        }
     }
     for user in rows.iter_mut().filter_map(Row::user_mut) {
         if !user.public_keys.is_empty() && call.site.state.has_older_peer() {

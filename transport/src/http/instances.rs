@@ -16,6 +16,7 @@ use super::{Call, Dialect, Params, Refusal};
 use crate::directory::label;
 use crate::json::{self, InstanceJson, Listed, instance_id};
 use crate::udp::Poll;
+use crate::weights;
 
 pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let (service, defaults) = (params.service()?, InstanceSpec::at(params.address()?));
@@ -136,6 +137,7 @@ pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Out
         Some(json) => {
             let mut beat: InstanceJson = json::parse_param("beat", json)?;
             let instance = beat.validate(&service, params.cluster())?;
+            weights::check(&call.site.state, &instance)?;
             if beat.ephemeral == Some(false) {
                 Box::pin(beat_persistent(call, service, instance)).await?.or(Some(usual_interval))
             } else {
