@@ -49,7 +49,7 @@ impl ClockFile {
             tracing::warn!(file = ?self.0, "the saved date is damaged, so the system's is used");
         }
         let system_us = Clock::system_us();
-        let resumption = resume(last, Saved::now(system_us));
+        let resumption = resume(last, &Saved::now(system_us));
         let system_lead_s = (system_us as f64 - resumption.epoch_us as f64) / 1e6;
         if system_lead_s.abs() > UNSAVED_MAX.as_secs_f64() {
             tracing::warn!(
@@ -83,7 +83,7 @@ impl Saved {
 }
 
 /// `now` has the system's date.
-fn resume(last: Option<Saved>, now: Saved) -> Resumption {
+fn resume(last: Option<Saved>, now: &Saved) -> Resumption {
     let Some(last) = last else { return Resumption { epoch_us: now.epoch_us, downtime: None } };
     let is_same_boot = !now.boot_id.is_empty() && now.boot_id == last.boot_id;
     let downtime = now.uptime_ms.checked_sub(last.uptime_ms).filter(|_| is_same_boot);
@@ -112,7 +112,7 @@ mod tests {
             ("booted", saved(1300, "b", 70), 1300, None),
             ("booted with a clock that is behind", saved(500, "b", 70), 1002, None),
         ] {
-            let resumed = resume(Some(saved(1000, "a", 50)), now);
+            let resumed = resume(Some(saved(1000, "a", 50)), &now);
             assert_eq!(resumed.epoch_us / 1_000_000, epoch_s, "{case}");
             assert_eq!(resumed.downtime, downtime_s.map(Duration::from_secs), "{case}");
         }

@@ -216,7 +216,7 @@ async fn write_when_there_is_room(
         let outcome;
         (outcome, file) = spawn_blocking(move || (file.write(&edits, &marks), file))
             .await
-            .map_err(io::Error::from)?;
+            .map_err(io::Error::other)?;
         match outcome {
             Err(redb::Error::Io(error)) if is_lack_of_room(&error) => {
                 if !is_full.replace(true) {

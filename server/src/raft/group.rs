@@ -141,13 +141,13 @@ impl Group {
     /// Why this node's data may be of another cluster than the one that it has been started in.
     pub(super) fn conflict(&self) -> Option<Lag> {
         let group = self.log.group()?;
-        let peers = self.state.peers.borrow().clone();
-        if plan::compare_with_rivals(group, peers.iter()).is_lt() {
+        let mut peers = self.state.peers.borrow().clone();
+        if plan::compare_with_rivals(group, &peers).is_lt() {
             return Some(Lag::Foreign);
         }
         // Only an operator can settle a tie, and stopping the other node is one way to do so.
-        let in_reach = peers.iter().filter(|peer| peer.report.is_some());
-        let is_tied = plan::compare_with_rivals(group, in_reach).is_le();
+        peers.retain(|peer| peer.report.is_some());
+        let is_tied = plan::compare_with_rivals(group, &peers).is_le();
         (is_tied && !self.has_most_listed_nodes()).then_some(Lag::Rivalry)
     }
 

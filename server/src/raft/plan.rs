@@ -37,11 +37,8 @@ pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address
 
 /// Compares the size of `group`, this node included, with that of the largest other group among
 /// the listed `peers`. A peer that is out of reach counts for the group that it was last in.
-pub(super) fn compare_with_rivals<'a>(
-    group: u64,
-    peers: impl Iterator<Item = &'a Member> + Clone,
-) -> Ordering {
-    let groups = || peers.clone().filter(|peer| peer.is_listed).filter_map(|peer| peer.group);
+pub(super) fn compare_with_rivals(group: u64, peers: &[Member]) -> Ordering {
+    let groups = || peers.iter().filter(|peer| peer.is_listed).filter_map(|peer| peer.group);
     let size_of = |wanted| groups().filter(|&one| one == wanted).count();
     let rival = groups().filter(|&other| other != group).map(size_of).max();
     (1 + size_of(group)).cmp(&rival.unwrap_or(0))
@@ -227,7 +224,7 @@ mod tests {
     #[test]
     fn a_group_is_compared_with_its_largest_rival() {
         let stranger = |node: u32, group| up(node.into(), node, Some(group), 3);
-        let compare = |peers: &[Member]| compare_with_rivals(7, peers.iter());
+        let compare = |peers: &[Member]| compare_with_rivals(7, peers);
         assert!(compare(&[down(2), down(3)]).is_gt());
         assert!(compare(&[stranger(2, 8), up(3, 3, None, 3)]).is_eq());
         assert!(compare(&[stranger(2, 8), stranger(3, 9), ours(4, 3)]).is_gt());

@@ -71,12 +71,12 @@ impl Store {
 
     pub(super) fn open_on(volume: Arc<dyn Volume>) -> Result<Self, StoreError> {
         let (snapshot, meta, tables) = SnapshotFile::open(volume.clone())?;
-        let (file, mut marks, entries) = LogFile::open(volume.clone())?;
+        let commit_note = volume.read(COMMIT_FILE)?;
+        let (file, mut marks, entries) = LogFile::open(volume)?;
         if marks.purged > meta.last_log_id {
             return Err(StoreError::Incomplete);
         }
-        if let Some(noted) = volume.read(COMMIT_FILE)?.and_then(|file| note::decode::<LogId>(&file))
-        {
+        if let Some(noted) = commit_note.and_then(|file| note::decode::<LogId>(&file)) {
             // The noted entry may never have reached this disk. The earlier ones of its leader are
             // committed with it, but those of another leader may have been replaced.
             let ids = entries.iter().map(|entry| entry.log_id);
