@@ -16,7 +16,8 @@ pub(super) async fn save(call: &Call<'_>) -> Outcome {
     // A backup without its secrets would restore checkers that fail, so there is none of that kind.
     if call.secrets() == Secrets::Hidden && rows.iter().any(Row::has_secret) {
         let why = "the backup has health checkers' passwords or headers: take it on the node's own \
-                   host with no proxy, or start the node with ROLLCALL_ADMIN_PASSWORD and log in";
+                   host with no proxy, at 127.0.0.1 or the address that the node is listed by; or \
+                   start the node with ROLLCALL_ADMIN_PASSWORD and log in";
         return Err(Code::other(StatusCode::FORBIDDEN).saying(why));
     }
     let saving = reply::stream_text(async move |output| {
