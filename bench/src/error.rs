@@ -1,6 +1,6 @@
 //! Why a run gives no figures.
 
-use rollcall_core::model::Invalid;
+use rollcall_model::Invalid;
 use rollcall_transport::client;
 
 #[derive(Debug, thiserror::Error)]

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use compact_str::ToCompactString;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use rollcall_core::model::{
+use rollcall_model::{
     Address, Filter, FuzzyPattern, Instance, InstanceSpec, Metadata, ServiceKey, WEIGHT_MAX,
 };
 use rollcall_transport::client::{Client, Hosts, requests};

@@ -7,6 +7,7 @@ mod grpc;
 use std::convert::Infallible;
 use std::rc::Rc;
 
+use canned::Canned;
 use clap::Args;
 use http_body_util::{BodyExt, Full};
 use hyper::server::conn::http1;
@@ -19,7 +20,6 @@ use tokio::task::spawn_local;
 
 use crate::Error;
 use crate::fleet::{Fleet, Shape};
-use canned::Canned;
 
 #[derive(Debug, Args)]
 pub(crate) struct Floor {

@@ -9,10 +9,9 @@ mod http;
 use std::str::FromStr;
 
 use bytes::Bytes;
-use memchr::{memchr3, memmem, memrchr};
-
 pub(crate) use grpc::Grpc;
 pub(crate) use http::Http;
+use memchr::{memchr3, memmem, memrchr};
 
 use crate::Error;
 

@@ -21,7 +21,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
 use error::Error;
 use fleet::Fleet;
 use measure::Measurement;

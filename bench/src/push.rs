@@ -12,14 +12,14 @@ mod udp;
 
 use std::time::{Duration, Instant};
 
+use audience::Audience;
+use ledger::Ledger;
+use script::Script;
 use tokio::time::{sleep_until, timeout};
 
 use crate::fleet::{SETTLE_TIMEOUT, VERSION_MAX};
 use crate::measure::{Measurement, Meter};
 use crate::{Error, Fleet, Options, Target};
-use audience::Audience;
-use ledger::Ledger;
-use script::Script;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use memchr::memmem;
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{Message, RETRY_WAIT, Servers, requests};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;

@@ -7,12 +7,11 @@ mod register;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+pub(crate) use query::{Way, query};
+pub(crate) use register::{Write, register};
 use rollcall_transport::lock;
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
-
-pub(crate) use query::{Way, query};
-pub(crate) use register::{Write, register};
 
 use crate::fleet::SETTLE_TIMEOUT;
 use crate::measure::{Latencies, Measurement, Meter};

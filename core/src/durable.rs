@@ -9,13 +9,11 @@
 //! not in this crate.
 
 mod accounts;
-mod probes;
 mod row;
 mod tables;
 mod write;
 
 pub use accounts::{AccountEdit, Accounts, PasswordHash};
-pub use probes::{Finding, Probe, Probes};
 pub use row::{BACKUP_END, BACKUP_START, Row, RowError, read_backup, read_rows, write_rows};
 pub use tables::{Changes, Fact, Namespaces, Tables};
 pub use write::{Rejection, Verdict, WRITE_FORMAT, Write};

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use crate::model::ServiceKey;
+use rollcall_model::ServiceKey;
 
 /// A fixed share of all services. Nodes replicate slot by slot, whatever shards they have.
 pub type Slot = u8;

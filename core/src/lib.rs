@@ -2,7 +2,6 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`model`] | Services, instances and filters. A value that exists has been validated. |
 //! | [`shard`] | One partition of the registry: commands and time in, replies and pushes out. |
 //! | [`replication`] | How a shard's data reaches other nodes, and the node's own next run. |
 //! | [`durable`] | What must survive any crash, as a state machine that a log drives. |
@@ -13,17 +12,19 @@
 //! Only [`runtime`] reads a clock or starts a thread. The rest is told the time, so tests replay
 //! it exactly.
 
-pub mod client;
 pub mod date;
 pub mod durable;
+pub mod health_check;
 pub mod history;
 pub mod layout;
-pub mod model;
+pub mod liveness;
+pub mod metrics;
+pub mod push;
 pub mod replication;
 pub mod runtime;
 pub mod shard;
 mod shrink;
-mod store;
+pub mod store;
 pub mod time;
 
 pub use runtime::{Error, Registry, Session, Unavailable};

@@ -23,15 +23,13 @@ mod wire;
 
 use std::time::Duration;
 
-use bytes::Bytes;
-
 pub(crate) use beats::{Beats, Relayed};
+use bytes::Bytes;
 pub use frame::{FRAME_BYTES_MAX, FRAME_VERSION, FrameError, slots_of_frame};
 pub use journal::JournalRecord;
 pub(crate) use origins::{Origins, PRESENT_FOR};
 pub(crate) use replica::Replica;
-
-use crate::model::Origin;
+use rollcall_model::Origin;
 
 /// How long a client has to come back after its node has gone, or has sent it away.
 pub const GRACE: Duration = Duration::from_secs(30);

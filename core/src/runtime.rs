@@ -15,13 +15,11 @@ mod durable;
 mod error;
 mod executor;
 mod fan_out;
-mod histogram;
 mod inquiries;
 mod journal_port;
 mod lane;
 mod link_port;
 mod list_cache;
-mod meters;
 mod operations;
 mod pump;
 mod registry;
@@ -40,24 +38,24 @@ pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
 pub use error::{Error, Lag, Unavailable};
 pub use executor::Executor;
-pub use histogram::{Histogram, Tally};
 pub use inquiries::WALK_AHEAD;
+use journal_port::JournalLane;
 pub use journal_port::{JournalEvent, JournalPort};
+use lane::{Bell, Hub};
+use link_port::LinkLane;
 pub use link_port::LinkPort;
-pub use meters::{Counter, Meter, Protocol, Purpose, Requests, sum, total};
 pub use registry::Registry;
+use rollcall_model::{ServiceKey, SessionId};
 pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, Outbound, SUBSCRIPTIONS_MAX, Session};
 pub use sessions::{Leaving, Notice, Relocation};
+use worker::Worker;
 
 use crate::history::Author;
 use crate::layout::Layout;
-use crate::model::{ServiceKey, SessionId};
+use crate::metrics::Meter;
+use crate::push::Push;
 use crate::replication::{FrameError, slots_of_frame};
-use crate::shard::{Command, Push, Reply, Shard, ShardConfig};
-use journal_port::JournalLane;
-use lane::{Bell, Hub};
-use link_port::LinkLane;
-use worker::Worker;
+use crate::shard::{Command, Reply, Shard, ShardConfig};
 
 /// From a front thread to a shard.
 #[derive(Debug)]

@@ -11,15 +11,10 @@
 //! leases are the two ways to make a claim. Feeds turn the store's changes into stamped lists, and
 //! the replica exchanges claims with other nodes.
 
-mod backlog;
 mod command;
-mod description;
 mod dispatch;
-mod feed;
-mod feeds;
 mod inquiry;
 mod leases;
-mod listing;
 mod publishers;
 mod retractions;
 mod upkeep;
@@ -27,24 +22,19 @@ mod upkeep;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub use command::{Command, Instances, Lookup, Parting, Push, Reply, ServicePage, Ticket};
-pub use description::{Description, Outline};
-pub use inquiry::{Answer, Census, Holder, Holdings, Inquiry};
-pub use listing::{Encoder, Listing, StampedList};
-
-pub use crate::store::OVERLAY_LIFE;
+pub use command::{Command, Instances, Parting, Reply, Ticket};
+pub use inquiry::{Answer, Holdings, Inquiry};
+use publishers::Publishers;
+use rollcall_model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
 
 use crate::date::PeerDates;
 use crate::history::{Author, Detail, Event, Kind, Log, Reason};
 use crate::layout::Layout;
-use crate::model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
+use crate::push::{Encoder, Feeds, Push, Size};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
 use crate::shrink::Shrink;
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, PAUSE};
-use feed::Size;
-use feeds::Feeds;
-use publishers::Publishers;
 
 /// How often slow timers are looked at. They fire up to this late; pushes never wait for it.
 pub const TICK: Duration = Duration::from_millis(100);

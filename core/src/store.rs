@@ -12,23 +12,24 @@ mod ledgers;
 mod reads;
 mod services;
 mod suffixes;
+mod views;
 
 use std::hash::BuildHasher;
 
-use hashbrown::DefaultHashBuilder;
-use slab::Slab;
-
 pub(crate) use claim::{Claim, Hold, Kind, Record};
 pub use durable::OVERLAY_LIFE;
+use hashbrown::DefaultHashBuilder;
 pub(crate) use ledgers::{Delta, Entry, Ledger, Ledgers};
+use rollcall_model::{Address, Instance, Origin, ServiceKey};
 pub(crate) use services::ServiceId;
+use services::Services;
+use slab::Slab;
+pub use views::{Census, Description, Holder, Lookup, Outline, ServicePage};
 
 use crate::history::Reason;
 use crate::layout::Layout;
-use crate::model::{Address, Instance, Origin, ServiceKey};
 use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
-use services::Services;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClaimId(u32);

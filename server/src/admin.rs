@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rollcall_core::durable::{AccountEdit, Write};
-use rollcall_core::model::{ADMIN, User};
 use rollcall_core::runtime::Durable;
+use rollcall_model::{ADMIN, User};
 use rollcall_transport::auth::{hash_password, new_token_key};
 
 use crate::Error;

@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rollcall_core::model::Origin;
 use rollcall_core::runtime::{Leaving, Relocation};
 use rollcall_core::time::Moment;
+use rollcall_model::Origin;
 use rollcall_transport::{Member, Phase, Report, targets};
 
 /// How often [`Balancer::step`] is to be called.

@@ -11,7 +11,7 @@ mod status;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use rollcall_core::model::{DEFAULT_GROUP, DEFAULT_NAMESPACE, ServiceKey};
+use rollcall_model::{DEFAULT_GROUP, DEFAULT_NAMESPACE, ServiceKey};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::{ConnectOptions, HttpClient, Servers};
 

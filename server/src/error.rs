@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
-use rollcall_core::model::{Address, ServiceKey};
+use rollcall_model::{Address, ServiceKey};
 use rollcall_transport::peers::WeakSecret;
 use rollcall_transport::{EndpointError, client};
 
@@ -61,7 +61,7 @@ pub enum Error {
     #[error("cannot make the administrator's account: {0}")]
     Admin(#[from] rollcall_transport::auth::PasswordError),
     #[error(transparent)]
-    Invalid(#[from] rollcall_core::model::Invalid),
+    Invalid(#[from] rollcall_model::Invalid),
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("a thread has died, so the node stops rather than serve part of the registry")]

@@ -11,11 +11,10 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use file::{Log, replay};
 use rollcall_core::replication::{HOLD, JournalRecord};
 use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
 use rollcall_transport::Worker;
-
-use file::{Log, replay};
 
 /// The least time between two writes. Under load, a killed node loses about this much.
 const WRITE_INTERVAL: Duration = Duration::from_millis(2);
@@ -194,8 +193,8 @@ mod tests {
     use std::num::NonZeroU16;
 
     use rollcall_core::layout::Layout;
-    use rollcall_core::model::Origin;
     use rollcall_core::shard::ShardConfig;
+    use rollcall_model::Origin;
     use rollcall_transport::encode_hosts;
 
     use super::*;

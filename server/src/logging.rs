@@ -4,14 +4,13 @@ use std::fmt;
 use std::io::{self, IsTerminal, Write, stderr};
 
 use clap::{Parser, ValueEnum};
+use rollcall::printable;
 use tracing::Level;
 use tracing::field::Field;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Layer, Registry};
-
-use rollcall::printable;
 
 #[derive(Debug, Parser)]
 pub(crate) struct Logging {

@@ -8,11 +8,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, Subcommand};
+use logging::Logging;
 use rollcall::{Error, Node, Settings, stop_signal};
 use rollcall_transport::Phase;
 use sd_notify::NotifyState;
-
-use logging::Logging;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

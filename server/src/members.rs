@@ -8,12 +8,11 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use aliases::Resolved;
 use futures_util::future::join_all;
 use rollcall_transport::{Endpoint, EndpointError};
 use tokio::sync::watch;
 use tokio::time::Instant;
-
-use aliases::Resolved;
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 /// How often names are looked up once all of them resolve.

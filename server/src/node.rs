@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use rollcall_core::layout::Layout;
-use rollcall_core::model::Origin;
 use rollcall_core::runtime::{Builder, Clock, Executor, Lag, Leaving, Relocation, Shards, Signal};
 use rollcall_core::shard::ShardConfig;
+use rollcall_model::Origin;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
 use rollcall_transport::{

@@ -4,9 +4,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rollcall_core::durable::{Fact, Finding, Probes};
-use rollcall_core::model::{Checker, ServiceKey};
+use rollcall_core::durable::Fact;
+use rollcall_core::health_check::{Finding, Probes};
 use rollcall_core::runtime::Plug;
+use rollcall_model::{Checker, ServiceKey};
 use rollcall_transport::probe::probe;
 use rollcall_transport::{Member, NodeState, Phase, Worker, front};
 use tokio::task::JoinSet;

@@ -29,6 +29,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+pub(crate) use freshness::Freshness;
+use group::Group;
 use openraft::type_config::alias;
 use rollcall_core::Registry;
 use rollcall_core::durable::{Changes, Verdict};
@@ -36,14 +38,11 @@ use rollcall_core::runtime::{DurableRequest, Plug};
 use rollcall_transport::{NodeState, Worker, front};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use steward::Compaction;
+pub(crate) use store::{Store, StoreError};
 use tokio::sync::watch;
 
-pub(crate) use freshness::Freshness;
-pub(crate) use store::{Store, StoreError};
-
 use crate::prober::Facts;
-use group::Group;
-use steward::Compaction;
 
 /// How long a stopping node waits for its disk.
 const LAST_SYNC_TIMEOUT: Duration = Duration::from_secs(1);

@@ -10,7 +10,7 @@ use clap::builder::TypedValueParser;
 use clap::{Parser, ValueEnum, value_parser};
 use ipnet::IpNet;
 use rollcall_core::layout::Layout;
-use rollcall_core::model::Namespace;
+use rollcall_model::Namespace;
 use rollcall_transport::auth::Guard;
 use rollcall_transport::front::{ConnectionLimits, Door};
 use rollcall_transport::peers::ClusterSecret;

@@ -11,15 +11,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rollcall_core::Registry;
-use rollcall_core::model::{Action, Resource, User};
-
-pub use passwords::{PasswordError, hash_password, new_token_key};
-
-pub use token::prepare_for_backup;
-
 use passwords::Passwords;
+pub use passwords::{PasswordError, hash_password, new_token_key};
 use refusal_log::RefusalLog;
+use rollcall_core::Registry;
+use rollcall_model::{Action, Resource, User};
+pub use token::prepare_for_backup;
 
 /// Why a request is turned away, in Nacos's words where it has some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -18,11 +18,10 @@ use std::sync::Mutex;
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
-
 pub(crate) use ledger::{Block, Usage};
+use ledger::{Holdings, Ledger, Place};
 
 use crate::lock;
-use ledger::{Holdings, Ledger, Place};
 
 const BUDGET_MIB: usize = 256;
 /// A client that holds no more than this is not in the ledger, and so is never evicted.

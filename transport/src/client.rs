@@ -6,7 +6,7 @@
 //!
 //! ```no_run
 //! # async fn watch() -> Result<(), Box<dyn std::error::Error>> {
-//! use rollcall_core::model::{Filter, ServiceKey};
+//! use rollcall_model::{Filter, ServiceKey};
 //! use rollcall_transport::client::Client;
 //!
 //! let client = Client::connect(vec!["127.0.0.1:8848".parse()?]).await?;
@@ -71,7 +71,7 @@ pub enum Error {
     #[error("cannot read the server's answer: {0}")]
     Malformed(#[from] Malformed),
     #[error("the server sent a value that is not valid: {0}")]
-    Invalid(#[from] rollcall_core::model::Invalid),
+    Invalid(#[from] rollcall_model::Invalid),
     #[error("the connection failed: {0}")]
     Connection(Box<dyn std::error::Error + Send + Sync>),
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
-use rollcall_core::model::SessionId;
+use rollcall_model::SessionId;
 use serde::{Deserialize, Serialize};
 
 use crate::lock;

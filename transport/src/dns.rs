@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use answer::{Carrier, answer};
 use futures_util::future::LocalBoxFuture;
 use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
 use rollcall_core::runtime::Plug;
@@ -21,7 +22,6 @@ use tokio::time::timeout;
 use crate::front::{self, Front, Listener, Transport};
 use crate::tls::Socket;
 use crate::{Site, Worker};
-use answer::{Carrier, answer};
 
 /// How long a connection may take over its next query, and over reading the answer.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -11,17 +11,16 @@ use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
 
+pub use admission::ConnectionLimits;
+use admission::Ticket;
+pub use door::{Door, Transport, TurnedAway};
 use rollcall_core::Registry;
 use rollcall_core::runtime::{Leaving, Plug, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::{spawn_local, yield_now};
 
-pub use admission::ConnectionLimits;
-pub use door::{Door, Transport, TurnedAway};
-
 use crate::{Site, Worker};
-use admission::Ticket;
 
 /// Connections that the kernel queues: a whole fleet may reconnect at once.
 const BACKLOG: u32 = 8192;

@@ -39,20 +39,19 @@ mod wire;
 
 use std::net::IpAddr;
 
-use http::request::Parts;
-use rollcall_core::Registry;
-
 pub use connection::TRANSPORT;
+use http::request::Parts;
 pub(crate) use operator::PushCounts;
+use params::Params;
+use refusal::Refusal;
+use reply::{Dialect, Outcome};
+use rollcall_core::Registry;
 pub use routes::{Route, routes};
 pub(crate) use wire::refuse_and_close;
 
 use crate::Site;
 use crate::auth::{Identity, Visitor};
 use crate::front::Front;
-use params::Params;
-use refusal::Refusal;
-use reply::{Dialect, Outcome};
 
 /// The largest request body: Nacos's limit for forms.
 pub const BODY_BYTES_MAX: usize = 2 * 1024 * 1024;

@@ -7,9 +7,6 @@ mod settings;
 mod text;
 mod writer;
 
-use rollcall_core::model::Invalid;
-use serde::Deserialize;
-
 use coerce::Coerced;
 pub(crate) use coerce::parse_decimal;
 pub(crate) use instance::{
@@ -17,6 +14,8 @@ pub(crate) use instance::{
 };
 pub use list::encode_hosts;
 pub(crate) use list::{Listed, Naming, write_instance, write_instances, write_list_head};
+use rollcall_model::Invalid;
+use serde::Deserialize;
 pub(crate) use settings::{
     Secrets, checker_json, decimal, read_checker, read_selector, selector_json,
 };

@@ -20,17 +20,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use calls::{CallError, Calls, Incoming, Link, Topic};
+use mesh::Mesh;
 use quinn::{EndpointConfig, TokioRuntime};
 use rollcall_core::runtime::LinkPort;
+pub use secret::{ClusterSecret, WeakSecret};
 use tokio::sync::watch;
 use tokio::task::spawn_local;
-
-pub use calls::{CallError, Calls, Incoming, Link, Topic};
-pub use secret::{ClusterSecret, WeakSecret};
 pub use topology::{REVIEW_INTERVAL, STATUS_INTERVAL, Status, Topology};
 
 use crate::{Endpoint, NodeState, Worker};
-use mesh::Mesh;
 
 /// Room in the kernel for a burst of catch-up, where the system allows so much.
 const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;

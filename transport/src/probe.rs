@@ -14,8 +14,8 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, SslOpts};
-use rollcall_core::durable::{Finding, Probe};
-use rollcall_core::model::{Checker, Invalid};
+use rollcall_core::health_check::{Finding, Probe};
+use rollcall_model::{Checker, Invalid};
 use tokio::net::TcpStream;
 
 // Nacos's timeouts.

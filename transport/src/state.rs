@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use rollcall_core::Unavailable;
 use rollcall_core::durable::WRITE_FORMAT;
-use rollcall_core::model::Origin;
 use rollcall_core::runtime::Lag;
+use rollcall_model::Origin;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;

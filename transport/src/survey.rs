@@ -8,16 +8,15 @@ mod vitals;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub(crate) use clients::{ClientReport, Clients, Published};
 use futures_util::future::try_join_all;
+pub(crate) use history::History;
+pub(crate) use load::{Load, Shed};
 use rollcall_core::Unavailable;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
-
-pub(crate) use clients::{ClientReport, Clients, Published};
-pub(crate) use history::History;
-pub(crate) use load::{Load, Shed};
 pub(crate) use vitals::{Vitals, VitalsReport};
 
 use crate::Member;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rollcall_core::runtime::{Histogram, Meter, Tally, total};
+use rollcall_core::metrics::{Histogram, Meter, Tally, total};
 use serde::{Deserialize, Serialize};
 
 use crate::front::Front;

@@ -15,16 +15,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashMap;
-use rollcall_core::model::{Filter, ServiceKey};
+use packer::Packer;
 use rollcall_core::runtime::Plug;
+use rollcall_model::{Filter, ServiceKey};
+use subscriber::Event;
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use crate::auth::Identity;
 use crate::{Site, Worker, front};
-use packer::Packer;
-use subscriber::Event;
 
 /// Further clients are not pushed to. They still poll.
 const SUBSCRIBERS_MAX: usize = 100_000;

@@ -1,6 +1,6 @@
 //! Holds back weights that a node of an older release cannot read.
 
-use rollcall_core::model::{Instance, Invalid, Weight};
+use rollcall_model::{Instance, Invalid, Weight};
 
 use crate::NodeState;
 
@@ -15,7 +15,7 @@ pub(crate) fn check(state: &NodeState, instance: &Instance) -> Result<(), Invali
 
 #[cfg(test)]
 mod tests {
-    use rollcall_core::model::{InstanceSpec, Origin};
+    use rollcall_model::{InstanceSpec, Origin};
 
     use super::*;
     use crate::{Member, Report};

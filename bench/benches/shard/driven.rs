@@ -4,11 +4,11 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use rollcall_core::layout::Layout;
-use rollcall_core::model::{
-    Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
-};
 use rollcall_core::shard::{Command, Shard, ShardConfig, Ticket};
 use rollcall_core::time::{Moment, Now};
+use rollcall_model::{
+    Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
+};
 use rollcall_transport::encode_hosts;
 
 pub(crate) struct Driven {

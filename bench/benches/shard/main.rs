@@ -8,10 +8,9 @@ mod executors;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use rollcall_core::model::{Filter, SessionId};
-use rollcall_core::shard::Command;
-
 use driven::{BEAT, Driven, PUBLISH, QUERY, REGISTER};
+use rollcall_core::shard::Command;
+use rollcall_model::{Filter, SessionId};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{Message, requests};
 use rollcall_transport::lock;
 use tokio::sync::mpsc;

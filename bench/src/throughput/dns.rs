@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 use hickory_proto::op::{Edns, Header, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
 use hickory_proto::serialize::binary::BinDecodable;
-use rollcall_core::model::ServiceKey;
+use rollcall_model::ServiceKey;
 use tokio::net::UdpSocket;
 
 use super::query::Asker;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use rollcall_model::{ADMIN, ADMIN_ROLE, AccountName, Action, Permission, Resource, User};
 use serde::{Deserialize, Serialize};
 
 use super::write::check_room;
 use super::{Rejection, Row, Verdict};
-use crate::model::{ADMIN, ADMIN_ROLE, AccountName, Action, Permission, Resource, User};
 
 const USERS_MAX: usize = 10_000;
 const ROLES_PER_USER_MAX: usize = 1_000;

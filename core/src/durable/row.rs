@@ -1,11 +1,10 @@
 //! Durable data as lines of JSON, which is how snapshots and backups hold it.
 
-use serde::{Deserialize, Serialize};
-
-use crate::model::{
+use rollcall_model::{
     AccountName, Address, Checker, ClusterName, ClusterSettings, Instance, Namespace, Overlay,
     Permission, ServiceKey, ServiceSettings, Switches, User,
 };
+use serde::{Deserialize, Serialize};
 
 /// The first line of a backup.
 pub const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;

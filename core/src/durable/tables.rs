@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::write::check_room;
-use super::{AccountEdit, Accounts, Rejection, Row, Verdict, Write};
-use crate::model::{
+use rollcall_model::{
     Address, Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Namespace,
     Overlay, OverlayEdit, ServiceKey, ServiceRecord, Switches,
 };
+
+use super::write::check_room;
+use super::{AccountEdit, Accounts, Rejection, Row, Verdict, Write};
 
 // A write copies the collection that it changes, so that readers need no lock.
 const NAMESPACES_MAX: usize = 10_000;

@@ -2,13 +2,13 @@
 //!
 //! Their JSON is stored, so a name here is part of the data directory's format.
 
-use serde::{Deserialize, Serialize};
-
-use super::{AccountEdit, Row};
-use crate::model::{
+use rollcall_model::{
     Address, ClusterName, ClusterSettings, Instance, Invalid, Namespace, OverlayEdit, ServiceKey,
     ServiceSettings, Switch,
 };
+use serde::{Deserialize, Serialize};
+
+use super::{AccountEdit, Row};
 
 /// Counts the additions to what a write may hold. A node stops at a write that it cannot read.
 /// Format 1 has added users' public keys, and weights of any size.
@@ -122,7 +122,7 @@ pub enum Rejection {
     UserExists(String),
     #[error("user '{0}' not found!")]
     NoUser(String),
-    #[error("cannot delete admin: {}", crate::model::ADMIN)]
+    #[error("cannot delete admin: {}", rollcall_model::ADMIN)]
     Admin,
     #[error("there may be at most {max} {what}")]
     TooMany { what: String, max: usize },

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
+use rollcall_model::{AccountName, Address, Instance, OverlayEdit, ServiceKey};
 use serde::{Deserialize, Serialize};
 
 use crate::durable::{Row, Write};
-use crate::model::{AccountName, Address, Instance, OverlayEdit, ServiceKey};
 
 /// It holds no metadata, so its size is bounded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use rollcall_model::{Address, ServiceKey};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Kind, Reason};
-use crate::model::{Address, ServiceKey};
 
 /// How many events each ring keeps, at about 150 bytes each.
 const CAPACITIES: [usize; 4] = [32 * 1024, 4096, 8192, 4096];

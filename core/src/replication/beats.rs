@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use rollcall_model::{Address, Origin, ServiceKey};
+
 use super::wire::Lease;
 use crate::layout::Slot;
-use crate::model::{Address, Origin, ServiceKey};
 use crate::time::{Moment, Timers};
 
 /// A beat that is not confirmed in this time is counted here instead.

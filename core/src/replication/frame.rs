@@ -4,10 +4,10 @@
 
 use bytes::Bytes;
 use rkyv::rancor;
+use rollcall_model::Invalid;
 
 use super::wire::{self, ArchivedMessage, Message};
 use crate::layout::SlotSet;
-use crate::model::Invalid;
 use crate::store::Delta;
 
 /// The version of the frames that this release writes and reads.

@@ -7,11 +7,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rollcall_model::Origin;
+
 use super::GRACE;
 use super::trust::{MARGIN, MINORITY_SILENCE_MAX, SILENCE_MAX, Trust};
 use super::wire::{ArchivedSighting, Sighting};
 use crate::layout::{Layout, SlotSet};
-use crate::model::Origin;
 use crate::time::{Moment, micros};
 
 /// An origin counts as present for this long after news of it, which may pass through other nodes.

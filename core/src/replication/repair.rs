@@ -8,11 +8,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rollcall_model::Origin;
+
 use super::frame::FRAME_BYTES_AIM;
 use super::wire::{ArchivedAsk, ArchivedPiece, Ask, Have, validate_entries};
 use super::{FrameError, Origins};
 use crate::layout::{Layout, Slot};
-use crate::model::Origin;
 use crate::store::{Delta, Entry, Ledger, Store};
 use crate::time::Moment;
 

@@ -5,6 +5,7 @@ mod incoming;
 use std::time::Duration;
 
 use bytes::Bytes;
+use rollcall_model::Origin;
 
 use super::frame::{self, FRAME_BYTES_AIM};
 use super::journal::Journal;
@@ -14,7 +15,6 @@ use super::wire::{self, Message};
 use super::{Beats, FrameError, JournalRecord, Link, Origins};
 use crate::date::PeerDates;
 use crate::layout::{Layout, Slot, SlotSet};
-use crate::model::Origin;
 use crate::store::{Delta, Ledger, Store};
 use crate::time::{Moment, Now};
 

@@ -4,10 +4,10 @@
 
 use rkyv::with::InlineAsBox;
 use rkyv::{Archive, Serialize};
+use rollcall_model::{Address, InstanceSpec, Metadata, Origin, ServiceKey};
 
 use super::FrameError;
 use crate::layout::{Layout, Slot};
-use crate::model::{Address, InstanceSpec, Metadata, Origin, ServiceKey};
 use crate::store::{self, Kind, Record};
 
 #[derive(Archive, Serialize)]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use futures_channel::oneshot;
+use rollcall_model::Switches;
 
 use super::{Error, Unavailable};
 use crate::durable::{Accounts, Namespaces, Row, Verdict, Write};
-use crate::model::Switches;
 
 /// Requests that wait for the log's thread. Further ones are refused, unless they deregister.
 const REQUESTS_MAX: usize = 32 * 1024;

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::vec;
 
+use rollcall_model::{ServiceKey, SessionId};
+
 use super::sessions::Sessions;
-use crate::client::Parcel;
-use crate::model::{ServiceKey, SessionId};
-use crate::shard::Push;
+use crate::push::{Parcel, Push};
 use crate::shrink::Shrink;
 
 /// The acknowledgements of one turn are read before the next, which delays the rest of a push.

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
+use rollcall_model::{Filter, Instance, Search, ServiceKey, SessionId};
 
 use super::registry::reply;
 use super::{Registry, Unavailable};
 use crate::durable::Write;
 use crate::history::{Excerpt, Query};
-use crate::model::{Filter, Instance, Search, ServiceKey, SessionId};
-use crate::shard::{
-    Answer, Census, Command, Description, Holder, Holdings, Inquiry, Outline, Reply, ServicePage,
-};
+use crate::shard::{Answer, Command, Holdings, Inquiry, Reply};
+use crate::store::{Census, Description, Holder, Outline, ServicePage};
 
 /// Services that a walk over many asks about at once.
 pub const WALK_AHEAD: usize = 32;

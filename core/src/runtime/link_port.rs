@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use rollcall_model::Origin;
 
 use super::lane::{Bell, Duplex, Hub};
 use crate::layout::{Layout, SlotSet};
-use crate::model::Origin;
 use crate::replication::{FrameError, Link, LinkEvent, slots_of_frame};
 
 /// Frames that wait behind a full lane before further ones are dropped.

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
+use rollcall_model::{Filter, ServiceKey};
 
-use crate::model::{Filter, ServiceKey};
-use crate::shard::{Listing, StampedList};
+use crate::push::{Listing, StampedList};
 use crate::shrink::Shrink;
 
 const PRUNE_AT_MIN: usize = 1024;

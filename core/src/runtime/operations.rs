@@ -4,15 +4,16 @@
 //! what this node's shard says.
 
 use futures_util::future::join_all;
+use rollcall_model::{
+    Address, Checker, ClusterName, ClusterSettings, Instance, OverlayEdit, ServiceKey,
+    ServiceRecord, ServiceSettings, Switch, Switches,
+};
 
 use super::{Error, Registry};
 use crate::durable::{Changes, Rejection, Write};
 use crate::history::{Author, Event};
-use crate::model::{
-    Address, Checker, ClusterName, ClusterSettings, Instance, OverlayEdit, ServiceKey,
-    ServiceRecord, ServiceSettings, Switch, Switches,
-};
-use crate::shard::{Command, Lookup, Outline};
+use crate::shard::Command;
+use crate::store::{Lookup, Outline};
 
 /// The most facts in one command, so that a reload does not hold up a shard's other work.
 const FACTS_PER_COMMAND: usize = 512;

@@ -7,17 +7,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_lock::{Semaphore, SemaphoreGuard};
+use rollcall_model::{Address, Filter, Group, Instance, NameMatch, Search, ServiceKey};
 
 use super::calls::{Calls, Pending};
 use super::lane::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
-use super::{Call, Clock, Durable, Error, Event, Meter, Plug, Session, Unavailable};
+use super::{Call, Clock, Durable, Error, Event, Plug, Session, Unavailable};
 use crate::durable::Rejection;
 use crate::history::Author;
 use crate::layout::Layout;
-use crate::model::{Address, Filter, Group, Instance, NameMatch, Search, ServiceKey};
-use crate::shard::{Command, Lookup, Reply, ServicePage, StampedList};
+use crate::metrics::Meter;
+use crate::push::StampedList;
+use crate::shard::{Command, Reply};
+use crate::store::{Lookup, ServicePage};
 
 /// With this many calls of one front thread waiting on shards, it refuses those that may be refused.
 const CALLS_MAX: usize = 32 * 1024;

@@ -6,17 +6,18 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use rollcall_model::{AccountName, Address, Filter, FuzzyPattern, ServiceKey, SessionId};
 use smallvec::SmallVec;
 
 use super::calls::Pending;
 use super::registry::{admitted, reply};
 use super::sessions::{Inbox, MOVE_WITHIN};
 use super::{Error, Notice, Registry, Unavailable};
-use crate::client::{FuzzyPush, Parcel};
 use crate::durable::Rejection;
 use crate::history::Author;
-use crate::model::{AccountName, Address, Filter, FuzzyPattern, ServiceKey, SessionId};
-use crate::shard::{Command, Holder, Instances, Parting, Reply, StampedList};
+use crate::push::{FuzzyPush, Parcel, StampedList};
+use crate::shard::{Command, Instances, Parting, Reply};
+use crate::store::Holder;
 use crate::time::Moment;
 
 // The most that one session holds.

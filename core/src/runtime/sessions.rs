@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::task::Waker;
 use std::time::Duration;
 
-use crate::client::{FuzzyWatches, Parcel, Window};
-use crate::model::{ServiceKey, SessionId};
+use rollcall_model::{ServiceKey, SessionId};
+
+use crate::push::{FuzzyWatches, Parcel, Window};
 use crate::time::Moment;
 
 /// A client that leaves this soon after it was asked to is moving. One that leaves later has stayed,

@@ -7,8 +7,10 @@ use std::time::Duration;
 use super::journal_port::JournalLane;
 use super::lane::{Bell, Duplex};
 use super::link_port::LinkLane;
-use super::{Call, Clock, Event, Meter, Signal};
-use crate::shard::{Push, Shard, Ticket};
+use super::{Call, Clock, Event, Signal};
+use crate::metrics::Meter;
+use crate::push::Push;
+use crate::shard::{Shard, Ticket};
 use crate::time::Now;
 
 /// The most pushes of small lists that are made between two looks at the lanes.

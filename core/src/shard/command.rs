@@ -3,13 +3,14 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use rollcall_model::{Address, Filter, Group, Instance, ServiceKey, SessionId, Switches};
 use smallvec::SmallVec;
 
-use super::{Answer, Inquiry, StampedList};
+use super::{Answer, Inquiry};
 use crate::durable::Fact;
 use crate::history::{Event, Reason};
-use crate::model::{Address, Filter, Group, Instance, ServiceKey, SessionId, Switches};
-use crate::time::Moment;
+use crate::push::StampedList;
+use crate::store::{Lookup, ServicePage};
 
 /// What one session publishes in one service: usually a single instance. They are in order of
 /// address, and of several with one address the last counts.
@@ -180,45 +181,4 @@ pub enum Reply {
     /// The service takes no ephemeral instance.
     Persistent(ServiceKey),
     Answer(Answer),
-}
-
-/// What is listed at an address, enabled or not.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Lookup {
-    Found(Instance),
-    NoSuchAddress,
-    NoInstances,
-}
-
-/// Some of a group's services, in order of name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ServicePage {
-    /// How many the group has in all.
-    pub total: usize,
-    pub services: Vec<ServiceKey>,
-}
-
-impl ServicePage {
-    /// Joins the shards' first `skip + take` services each into one page.
-    pub fn merge(parts: impl IntoIterator<Item = Self>, skip: usize, take: usize) -> Self {
-        let mut all = Self::default();
-        for part in parts {
-            all.total += part.total;
-            all.services.extend(part.services);
-        }
-        all.services.sort();
-        Self { services: all.services.into_iter().skip(skip).take(take).collect(), ..all }
-    }
-}
-
-/// A list, and the sessions to send it to.
-#[derive(Debug)]
-pub struct Push {
-    pub list: StampedList,
-    /// In ascending order.
-    pub sessions: Vec<SessionId>,
-    /// When the first change came that it tells of. `None` if it only repeats the list.
-    pub changed_at: Option<Moment>,
-    /// Whether it comes within the gap that the service's earlier pushes earned.
-    pub is_churning: bool,
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use rollcall_model::{BeatTiming, ServiceKey};
+
 use super::{Command, Reply, Scene, Shard, Ticket, leases};
 use crate::durable::Fact;
 use crate::history::{Author, Detail, Event, Kind, Reason};
-use crate::model::{BeatTiming, ServiceKey};
 use crate::time::Now;
 
 impl Shard {

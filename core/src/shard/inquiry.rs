@@ -1,12 +1,13 @@
 //! What operators ask a shard, and its answers. None changes anything.
 
-use std::iter::Sum;
 use std::sync::Arc;
 
-use super::{Description, Outline, ServicePage, Shard};
+use rollcall_model::{Filter, Instance, Search, ServiceKey, SessionId};
+
+use super::Shard;
 use crate::durable::Write;
 use crate::history::{Excerpt, Query};
-use crate::model::{Filter, Instance, Search, ServiceKey, SessionId};
+use crate::store::{Census, Description, Holder, Outline, ServicePage};
 use crate::time::Moment;
 
 /// The services that one step of a search looks at, so that pushes get their turn.
@@ -61,49 +62,11 @@ pub enum Answer {
     ExpiredOverlays(Vec<Write>),
 }
 
-/// What keeps an instance registered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
-    Session(SessionId),
-    /// With whether it is this node that hears them.
-    Beats {
-        is_own: bool,
-    },
-    Disk,
-}
-
 /// All that one session has.
 #[derive(Debug, Default)]
 pub struct Holdings {
     pub published: Vec<(ServiceKey, Instance)>,
     pub subscribed: Vec<ServiceKey>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Census {
-    pub services: usize,
-    pub instances: usize,
-    // The rest is about this node's own clients.
-    /// Instances that connections hold.
-    pub of_sessions: usize,
-    /// Instances that beats hold.
-    pub of_beats: usize,
-    pub subscriptions: usize,
-    /// Pushes that wait for their time.
-    pub pushes_owed: usize,
-}
-
-impl Sum for Census {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Self::default(), |all, part| Self {
-            services: all.services + part.services,
-            instances: all.instances + part.instances,
-            of_sessions: all.of_sessions + part.of_sessions,
-            of_beats: all.of_beats + part.of_beats,
-            subscriptions: all.subscriptions + part.subscriptions,
-            pushes_owed: all.pushes_owed + part.pushes_owed,
-        })
-    }
 }
 
 impl Shard {

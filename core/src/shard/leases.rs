@@ -8,9 +8,10 @@
 
 use std::time::Duration;
 
+use rollcall_model::{Address, BeatTiming, Instance, ServiceKey};
+
 use super::Scene;
 use super::retractions::retract;
-use crate::model::{Address, BeatTiming, Instance, ServiceKey};
 use crate::replication::{Beats, Relayed};
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, micros};

@@ -6,18 +6,18 @@ mod suspects;
 use std::collections::{BTreeSet, VecDeque};
 
 use hashbrown::HashMap;
+use leavers::Leavers;
+use rollcall_model::{Address, Instance, ServiceKey, SessionId};
 use smallvec::SmallVec;
+use suspects::{Suspect, Suspects};
 
 use super::retractions::retract;
 use super::{Parting, Scene};
 use crate::history::{Author, Reason};
-use crate::model::{Address, Instance, ServiceKey, SessionId};
 use crate::replication::PRESENT_FOR;
 use crate::shrink::Shrink;
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::{Moment, Now};
-use leavers::Leavers;
-use suspects::{Suspect, Suspects};
 
 /// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
 /// share an address, a new one does not have them all probed.

@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
+use rollcall_model::{Address, Instance};
+
 use super::Scene;
-use crate::model::{Address, Instance};
 use crate::replication::HOLD;
 use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
 use crate::time::Now;

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use hashbrown::HashMap;
+use rollcall_model::{Group, ServiceKey};
 
-use super::ServiceId;
 use super::suffixes::Suffixes;
-use crate::model::{Group, ServiceKey};
-use crate::shard::ServicePage;
+use super::{ServiceId, ServicePage};
 use crate::shrink::Shrink;
 
 #[derive(Debug, Default)]

@@ -2,10 +2,10 @@
 //!
 //! The rule looks at nothing but the claims, so nodes that hold the same claims list the same.
 
-use crate::model::{Instance, Origin, SessionId};
-use crate::time::Moment;
+use rollcall_model::{Instance, Origin, SessionId};
 
 use super::ServiceId;
+use crate::time::Moment;
 
 /// What a claim says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]

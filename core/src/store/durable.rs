@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use rollcall_model::{Address, Instance, Overlay, OverlayEdit, ServiceKey, ServiceRecord};
 
 use super::{Change, ServiceId, Store};
 use crate::durable::{Fact, Write};
-use crate::model::{Address, Instance, Overlay, OverlayEdit, ServiceKey, ServiceRecord};
 use crate::time::Moment;
 
 /// How long an overlay outlives its instance, as in Nacos.

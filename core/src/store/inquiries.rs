@@ -1,8 +1,8 @@
 //! The store as operators see it.
 
-use super::{Hold, Kind, Store};
-use crate::model::{Instance, Search, ServiceKey};
-use crate::shard::{Census, Description, Holder, Outline, ServicePage};
+use rollcall_model::{Instance, Search, ServiceKey};
+
+use super::{Census, Description, Hold, Holder, Kind, Outline, ServicePage, Store};
 
 impl Store {
     pub(crate) fn outline(&self, service: &ServiceKey) -> Option<Outline> {

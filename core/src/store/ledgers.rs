@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use rollcall_model::{Origin, ServiceKey};
 use smallvec::SmallVec;
 
 use super::{ClaimId, Record};
 use crate::layout::{Layout, Slot};
-use crate::model::{Origin, ServiceKey};
 
 /// A run of own changes is cut into deltas of about this size.
 const DELTA_BYTES: usize = 64 * 1024;

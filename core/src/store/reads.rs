@@ -3,12 +3,11 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
+use rollcall_model::{Address, BeatTiming, Filter, Group, Instance, ServiceKey};
 
 use super::services::Service;
-use super::{Claim, ClaimId, Entry, ServiceId, Store};
+use super::{Claim, ClaimId, Entry, Lookup, ServiceId, ServicePage, Store};
 use crate::layout::Slot;
-use crate::model::{Address, BeatTiming, Filter, Group, Instance, ServiceKey};
-use crate::shard::{Lookup, ServicePage};
 use crate::time::Now;
 
 impl Store {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
+use rollcall_model::{ServiceKey, ServiceRecord};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -12,7 +13,6 @@ use super::catalog::Catalog;
 use super::durable::Durable;
 use super::{ClaimId, Kind};
 use crate::layout::{Layout, Slot};
-use crate::model::{ServiceKey, ServiceRecord};
 use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
 

@@ -3,8 +3,8 @@
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashMap};
+use rollcall_model::ServiceKey;
 
-use crate::model::ServiceKey;
 use crate::shrink::Shrink;
 
 /// Counts what follows each dot in the names of services, without regard to letter case.

@@ -4,7 +4,7 @@
 
 mod victim;
 
-use rollcall_core::model::ServiceKey;
+use rollcall_model::ServiceKey;
 use victim::{FRAMES, survives};
 
 #[test]

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rollcall_core::layout::Layout;
-use rollcall_core::model::{
-    Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
-};
 use rollcall_core::replication::{Link, LinkEvent};
 use rollcall_core::shard::{Command, Parting, Reply, Shard, ShardConfig, Ticket};
 use rollcall_core::time::{Moment, Now};
+use rollcall_model::{
+    Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
+};
 
 const START: Now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
 const PEER: Origin = Origin { node: 2, run: 2 };

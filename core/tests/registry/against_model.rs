@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use rollcall_core::model::{
-    Filter, Group, Instance, InstanceSpec, Metadata, ServiceKey, SessionId,
-};
-use rollcall_core::shard::{Command, Lookup, Parting, Reply, StampedList, TICK};
+use rollcall_core::push::StampedList;
+use rollcall_core::shard::{Command, Parting, Reply, TICK};
+use rollcall_core::store::Lookup;
+use rollcall_model::{Filter, Group, Instance, InstanceSpec, Metadata, ServiceKey, SessionId};
 
 use crate::harness::{Node, address, ms, session};
 

@@ -1,11 +1,12 @@
 //! Durable data in a node's shards: persistent instances, overlays, thresholds and switches.
 
 use rollcall_core::durable::{Rejection, Row, Tables, Verdict, Write, read_rows, write_rows};
-use rollcall_core::model::{
+use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_core::store::OVERLAY_LIFE;
+use rollcall_model::{
     Filter, Group, Instance, InstanceSpec, Metadata, OverlayEdit, ServiceKey, ServiceSettings,
     Switch,
 };
-use rollcall_core::shard::{Answer, Command, Inquiry, OVERLAY_LIFE, Parting, Reply};
 
 use crate::harness::{Node, address, instance, ms, service, session};
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rollcall_core::layout::Layout;
-use rollcall_core::model::{
+use rollcall_core::push::{Push, StampedList};
+use rollcall_core::shard::{Command, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::store::ServicePage;
+use rollcall_core::time::{Moment, Now};
+use rollcall_model::{
     Address, Filter, Group, Instance, InstanceSpec, Origin, ServiceKey, SessionId,
 };
-use rollcall_core::shard::{
-    Command, Push, Reply, ServicePage, Shard, ShardConfig, StampedList, Ticket,
-};
-use rollcall_core::time::{Moment, Now};
 
 pub(crate) fn service(name: &str) -> ServiceKey {
     ServiceKey::new("", "", name).unwrap()

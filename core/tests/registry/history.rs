@@ -1,8 +1,8 @@
 //! The reason that each change is recorded with.
 
 use rollcall_core::history::{Event, Kind, Order, Query, Reason};
-use rollcall_core::model::Filter;
 use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_model::Filter;
 
 use crate::harness::{Node, address, instance, ms, service, session};
 

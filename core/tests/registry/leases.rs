@@ -1,7 +1,7 @@
 //! Instances that live on beats.
 
-use rollcall_core::model::{InstanceSpec, Metadata, Switches};
 use rollcall_core::shard::{Command, TICK};
+use rollcall_model::{InstanceSpec, Metadata, Switches};
 
 use crate::harness::{Node, address, instance, ms, service};
 

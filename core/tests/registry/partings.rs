@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use rollcall_core::model::Filter;
 use rollcall_core::shard::{Command, Parting};
+use rollcall_model::Filter;
 
 use crate::harness::{Node, address, instance, ms, service, session};
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rollcall_core::durable::{Finding, Probes, Tables, Write};
-use rollcall_core::model::{Checker, ClusterSettings, Switches};
+use rollcall_core::durable::{Tables, Write};
+use rollcall_core::health_check::{Finding, Probes};
 use rollcall_core::time::Moment;
+use rollcall_model::{Checker, ClusterSettings, Switches};
 
 use crate::harness::{address, instance, ms, service};
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rollcall_core::model::Filter;
 use rollcall_core::shard::Command;
+use rollcall_model::Filter;
 
 use crate::harness::{Node, instance, ms, service, session};
 

@@ -7,12 +7,12 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use futures_util::future::{FutureExt, join_all, try_join_all};
-use rollcall_core::client::FuzzyPush;
 use rollcall_core::history::Author;
-use rollcall_core::model::{Filter, FuzzyPattern, Group, Instance};
+use rollcall_core::push::{Encoder, FuzzyPush};
 use rollcall_core::runtime::{Builder, Executor, Outbound, Ports, Signal};
-use rollcall_core::shard::{Encoder, ShardConfig};
+use rollcall_core::shard::ShardConfig;
 use rollcall_core::{Registry, Session, Unavailable};
+use rollcall_model::{Filter, FuzzyPattern, Group, Instance};
 
 use crate::harness::{address, config, encode, instance, service};
 

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use rollcall_core::client::{ACK_TIMEOUT, Parcel, Window};
-use rollcall_core::model::Filter;
+use rollcall_core::push::{ACK_TIMEOUT, Parcel, Window};
 use rollcall_core::time::Moment;
+use rollcall_model::Filter;
 
 use crate::harness::{Node, instance, ms, service};
 

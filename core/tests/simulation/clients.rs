@@ -1,7 +1,8 @@
 //! Clients that behave as SDKs do, and now and then register, deregister, move or die.
 
-use rollcall_core::model::{Origin, SessionId};
-use rollcall_core::shard::{Command, Parting, Reply, StampedList};
+use rollcall_core::push::StampedList;
+use rollcall_core::shard::{Command, Parting, Reply};
+use rollcall_model::{Origin, SessionId};
 
 use crate::oracle::{address_of, instance_of, service_of};
 use crate::process::Far;

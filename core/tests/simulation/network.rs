@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
-use rollcall_core::model::Origin;
+use rollcall_model::Origin;
 
 use crate::{Time, ms};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_core::model::{Address, Instance, InstanceSpec, Metadata, ServiceKey};
-use rollcall_core::shard::Listing;
+use rollcall_core::push::Listing;
+use rollcall_model::{Address, Instance, InstanceSpec, Metadata, ServiceKey};
 
 use crate::Time;
 

@@ -5,13 +5,14 @@ use std::num::NonZeroU16;
 use std::time::Duration;
 
 use bytes::Bytes;
-use rollcall_core::client::{Liveness, Parcel, Verdict, Window};
 use rollcall_core::date::Date;
 use rollcall_core::layout::Layout;
-use rollcall_core::model::{Filter, Origin, ServiceKey, SessionId};
+use rollcall_core::liveness::{Liveness, Verdict};
+use rollcall_core::push::{Parcel, StampedList, Window};
 use rollcall_core::replication::{JournalRecord, Link, LinkEvent, slots_of_frame};
-use rollcall_core::shard::{Command, Parting, Reply, Shard, ShardConfig, StampedList, Ticket};
+use rollcall_core::shard::{Command, Parting, Reply, Shard, ShardConfig, Ticket};
 use rollcall_core::time::{Moment, Now};
+use rollcall_model::{Filter, Origin, ServiceKey, SessionId};
 
 use crate::Time;
 

@@ -1,8 +1,9 @@
 //! Stories that random clients do not tell: they share no address, and have usual timeouts.
 
 use rollcall_core::history::{Kind, Order, Query, Reason};
-use rollcall_core::model::{Filter, Instance, Metadata, ServiceKey, SessionId};
-use rollcall_core::shard::{Answer, Command, Inquiry, Lookup, Parting, Reply};
+use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_core::store::Lookup;
+use rollcall_model::{Filter, Instance, Metadata, ServiceKey, SessionId};
 
 use crate::oracle::{CLIENTS, address_of, instance_of, service_of};
 use crate::process::Far;

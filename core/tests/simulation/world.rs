@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use fastrand::Rng;
-use rollcall_core::model::{Metadata, Origin};
 use rollcall_core::replication::{GRACE, HOLD, LinkEvent};
 use rollcall_core::shard::Parting;
+use rollcall_model::{Metadata, Origin};
 
 use crate::clients::Client;
 use crate::network::{Flight, Network};

@@ -1,8 +1,7 @@
 //! `rollcall backup`, `restore` and `recover`.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use clap::Args;
 use rollcall_core::durable::{Row, read_backup, write_rows};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use rollcall_core::durable::Row;
-use rollcall_core::model::ADMIN;
+use rollcall_model::ADMIN;
 use rollcall_transport::client::{Export, Servers, export};
 use rollcall_transport::{ContextPath, Endpoint, tls};
 use serde_json::json;

@@ -1,7 +1,7 @@
 //! `rollcall instances`, `watch`, `register`, `disable` and `enable`.
 
 use clap::Args;
-use rollcall_core::model::{
+use rollcall_model::{
     Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, Metadata, Weight,
 };
 use rollcall_transport::client::{Client, Hosts, Method, Params};

@@ -1,7 +1,7 @@
 //! `rollcall services`.
 
 use clap::Args;
-use rollcall_core::model::DEFAULT_NAMESPACE;
+use rollcall_model::DEFAULT_NAMESPACE;
 use rollcall_transport::client::{Method, Params};
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,11 +6,12 @@ use std::io;
 use std::ops::RangeBounds;
 use std::rc::Rc;
 
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{EntryPayload, LogState, RaftLogReader};
+
 use super::disk::{Disk, Edit, Marks};
 use super::runtime::spawn_local;
 use super::{Entry, LogId, Types, Vote};
-use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{EntryPayload, LogState, RaftLogReader};
 
 /// About what an entry takes besides its writes.
 const ENTRY_BYTES: u64 = 256;

@@ -111,7 +111,7 @@ pub(super) fn next_change(
 
 #[cfg(test)]
 mod tests {
-    use rollcall_core::model::Origin;
+    use rollcall_model::Origin;
     use rollcall_transport::{Phase, Standing};
 
     use super::*;

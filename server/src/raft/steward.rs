@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rollcall_core::shard::OVERLAY_LIFE;
+use rollcall_core::store::OVERLAY_LIFE;
 use rollcall_core::{Registry, Unavailable};
 use rollcall_transport::{Member, Phase, Role, Standing};
 use tokio::time::{Instant, sleep, timeout};

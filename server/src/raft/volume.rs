@@ -1,9 +1,8 @@
 //! The files that hold durable data. A simulated volume loses what has not been synced.
 
 use std::fmt::Debug;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use redb::{Builder, Database, DatabaseError, ReadOnlyDatabase};
 

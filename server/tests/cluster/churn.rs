@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use rollcall_core::model::{Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey};
+use rollcall_model::{Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey};
 use rollcall_transport::client::{Client, HttpClient, Subscription};
 use tokio::time::{MissedTickBehavior, interval};
 

@@ -1,6 +1,6 @@
 //! What any node says of clients, and of logins, covers the whole cluster.
 
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{Connection, ServerRequests};
 use serde_json::{Value, json};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use rollcall_core::model::{InstanceSpec, Metadata, ServiceKey};
+use rollcall_model::{InstanceSpec, Metadata, ServiceKey};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::HttpClient;
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{Error, HttpClient};
 
 use crate::harness::{Cluster, list};

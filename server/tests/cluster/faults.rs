@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use rollcall_core::model::{Instance, ServiceKey};
 use rollcall_core::replication::GRACE;
+use rollcall_model::{Instance, ServiceKey};
 use rollcall_transport::client::{Client, Connection, HttpClient};
 use tokio::task::JoinHandle;
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use rollcall_core::model::{Filter, Group, InstanceSpec, Metadata};
+use rollcall_model::{Filter, Group, InstanceSpec, Metadata};
 
 use crate::harness::{Cluster, list};
 use crate::support::{eventually, instance, pushed, service, spec};

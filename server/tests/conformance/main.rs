@@ -21,7 +21,6 @@ use std::{env, fs};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::HttpClient;
 use serde_json::Value;
-
 use support::{ADMIN_PASSWORD, Server};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/conformance");

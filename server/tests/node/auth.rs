@@ -1,7 +1,7 @@
 //! Who may do what, on every route and every transport.
 
 use http::Method;
-use rollcall_core::model::{Filter, ServiceKey};
+use rollcall_model::{Filter, ServiceKey};
 use rollcall_transport::client::{Client, Connection, HttpClient, Params, Servers};
 use serde_json::{Value, json};
 

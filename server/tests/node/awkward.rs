@@ -1,6 +1,6 @@
 //! Ordinary awkward input comes back as it went in, whichever way it goes and comes.
 
-use rollcall_core::model::{Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey};
+use rollcall_model::{Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey};
 use rollcall_transport::client::HttpClient;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use serde_json::Value;
 
 use crate::support::{BINARY, PORT, Server, instance, pushed, refusal, service, unused_ip};

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use hickory_proto::op::{Edns, Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
-use rollcall_core::model::{Address, Instance, InstanceSpec, ServiceKey};
+use rollcall_model::{Address, Instance, InstanceSpec, ServiceKey};
 use tokio::net::UdpSocket;
 
 use crate::support::{BINARY, PORT, Server, refusal, service, soon, unused_ip};

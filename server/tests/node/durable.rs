@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_core::model::{Filter, InstanceSpec};
+use rollcall_model::{Filter, InstanceSpec};
 use rollcall_transport::client::{Connection, Error, HttpClient};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Nacos's gRPC messages, sent by hand as each SDK spells them.
 
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{Connection, Message, ServerRequests};
 use serde_json::{Value, json};
 

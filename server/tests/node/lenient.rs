@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_core::model::{InstanceSpec, Metadata};
+use rollcall_model::{InstanceSpec, Metadata};
 use rollcall_transport::client::Connection;
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{Client, HttpClient, Params, Servers};
 
 use crate::support::{ADMIN_PASSWORD, BINARY, Server, eventually, instance, pushed, service, soon};

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::future::{join_all, select_all};
 use h2::SendStream;
 use h2::client::{ResponseFuture, SendRequest};
-use rollcall_core::model::{Filter, Instance, InstanceSpec, Metadata};
+use rollcall_model::{Filter, Instance, InstanceSpec, Metadata};
 use rollcall_transport::client::Client;
 use rollcall_transport::grpc::{CALL_PATH, STREAM_PATH, encode};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Stdio};
 
-use rollcall_core::model::Filter;
+use rollcall_model::Filter;
 use rollcall_transport::client::{HttpClient, Method, Params};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use rollcall_core::model::{Filter, Instance, InstanceSpec, Metadata};
+use rollcall_model::{Filter, Instance, InstanceSpec, Metadata};
 
 use crate::support::{BINARY, Server, eventually, instance, refusal, service, spec, unused_ip};
 

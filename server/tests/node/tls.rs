@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 
 use futures_util::future::try_join_all;
-use rollcall_core::model::{Filter, InstanceSpec, Metadata};
+use rollcall_model::{Filter, InstanceSpec, Metadata};
 use rollcall_transport::client::{Client, HttpClient, Servers};
 use rollcall_transport::tls::{Certified, Socket, client_config};
 use tempfile::TempDir;

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Instant;
 
-use rollcall_core::model::{InstanceSpec, Metadata};
+use rollcall_model::{InstanceSpec, Metadata};
 use serde_json::{Value, json};
 use tokio::net::UdpSocket;
 

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use rollcall_core::model::{Filter, Instance, ServiceKey};
+use rollcall_model::{Filter, Instance, ServiceKey};
 use rollcall_transport::client::{Client, HttpClient, Servers};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

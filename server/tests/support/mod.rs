@@ -16,13 +16,12 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use rollcall_core::model::{Address, Instance, InstanceSpec, ServiceKey};
+#[allow(unused_imports, reason = "as for the dead code")]
+pub(crate) use child::Child;
+use rollcall_model::{Address, Instance, InstanceSpec, ServiceKey};
 use rollcall_transport::Endpoint;
 use rollcall_transport::client::{List, Servers, Subscription};
 use tempfile::TempDir;
-
-#[allow(unused_imports, reason = "as for the dead code")]
-pub(crate) use child::Child;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");
 pub(crate) const ADMIN_PASSWORD: &str = "tests-only";

@@ -9,11 +9,10 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use argon2::Argon2;
-use argon2::password_hash::phc;
-use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use argon2::password_hash::{PasswordHasher, PasswordVerifier, phc};
 use hashbrown::HashMap;
 use ring::digest;
-use rollcall_core::model::{Invalid, User};
+use rollcall_model::{Invalid, User};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 

@@ -12,8 +12,8 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use ring::{digest, hmac};
 use rollcall_core::durable::Accounts;
-use rollcall_core::model::User;
 use rollcall_core::runtime::Clock;
+use rollcall_model::User;
 use serde::{Deserialize, Serialize};
 
 use super::Denied;

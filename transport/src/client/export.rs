@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::stream::{self, StreamExt};
 use http::Method;
 use rollcall_core::durable::Row;
-use rollcall_core::model::{
+use rollcall_model::{
     Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Invalid, Metadata,
     Namespace, Selector, ServiceKey, ServiceSettings,
 };

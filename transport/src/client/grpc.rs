@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rollcall_core::model::{Filter, Group, Instance, ServiceKey};
+use rollcall_model::{Filter, Group, Instance, ServiceKey};
 use tokio::sync::watch;
 
 use super::requests::{self, Envelope};

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, StatusCode};
 use http_body_util::Full;
-use rollcall_core::model::{Address, Filter, Group, Instance, ServiceKey};
+use rollcall_model::{Address, Filter, Group, Instance, ServiceKey};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;

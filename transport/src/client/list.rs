@@ -1,7 +1,7 @@
 //! Lists as a server sends them.
 
 use bytes::Bytes;
-use rollcall_core::model::{Instance, Invalid, ServiceKey};
+use rollcall_model::{Instance, Invalid, ServiceKey};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 

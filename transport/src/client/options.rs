@@ -46,7 +46,7 @@ pub enum OptionsError {
 impl ConnectOptions {
     /// The user to log in as, if there is a password.
     pub fn user(&self) -> &str {
-        self.user.as_deref().unwrap_or(rollcall_core::model::ADMIN)
+        self.user.as_deref().unwrap_or(rollcall_model::ADMIN)
     }
     pub fn servers(&self, endpoints: Vec<Endpoint>) -> Result<Servers, OptionsError> {
         let mut servers = Servers::from(endpoints)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rollcall_core::model::{Address, Instance, ServiceKey};
+use rollcall_model::{Address, Instance, ServiceKey};
 
 /// Encoded as a query or a form is.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,6 @@
 //! The gRPC requests that a client sends, and what it reads from their responses.
 
-use rollcall_core::model::{Filter, FuzzyPattern, Group, Instance, ServiceKey};
+use rollcall_model::{Filter, FuzzyPattern, Group, Instance, ServiceKey};
 use serde::Deserialize;
 
 use super::list::ListJson;

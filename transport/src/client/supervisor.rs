@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use hashbrown::HashMap;
-use rollcall_core::model::{Filter, Instance, ServiceKey};
+use rollcall_model::{Filter, Instance, ServiceKey};
 use tokio::sync::watch;
 use tokio::time::sleep;
 

@@ -10,9 +10,9 @@ use hickory_proto::op::{
 use hickory_proto::rr::rdata::{NS, SOA, SRV};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
-use rollcall_core::model::{Filter, Instance, ServiceKey};
-use rollcall_core::runtime::{Protocol, Purpose};
-use rollcall_core::shard::StampedList;
+use rollcall_core::metrics::{Protocol, Purpose};
+use rollcall_core::push::StampedList;
+use rollcall_model::{Filter, Instance, ServiceKey};
 
 use super::name::{self, Subject};
 use crate::Endpoint;

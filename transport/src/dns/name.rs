@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use hickory_proto::rr::Name;
-use rollcall_core::model::ServiceKey;
+use rollcall_model::ServiceKey;
 
 const ZONE: &str = "rollcall";
 

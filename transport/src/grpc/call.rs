@@ -12,9 +12,9 @@ use compact_str::CompactString;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use rollcall_core::Session;
-use rollcall_core::model::{Filter, FuzzyPattern, Group, ServiceKey};
-use rollcall_core::runtime::Protocol;
-use rollcall_core::shard::StampedList;
+use rollcall_core::metrics::Protocol;
+use rollcall_core::push::StampedList;
+use rollcall_model::{Filter, FuzzyPattern, Group, ServiceKey};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
@@ -25,13 +25,12 @@ use super::pacing::{Pacing, Wanted};
 use super::reader::ChargedReader;
 use super::request::{self, Kind, Operation, Refusal};
 use super::response::{self, Answer};
-use crate::Site;
 use crate::auth::{Credentials, Denied, Identity, Visitor, permit};
 use crate::budget::{Account, Charge, Evicted};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
 use crate::outgoing::{Charged, Outgoing};
-use crate::weights;
+use crate::{Site, weights};
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
 const SETUP_WAIT: Duration = Duration::from_secs(1);

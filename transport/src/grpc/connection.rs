@@ -10,7 +10,7 @@ use futures_util::future::LocalBoxFuture;
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
 use http::StatusCode;
-use rollcall_core::client::{Liveness, Verdict};
+use rollcall_core::liveness::{Liveness, Verdict};
 use rollcall_core::runtime::Notice;
 use rollcall_core::time::Moment;
 use tokio::time::{Sleep, sleep_until, timeout};

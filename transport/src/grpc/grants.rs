@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use rollcall_core::Session;
 use rollcall_core::durable::Accounts;
-use rollcall_core::model::{Action, Filter, FuzzyPattern, ServiceKey};
+use rollcall_model::{Action, Filter, FuzzyPattern, ServiceKey};
 
 use crate::auth::{Identity, Need, permit};
 

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use compact_str::CompactString;
-use rollcall_core::model::{
-    Action, Address, Filter, FuzzyPattern, Group, Instance, Invalid, ServiceKey,
-};
-use rollcall_core::runtime::Purpose;
+use rollcall_core::metrics::Purpose;
 use rollcall_core::shard::Instances;
 use rollcall_core::{Error, Unavailable};
+use rollcall_model::{Action, Address, Filter, FuzzyPattern, Group, Instance, Invalid, ServiceKey};
 use serde::Deserialize;
 
 use super::framing::Message;

@@ -5,11 +5,11 @@
 
 use bytes::{Buf, Bytes};
 use rollcall_core::Error;
-use rollcall_core::client::{FuzzyPush, Parcel};
 use rollcall_core::durable::Rejection;
-use rollcall_core::model::{Group, ServiceKey};
+use rollcall_core::push::{FuzzyPush, Parcel, StampedList};
 use rollcall_core::runtime::Outbound;
-use rollcall_core::shard::{ServicePage, StampedList};
+use rollcall_core::store::ServicePage;
+use rollcall_model::{Group, ServiceKey};
 use serde_json::json;
 
 use super::framing::{encode, encode_head};

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use http::StatusCode;
 use http::header::{AUTHORIZATION, HeaderName};
 use rollcall_core::history::Author;
-use rollcall_core::model::{Action, Resource, User};
+use rollcall_model::{Action, Resource, User};
 
 use super::{Call, Refusal};
 use crate::auth::{Credentials, Denied, Identity, Need, Visitor, permit};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::header::AUTHORIZATION;
 use rollcall_core::durable::{AccountEdit, PasswordHash, Write};
-use rollcall_core::model::{AccountName, Actions, Invalid, Permission, User};
+use rollcall_model::{AccountName, Actions, Invalid, Permission, User};
 use serde::Serialize;
 use serde_json::json;
 

@@ -5,13 +5,12 @@ use std::pin::pin;
 
 use futures_util::TryStreamExt;
 use http::StatusCode;
-use rollcall_core::model::{Instance, Metadata, NameMatch, Search, ServiceKey};
-use rollcall_core::shard::Description;
+use rollcall_core::store::Description;
+use rollcall_model::{Instance, Metadata, NameMatch, Search, ServiceKey};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::json_stream::JsonStream;
-
 use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;

@@ -3,14 +3,13 @@
 //! As in Nacos, an instance that beats or is persistent counts as a client named `ip:port#ephemeral`.
 
 use std::collections::BTreeSet;
-
 use std::future::ready;
 
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
-use rollcall_core::model::{Address, Search, ServiceKey};
 use rollcall_core::runtime::WALK_AHEAD;
-use rollcall_core::shard::Holder;
+use rollcall_core::store::Holder;
 use rollcall_core::{Registry, Unavailable};
+use rollcall_model::{Address, Search, ServiceKey};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;

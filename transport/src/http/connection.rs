@@ -9,14 +9,13 @@ use std::time::{Duration, Instant};
 use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use http::StatusCode;
-
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rollcall_core::Unavailable;
-use rollcall_core::runtime::{Protocol, Purpose};
+use rollcall_core::metrics::{Protocol, Purpose};
 
 use super::body::Sending;
 use super::refusal::Code;

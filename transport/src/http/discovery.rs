@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 
 use futures_util::TryStreamExt;
-use rollcall_core::model::{Instance, NameMatch, Search, ServiceKey};
+use rollcall_model::{Instance, NameMatch, Search, ServiceKey};
 use serde::Serialize;
 
 use super::reply::Outcome;

@@ -1,7 +1,7 @@
 //! How the health of persistent instances is decided: by a cluster's checker, or by hand.
 
 use http::StatusCode;
-use rollcall_core::model::{ClusterName, ClusterSettings, Invalid, ServiceRecord};
+use rollcall_model::{ClusterName, ClusterSettings, Invalid, ServiceRecord};
 use serde_json::json;
 
 use super::Call;

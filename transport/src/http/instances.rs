@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use http::header::{HeaderName, USER_AGENT};
-use rollcall_core::model::{
+use rollcall_core::store::Lookup;
+use rollcall_model::{
     Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, ServiceKey,
 };
-use rollcall_core::shard::Lookup;
 use serde::Serialize;
 use serde_json::json;
 

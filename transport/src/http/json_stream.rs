@@ -1,6 +1,6 @@
 //! Writes JSON that may be of any length, a few items at a time.
 
-use rollcall_core::model::{Instance, ServiceKey};
+use rollcall_model::{Instance, ServiceKey};
 use serde::Serialize;
 use serde_json::Value;
 

@@ -1,6 +1,6 @@
 //! Nacos's "server loader": how gRPC connections are spread over the nodes, and moving them by hand.
 
-use rollcall_core::model::{Invalid, SessionId};
+use rollcall_model::{Invalid, SessionId};
 use serde_json::{Value, json};
 
 use super::reply::{self, Outcome, Response};

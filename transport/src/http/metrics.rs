@@ -5,7 +5,7 @@ use std::fmt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
-use rollcall_core::runtime::{Counter, Meter, Protocol, Purpose, Tally, sum, total};
+use rollcall_core::metrics::{Counter, Meter, Protocol, Purpose, Tally, sum, total};
 
 use super::Call;
 use super::reply::{self, Outcome};

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use rollcall_core::Error;
 use rollcall_core::durable::{Rejection, Write};
-use rollcall_core::model::{DEFAULT_NAMESPACE, Namespace};
+use rollcall_model::{DEFAULT_NAMESPACE, Namespace};
 use serde_json::{Value, json};
 
 use super::refusal::Code;

@@ -1,7 +1,7 @@
 //! The node's own figures, and its level of logging.
 
-use rollcall_core::model::Invalid;
-use rollcall_core::runtime::{Meter, Tally, sum, total};
+use rollcall_core::metrics::{Meter, Tally, sum, total};
+use rollcall_model::Invalid;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::Level;

@@ -2,7 +2,7 @@
 
 use rollcall_core::Error;
 use rollcall_core::durable::Rejection;
-use rollcall_core::model::{Instance, Metadata, OverlayEdit, Weight};
+use rollcall_model::{Instance, Metadata, OverlayEdit, Weight};
 use serde_json::json;
 
 use super::refusal::Code;

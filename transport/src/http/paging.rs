@@ -1,6 +1,6 @@
 //! One page of a listing.
 
-use rollcall_core::model::Invalid;
+use rollcall_model::Invalid;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
-use rollcall_core::model::{
+use rollcall_model::{
     Address, DEFAULT_CLUSTER, Group, Invalid, Metadata, Namespace, ServiceKey, Weight,
 };
 use smallvec::SmallVec;

@@ -2,8 +2,8 @@
 
 use http::StatusCode;
 use rollcall_core::durable::{Rejection, RowError};
-use rollcall_core::model::Invalid;
 use rollcall_core::{Error, Unavailable};
+use rollcall_model::Invalid;
 
 use super::{BODY_BYTES_MAX, PARAMS_MAX};
 use crate::auth::{Denied, PasswordError};

@@ -3,8 +3,8 @@
 use bytes::{Buf, Bytes};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use http::{Method, StatusCode};
-use rollcall_core::model::Invalid;
-use rollcall_core::shard::StampedList;
+use rollcall_core::push::StampedList;
+use rollcall_model::Invalid;
 use serde::Serialize;
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use futures_util::future::LocalBoxFuture;
 use http::Method;
-use rollcall_core::runtime::Purpose;
+use rollcall_core::metrics::Purpose;
 
 use super::access::Access;
 use super::reply::Outcome;

@@ -1,7 +1,7 @@
 //! A service's own record, and the names of a group's services.
 
-use rollcall_core::model::{Selector, ServiceSettings};
-use rollcall_core::shard::Description;
+use rollcall_core::store::Description;
+use rollcall_model::{Selector, ServiceSettings};
 use serde_json::{Map, Value, json};
 
 use super::paging::Paging;

@@ -1,7 +1,7 @@
 //! The switches, by Nacos's names.
 
 use rollcall_core::durable::Write;
-use rollcall_core::model::{Invalid, Pace, Switch, Switches};
+use rollcall_model::{Invalid, Pace, Switch, Switches};
 use serde::Deserialize;
 use serde_json::json;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_core::runtime::Tally;
+use rollcall_core::metrics::Tally;
 use serde_json::{Value, json};
 
 use super::Call;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rollcall_core::model::{
+use rollcall_model::{
     Address, DEFAULT_CLUSTER, Instance, InstanceSpec, Invalid, Metadata, ServiceKey,
 };
 use serde::Deserialize;

@@ -4,8 +4,8 @@
 //! head of its own followed by those shared bytes.
 
 use bytes::Bytes;
-use rollcall_core::model::{Instance, ServiceKey};
-use rollcall_core::shard::StampedList;
+use rollcall_core::push::StampedList;
+use rollcall_model::{Instance, ServiceKey};
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 

@@ -1,6 +1,6 @@
 //! Reads and writes selectors and health checkers.
 
-use rollcall_core::model::{Checker, Invalid, Selector};
+use rollcall_model::{Checker, Invalid, Selector};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use rollcall_core::model::Origin;
 use rollcall_core::replication::LinkEvent;
 use rollcall_core::runtime::LinkPort;
+use rollcall_model::Origin;
 use tokio::sync::watch;
 
 use super::stream::{LinkError, Outlet};

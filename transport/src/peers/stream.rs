@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use quinn::{Connection, RecvStream, SendStream};
-use rollcall_core::model::Origin;
 use rollcall_core::replication::FRAME_BYTES_MAX;
+use rollcall_model::Origin;
 use tokio::sync::mpsc;
 
 use super::mesh::Mesh;

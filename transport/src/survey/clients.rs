@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rollcall_core::Unavailable;
-use rollcall_core::model::{Address, Instance, ServiceKey, SessionId};
-use rollcall_core::shard::Holder;
+use rollcall_core::store::Holder;
+use rollcall_model::{Address, Instance, ServiceKey, SessionId};
 use serde::{Deserialize, Serialize};
 
 use super::{Question, ask_all};

@@ -1,8 +1,8 @@
 //! Questions about how many gRPC connections a node has, and should keep.
 
 use rollcall_core::Unavailable;
-use rollcall_core::model::SessionId;
 use rollcall_core::runtime::{Leaving, Relocation};
+use rollcall_model::SessionId;
 use serde::{Deserialize, Serialize};
 
 use super::Question;

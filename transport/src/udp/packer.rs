@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rollcall_core::Registry;
-use rollcall_core::client::Parcel;
+use rollcall_core::push::Parcel;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Cursor};
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use rollcall_core::shard::StampedList;
+use rollcall_core::push::StampedList;
 use serde::Serialize;
 use serde_json::Value;
 

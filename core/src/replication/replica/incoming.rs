@@ -1,8 +1,9 @@
 //! What a replica does with each kind of frame.
 
+use rollcall_model::Origin;
+
 use super::Replica;
 use crate::layout::{Slot, SlotSet};
-use crate::model::Origin;
 use crate::replication::wire::{self, ArchivedMessage, ArchivedStanding, Message};
 use crate::replication::{FrameError, frame, repair};
 use crate::store::{ClaimId, Kind, Store};

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use rollcall_model::{Address, SessionId};
 use smallvec::SmallVec;
 
 use super::{Held, take_claims};
 use crate::history::{Author, Reason};
-use crate::model::{Address, SessionId};
 use crate::replication::GRACE;
 use crate::shard::retractions::retract;
 use crate::shard::{Parting, STEP, Scene};

@@ -7,7 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
-use crate::model::{Address, ServiceKey, SessionId};
+use rollcall_model::{Address, ServiceKey, SessionId};
+
 use crate::store::Record;
 use crate::time::Moment;
 

@@ -54,7 +54,7 @@ impl Filter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Address, InstanceSpec};
+    use crate::{Address, InstanceSpec};
 
     #[test]
     fn selection() {

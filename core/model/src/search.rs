@@ -26,12 +26,12 @@ pub struct Search {
 
 impl Search {
     /// Whether its names are matched by a regular expression. That may be slow, so no shard does it.
-    pub(crate) fn has_expression(&self) -> bool {
+    pub fn has_expression(&self) -> bool {
         [&self.group, &self.name].iter().any(|it| matches!(it, Some(NameMatch::ContainsLike(_))))
     }
 
     /// What the key of each service that it selects starts with.
-    pub(crate) fn prefix(&self) -> String {
+    pub fn prefix(&self) -> String {
         let Some(namespace) = &self.namespace else { return String::new() };
         let Some(NameMatch::Is(group)) = &self.group else {
             return ServiceKey::prefix(namespace, None);
@@ -43,7 +43,7 @@ impl Search {
         ServiceKey::prefix(namespace, Some(group)) + name
     }
 
-    pub(crate) fn matches_name(&self, service: &ServiceKey) -> bool {
+    pub fn matches_name(&self, service: &ServiceKey) -> bool {
         self.group.as_ref().is_none_or(|group| group.matches(service.group()))
             && self.name.as_ref().is_none_or(|name| name.matches(service.name()))
     }
@@ -143,7 +143,7 @@ impl FuzzyPattern {
         Resource { namespace: self.search.namespace.as_deref(), group, service }
     }
 
-    pub(crate) fn search(&self) -> Arc<Search> {
+    pub fn search(&self) -> Arc<Search> {
         self.search.clone()
     }
 }

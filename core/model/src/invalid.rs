@@ -37,22 +37,22 @@ impl Invalid {
 }
 
 /// The length and alphabet of one kind of name. Its checks are inlined, and `allows` with them.
-pub(super) struct NameRule {
-    pub(super) param: &'static str,
-    pub(super) chars_max: usize,
-    pub(super) allows: fn(char) -> bool,
+pub(crate) struct NameRule {
+    pub(crate) param: &'static str,
+    pub(crate) chars_max: usize,
+    pub(crate) allows: fn(char) -> bool,
     /// What `allows` allows, in words that complete "It may have".
-    pub(super) allowed: &'static str,
+    pub(crate) allowed: &'static str,
 }
 
 impl NameRule {
     /// The refusal of a name that has a character outside the alphabet.
-    pub(super) const fn bad_character(&self) -> Invalid {
+    pub(crate) const fn bad_character(&self) -> Invalid {
         Invalid::Characters { param: self.param, allowed: self.allowed }
     }
     /// Checks a name that has no default.
     #[inline(always)]
-    pub(super) fn required<'a>(&self, name: &'a str) -> Result<&'a str, Invalid> {
+    pub(crate) fn required<'a>(&self, name: &'a str) -> Result<&'a str, Invalid> {
         if name.trim().is_empty() {
             return Err(Invalid::Missing(self.param));
         }
@@ -67,12 +67,12 @@ impl NameRule {
 
     /// Checks a name for which blank means `default`.
     #[inline(always)]
-    pub(super) fn or<'a>(&self, name: &'a str, default: &'a str) -> Result<&'a str, Invalid> {
+    pub(crate) fn or<'a>(&self, name: &'a str, default: &'a str) -> Result<&'a str, Invalid> {
         if name.trim().is_empty() { Ok(default) } else { self.required(name) }
     }
 }
 
 /// Nacos's alphabet for service names and hosts: all but white space and the main Chinese block.
-pub(super) fn is_name_char(c: char) -> bool {
+pub(crate) fn is_name_char(c: char) -> bool {
     !matches!(c, ' ' | '\t'..='\r' | '\u{4E00}'..='\u{9FA5}')
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
+use rollcall_model::{Filter, ServiceKey};
 
-use crate::model::{Filter, ServiceKey};
-use crate::shard::StampedList;
+use super::StampedList;
 use crate::time::Moment;
 
 /// A push that is not acknowledged in this time is sent again, with the list as it then is.

@@ -32,7 +32,7 @@ pub enum OverlayEdit {
 }
 
 impl Overlay {
-    pub(crate) fn lay_over(&self, instance: &Instance) -> Instance {
+    pub fn lay_over(&self, instance: &Instance) -> Instance {
         instance.with_settings(
             self.weight.map_or(instance.weight(), f64::from),
             self.enabled.unwrap_or(instance.is_enabled()),
@@ -40,7 +40,7 @@ impl Overlay {
         )
     }
 
-    pub(crate) fn edited(mut self, edit: &OverlayEdit) -> Result<Self, Invalid> {
+    pub fn edited(mut self, edit: &OverlayEdit) -> Result<Self, Invalid> {
         let mut keys = self.metadata.to_map();
         match edit {
             OverlayEdit::Expire(seen) if *seen == self => return Ok(Self::default()),

@@ -24,7 +24,7 @@ const HOST: NameRule = NameRule {
 };
 const ID: NameRule =
     NameRule { param: "instanceId", chars_max: 1024, allows: |_| true, allowed: "any" };
-pub(super) const CLUSTER: NameRule = NameRule {
+pub(crate) const CLUSTER: NameRule = NameRule {
     param: "cluster",
     chars_max: 64,
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
@@ -196,7 +196,7 @@ impl Eq for Fields {}
 
 impl Instance {
     /// Stands for `address` and says nothing more.
-    pub(crate) fn bare(address: Address) -> Self {
+    pub fn bare(address: Address) -> Self {
         Self(Arc::new(Fields {
             address,
             names: CompactString::const_new(DEFAULT_CLUSTER),
@@ -258,7 +258,7 @@ impl Instance {
         self
     }
 
-    pub(super) fn with_settings(&self, weight: f64, enabled: bool, metadata: Metadata) -> Self {
+    pub(crate) fn with_settings(&self, weight: f64, enabled: bool, metadata: Metadata) -> Self {
         let (address, names) = (self.0.address.clone(), self.0.names.clone());
         Self(Arc::new(Fields { address, names, weight, enabled, metadata, ..*self.0 }))
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rollcall_model::{Filter, SessionId};
 use smallvec::SmallVec;
 
 use super::backlog::Backlog;
 use super::listing::Source;
 use super::{Listing, Push, StampedList};
-use crate::model::{Filter, SessionId};
 use crate::store::Change;
 use crate::time::{Moment, Now};
 
@@ -53,7 +53,7 @@ pub(super) struct Feed {
 
 /// How long a service's lists take to make.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Size {
+pub(crate) enum Size {
     #[default]
     Small,
     Large,

@@ -29,7 +29,7 @@ impl BeatTiming {
     };
 
     /// How long a healthy instance may be silent.
-    pub(crate) fn silence_max(self) -> Duration {
+    pub fn silence_max(self) -> Duration {
         self.unhealthy_after.min(self.expires_after)
     }
 }
@@ -62,7 +62,7 @@ impl Metadata {
 
     /// This map with all of `other`'s entries. Two valid maps always make one: if a timeout of one
     /// is below the interval of the other, the interval gives way.
-    pub(super) fn shadowed_by(&self, other: &Self) -> Self {
+    pub(crate) fn shadowed_by(&self, other: &Self) -> Self {
         if other.is_empty() {
             return self.clone();
         }

@@ -1,9 +1,11 @@
 //! What a node counts. Each thread writes only its own meter, so counting takes no lock.
 
+mod histogram;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::{Histogram, Tally};
+pub use histogram::{Histogram, Tally};
 
 /// A count that one thread adds to, and any reads.
 #[derive(Debug, Default)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use rollcall_model::{Filter, Instance, ServiceKey};
 
-use crate::model::{Filter, Instance, ServiceKey};
 use crate::store::Store;
 
 /// Writes a list's instances as clients read them. A shard calls it once per list.

@@ -129,7 +129,7 @@ pub struct Permission {
 }
 
 impl Permission {
-    pub(crate) fn allows(&self, action: Action, resource: Resource) -> bool {
+    pub fn allows(&self, action: Action, resource: Resource) -> bool {
         let [namespace, group, service] = &*self.resource.parts;
         !matches!((self.action, action), (Actions::R, Action::Write) | (Actions::W, Action::Read))
             && namespace.matches(resource.namespace)
@@ -137,7 +137,7 @@ impl Permission {
             && service.matches(resource.service)
     }
 
-    pub(crate) fn concerns(&self, namespace: &str) -> bool {
+    pub fn concerns(&self, namespace: &str) -> bool {
         self.resource.parts[0].matches(Some(namespace))
     }
 }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
-use super::{Fact, Write};
-use crate::model::{
+use rollcall_model::{
     Address, Checker, ClusterSettings, Instance, Pace, ServiceKey, ServiceRecord, Switches,
 };
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::durable::{Fact, Write};
 use crate::time::{Moment, Timers};
 
 /// The first probe comes at some time in this range, as in Nacos. It spreads the load, and spares

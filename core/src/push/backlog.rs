@@ -5,7 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{ServiceKey, SessionId};
+use rollcall_model::{ServiceKey, SessionId};
+
 use crate::time::Moment;
 
 #[derive(Debug, Default)]

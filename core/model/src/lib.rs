@@ -13,8 +13,6 @@ mod service;
 mod stored;
 mod switches;
 
-use serde::{Deserialize, Serialize};
-
 pub use account::{
     ADMIN, ADMIN_ROLE, AccountName, Action, Actions, Permission, Resource, ResourcePattern, User,
 };
@@ -30,6 +28,7 @@ pub use record::{
     Checker, ClusterSettings, LabelExpression, Selector, ServiceRecord, ServiceSettings, Threshold,
 };
 pub use search::{FuzzyPattern, NameMatch, Search};
+use serde::{Deserialize, Serialize};
 pub use service::{DEFAULT_GROUP, DEFAULT_NAMESPACE, Group, ServiceKey};
 pub use switches::{Pace, Switch, Switches};
 

@@ -88,7 +88,7 @@ impl Switches {
         self.checked()
     }
 
-    pub(crate) fn checked(self) -> Result<Self, Invalid> {
+    pub fn checked(self) -> Result<Self, Invalid> {
         let is_sound =
             |pace: Pace| (100..=pace.max).contains(&pace.min) && (0.0..=1.0).contains(&pace.factor);
         // An interval near the timeout would have live instances turn unhealthy between beats.

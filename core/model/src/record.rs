@@ -68,7 +68,7 @@ impl Threshold {
     }
 
     /// Returns whether `list` reaches the threshold, and then makes all of it healthy.
-    pub(crate) fn protect(self, list: &mut [Instance]) -> bool {
+    pub fn protect(self, list: &mut [Instance]) -> bool {
         let healthy = list.iter().filter(|instance| instance.is_healthy()).count();
         let is_reached = self.is_reached(healthy, list.len());
         if is_reached {

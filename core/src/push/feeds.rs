@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
+use rollcall_model::{Filter, ServiceKey, SessionId, Switches};
 
 use super::backlog::Backlog;
 use super::feed::{Feed, Size};
 use super::listing::{Source, Style};
 use super::{Encoder, Push, StampedList};
-use crate::model::{Filter, ServiceKey, SessionId, Switches};
 use crate::shrink::Shrink;
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, Timers};
@@ -53,7 +53,7 @@ impl Schedule {
 
 /// A feed exists while its service is read or subscribed to, whether or not it has instances.
 #[derive(Debug)]
-pub(super) struct Feeds {
+pub(crate) struct Feeds {
     style: Style,
     is_pushing: bool,
     feeds: HashMap<ServiceKey, Feed>,
@@ -69,7 +69,7 @@ pub(super) struct Feeds {
 }
 
 impl Feeds {
-    pub(super) fn new(encoder: Encoder, now: Now) -> Self {
+    pub(crate) fn new(encoder: Encoder, now: Now) -> Self {
         Self {
             style: Style { encoder, cache_ms: Switches::default().cache_ms },
             is_pushing: true,
@@ -85,7 +85,7 @@ impl Feeds {
     }
 
     /// Returns whether the session is new to the service.
-    pub(super) fn subscribe(
+    pub(crate) fn subscribe(
         &mut self,
         session: SessionId,
         service: &ServiceKey,
@@ -100,7 +100,7 @@ impl Feeds {
     }
 
     /// Returns whether there was such a subscription.
-    pub(super) fn unsubscribe(&mut self, session: SessionId, service: &ServiceKey) -> bool {
+    pub(crate) fn unsubscribe(&mut self, session: SessionId, service: &ServiceKey) -> bool {
         let was_there = self.subscriptions.get_mut(&session).is_some_and(|all| all.remove(service));
         if was_there {
             self.leave(session, service);
@@ -109,7 +109,7 @@ impl Feeds {
     }
 
     /// Returns the services that the session had subscribed to.
-    pub(super) fn disconnect(&mut self, session: SessionId) -> HashSet<ServiceKey> {
+    pub(crate) fn disconnect(&mut self, session: SessionId) -> HashSet<ServiceKey> {
         let services = self.subscriptions.remove(&session).unwrap_or_default();
         services.iter().for_each(|service| self.leave(session, service));
         services
@@ -122,34 +122,34 @@ impl Feeds {
         }
     }
 
-    pub(super) fn subscribers(&self, service: &ServiceKey) -> Vec<(SessionId, Filter)> {
+    pub(crate) fn subscribers(&self, service: &ServiceKey) -> Vec<(SessionId, Filter)> {
         self.feeds.get(service).into_iter().flat_map(Feed::subscribers).collect()
     }
 
-    pub(super) fn subscribed_by(&self, session: SessionId) -> Vec<ServiceKey> {
+    pub(crate) fn subscribed_by(&self, session: SessionId) -> Vec<ServiceKey> {
         self.subscriptions.get(&session).into_iter().flatten().cloned().collect()
     }
 
-    pub(super) fn subscription_count(&self) -> usize {
+    pub(crate) fn subscription_count(&self) -> usize {
         self.subscription_count
     }
 
-    pub(super) fn owed_count(&self) -> usize {
+    pub(crate) fn owed_count(&self) -> usize {
         self.owed.small.len() + self.owed.large.len() + self.made.len()
     }
 
-    pub(super) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
+    pub(crate) fn resend(&mut self, session: SessionId, service: ServiceKey, due: Moment) {
         self.owe(service, Audience::One(session), due);
     }
 
-    pub(super) fn set_backed_up(&mut self, front: u16, is_backed_up: bool, now: Moment) {
+    pub(crate) fn set_backed_up(&mut self, front: u16, is_backed_up: bool, now: Moment) {
         for service in self.backlog.set_backed_up(front, is_backed_up) {
             self.owe(service, Audience::Front(front), now);
         }
     }
 
     /// Makes no push of `service` for the subscribers on thread `front` before `until`.
-    pub(super) fn defer(&mut self, front: u16, service: ServiceKey, until: Moment) {
+    pub(crate) fn defer(&mut self, front: u16, service: ServiceKey, until: Moment) {
         self.backlog.defer(front, service.clone(), until);
         self.owe(service, Audience::Front(front), until);
     }
@@ -160,7 +160,7 @@ impl Feeds {
     }
 
     /// The current list, or else when to ask again.
-    pub(super) fn read(
+    pub(crate) fn read(
         &mut self,
         store: &Store,
         service: &ServiceKey,
@@ -178,7 +178,7 @@ impl Feeds {
         Ok(list)
     }
 
-    pub(super) fn handle_change(&mut self, service: &ServiceKey, change: &Change, now: Now) {
+    pub(crate) fn handle_change(&mut self, service: &ServiceKey, change: &Change, now: Now) {
         if let Some(feed) = self.feeds.get_mut(service)
             && feed.handle_change(change, now.moment)
         {
@@ -188,14 +188,14 @@ impl Feeds {
 
     /// Pushes every list again if the date has leapt forward. This node was then behind its peers,
     /// and a client that came from one of them has been dropping its lists as outdated.
-    pub(super) fn handle_date(&mut self, now: Now) {
+    pub(crate) fn handle_date(&mut self, now: Now) {
         let before = std::mem::replace(&mut self.dated, now);
         if now.epoch_us > (before + now.moment.since(before.moment) + DATE_STEP_MAX).epoch_us {
             self.owe_all(now);
         }
     }
 
-    pub(super) fn set_switches(&mut self, switches: &Switches, now: Now) {
+    pub(crate) fn set_switches(&mut self, switches: &Switches, now: Now) {
         if std::mem::replace(&mut self.style.cache_ms, switches.cache_ms) != switches.cache_ms {
             self.feeds.values_mut().for_each(|feed| _ = feed.sweep());
         }
@@ -212,7 +212,7 @@ impl Feeds {
         }
     }
 
-    pub(super) fn push_at(&self) -> Option<Moment> {
+    pub(crate) fn push_at(&self) -> Option<Moment> {
         if !self.made.is_empty() {
             return Some(Moment::default());
         }
@@ -220,7 +220,7 @@ impl Feeds {
     }
 
     /// Makes the next push that is due among the services whose lists have `size`.
-    pub(super) fn poll_push(&mut self, store: &Store, size: Size, now: Now) -> Option<Push> {
+    pub(crate) fn poll_push(&mut self, store: &Store, size: Size, now: Now) -> Option<Push> {
         let owed = self.owed.of(size);
         while self.made.is_empty() {
             let due = owed.next_due()?;
@@ -258,7 +258,7 @@ impl Feeds {
     }
 
     /// Frees one feed's lists, and the feed if it is unused. Returns whether one was due.
-    pub(super) fn sweep_next(&mut self, now: Moment) -> bool {
+    pub(crate) fn sweep_next(&mut self, now: Moment) -> bool {
         let Some(service) = self.sweeps.pop_due(now) else { return false };
         if self.feeds.get_mut(&service).is_some_and(Feed::sweep) {
             self.sweeps.set(now + SWEEP_INTERVAL, service);
@@ -268,7 +268,7 @@ impl Feeds {
         true
     }
 
-    pub(super) fn shrink(&mut self) {
+    pub(crate) fn shrink(&mut self) {
         self.feeds.shrink_if_sparse();
         self.subscriptions.shrink_if_sparse();
     }

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{FuzzyPattern, ServiceKey};
+use rollcall_model::{FuzzyPattern, ServiceKey};
 
 /// Services in one message.
 const BATCH: usize = 100;

@@ -18,7 +18,7 @@ pub const DEFAULT_GROUP: &str = "DEFAULT_GROUP";
 const NAMESPACE_END: &str = "##";
 const GROUP_END: &str = "@@";
 
-pub(super) const NAMESPACE: NameRule = NameRule {
+pub(crate) const NAMESPACE: NameRule = NameRule {
     param: "namespaceId/tenant",
     chars_max: 64,
     allows: |c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'),
@@ -131,7 +131,7 @@ impl ServiceKey {
     }
 
     /// How the keys in a namespace, or in one of its groups, start.
-    pub(crate) fn prefix(namespace: &str, group: Option<&str>) -> String {
+    pub fn prefix(namespace: &str, group: Option<&str>) -> String {
         [namespace, NAMESPACE_END, group.unwrap_or(""), group.map_or("", |_| GROUP_END)].concat()
     }
 

@@ -1,0 +1,33 @@
+//! How a change in the store becomes a list in a subscriber's hands.
+//!
+//! On the shard, a feed turns one service's changes into stamped lists, and decides when to push
+//! them. On the thread that serves a client, a [`Window`] holds that client's pushes until they are
+//! acknowledged. Both are state machines that are told the time.
+
+mod backlog;
+mod feed;
+mod feeds;
+mod fuzzy;
+mod listing;
+mod window;
+
+pub(crate) use feed::Size;
+pub(crate) use feeds::Feeds;
+pub use fuzzy::{FuzzyPush, FuzzyWatches};
+pub use listing::{Encoder, Listing, StampedList};
+use rollcall_model::SessionId;
+pub use window::{ACK_TIMEOUT, Parcel, Window};
+
+use crate::time::Moment;
+
+/// A list, and the sessions to send it to.
+#[derive(Debug)]
+pub struct Push {
+    pub list: StampedList,
+    /// In ascending order.
+    pub sessions: Vec<SessionId>,
+    /// When the first change came that it tells of. `None` if it only repeats the list.
+    pub changed_at: Option<Moment>,
+    /// Whether it comes within the gap that the service's earlier pushes earned.
+    pub is_churning: bool,
+}
