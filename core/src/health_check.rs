@@ -21,14 +21,14 @@ const FIRST_AFTER_MS: std::ops::Range<u64> = 2000..7000;
 
 /// One probe to make.
 #[derive(Debug)]
-pub struct Probe {
+pub struct HealthCheck {
     pub service: ServiceKey,
     pub address: Address,
     pub settings: ClusterSettings,
     number: u64,
 }
 
-/// What a [`Probe`] has found.
+/// What a [`HealthCheck`] has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
     /// It answered, in this time.
@@ -45,7 +45,7 @@ pub enum Finding {
 
 /// The schedule of one node. Like a shard, it is told the time.
 #[derive(Debug)]
-pub struct Probes {
+pub struct CheckSchedule {
     services: HashMap<ServiceKey, Service>,
     rota: Rota,
 }
@@ -71,7 +71,7 @@ enum State {
     Idle,
     Due(Moment),
     /// The probe with this number is under way.
-    Probed(u64),
+    Checked(u64),
 }
 
 #[derive(Debug)]
@@ -80,12 +80,12 @@ struct Rota {
     /// The other running nodes.
     peers: Vec<u32>,
     due: Timers<(ServiceKey, Address)>,
-    probes_made: u64,
+    checks_made: u64,
 }
 
-impl Probes {
+impl CheckSchedule {
     pub fn new(node: u32) -> Self {
-        let rota = Rota { node, peers: Vec::new(), due: Timers::default(), probes_made: 0 };
+        let rota = Rota { node, peers: Vec::new(), due: Timers::default(), checks_made: 0 };
         Self { services: HashMap::new(), rota }
     }
 
@@ -129,34 +129,34 @@ impl Probes {
         }
     }
 
-    /// When [`poll_probe`](Self::poll_probe) next has something to give.
-    pub fn probe_at(&self) -> Option<Moment> {
+    /// When [`poll_check`](Self::poll_check) next has something to give.
+    pub fn next_check_at(&self) -> Option<Moment> {
         self.rota.due.next_due()
     }
 
     /// The probe that has been due for longest. The instance's next is set by its finding.
-    pub fn poll_probe(&mut self, now: Moment) -> Option<Probe> {
+    pub fn poll_check(&mut self, now: Moment) -> Option<HealthCheck> {
         let (key, address) = self.rota.due.pop_due(now)?;
         let service = self.services.get_mut(&key)?;
         let target = service.targets.get_mut(&address)?;
-        self.rota.probes_made += 1;
-        let number = self.rota.probes_made;
-        target.state = State::Probed(number);
+        self.rota.checks_made += 1;
+        let number = self.rota.checks_made;
+        target.state = State::Checked(number);
         let settings = ServiceRecord::cluster(service.record.as_deref(), target.instance.cluster());
-        Some(Probe { service: key, address, settings: settings.clone(), number })
+        Some(HealthCheck { service: key, address, settings: settings.clone(), number })
     }
 
     /// Returns the write that changes the instance's health, if it is to change. If that write
     /// fails, the next finding gives it again.
     pub fn handle_finding(
         &mut self,
-        Probe { service, address, settings, number }: Probe,
+        HealthCheck { service, address, settings, number }: HealthCheck,
         finding: Finding,
         switches: &Switches,
         now: Moment,
     ) -> Option<Write> {
         let Service { record, targets } = self.services.get_mut(&service)?;
-        let target = targets.get_mut(&address).filter(|one| one.state == State::Probed(number))?;
+        let target = targets.get_mut(&address).filter(|one| one.state == State::Checked(number))?;
         let is_current =
             *ServiceRecord::cluster(record.as_deref(), target.instance.cluster()) == settings;
         let finding = if is_current { finding } else { Finding::Unknown };

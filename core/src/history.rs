@@ -5,6 +5,6 @@
 mod event;
 mod log;
 
-pub use event::{Author, Detail, Event, Kind, Reason};
-pub(crate) use log::Log;
+pub use event::{Author, Detail, Event, EventKind, Reason};
+pub(crate) use log::EventLog;
 pub use log::{Excerpt, Order, Query};

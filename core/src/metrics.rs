@@ -79,9 +79,9 @@ pub struct Meter {
     pub replication_lags_us: Histogram,
     /// The calls that wait on shards, each time more are sent.
     pub queue_depths: Histogram,
-    pub tcp_probes: Counter,
-    pub http_probes: Counter,
-    pub mysql_probes: Counter,
+    pub tcp_checks: Counter,
+    pub http_checks: Counter,
+    pub mysql_checks: Counter,
     requests: [[Requests; Purpose::ALL.len()]; Protocol::ALL.len()],
 }
 

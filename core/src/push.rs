@@ -8,15 +8,15 @@ mod backlog;
 mod feed;
 mod feeds;
 mod fuzzy;
-mod listing;
+mod list;
 mod window;
 
 pub(crate) use feed::Size;
 pub(crate) use feeds::Feeds;
 pub use fuzzy::{FuzzyPush, FuzzyWatches};
-pub use listing::{Encoder, Listing, StampedList};
+pub use list::{Encoder, ListContent, StampedList};
 use rollcall_model::SessionId;
-pub use window::{ACK_TIMEOUT, Parcel, Window};
+pub use window::{ACK_TIMEOUT, SharedPush, Window};
 
 use crate::time::Moment;
 

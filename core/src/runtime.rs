@@ -10,18 +10,18 @@
 //! woken for, so what one turn of an event loop gathered crosses as one batch, with one wake.
 
 mod calls;
+mod channel;
 mod clock;
+mod driver;
 mod durable;
 mod error;
 mod executor;
 mod fan_out;
 mod inquiries;
 mod journal_port;
-mod lane;
 mod link_port;
 mod list_cache;
 mod operations;
-mod pump;
 mod registry;
 mod session;
 mod sessions;
@@ -34,19 +34,19 @@ use std::task::Context;
 use std::thread::JoinHandle;
 use std::{io, thread};
 
+use channel::{Hub, Notifier};
 pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
 pub use error::{Error, Lag, Unavailable};
 pub use executor::Executor;
 pub use inquiries::WALK_AHEAD;
-use journal_port::JournalLane;
+use journal_port::JournalChannel;
 pub use journal_port::{JournalEvent, JournalPort};
-use lane::{Bell, Hub};
-use link_port::LinkLane;
+use link_port::LinkChannel;
 pub use link_port::LinkPort;
 pub use registry::Registry;
 use rollcall_model::{ServiceKey, SessionId};
-pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, Outbound, SUBSCRIPTIONS_MAX, Session};
+pub use session::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, NextPush, SUBSCRIPTIONS_MAX, Session};
 pub use sessions::{Leaving, Notice, Relocation};
 use worker::Worker;
 
@@ -70,7 +70,7 @@ struct Call {
 enum Event {
     Reply { call: usize, reply: Reply },
     Push(Push),
-    Doubt(SessionId),
+    CheckAlive(SessionId),
     Populated(ServiceKey, bool),
 }
 
@@ -87,7 +87,7 @@ pub enum Signal {
 
 /// One front thread's ends of the lanes. Send it there and [`attach`](Self::attach) it.
 #[derive(Debug)]
-pub struct Plug {
+pub struct Connector {
     front: u16,
     layout: Layout,
     clock: Arc<Clock>,
@@ -97,19 +97,19 @@ pub struct Plug {
     hub: Hub<Call, Event>,
 }
 
-impl Plug {
+impl Connector {
     /// Makes this thread's handle. Calls on it complete only while the future is polled.
     /// `wake_after_io` has the event loop wake a task after its next look at the sockets.
     pub fn attach(self, wake_after_io: fn(&mut Context)) -> (Registry, impl Future<Output = ()>) {
         let registry = Registry::new(self);
-        (registry.clone(), pump::run(registry, wake_after_io))
+        (registry.clone(), driver::run(registry, wake_after_io))
     }
 }
 
 /// What the rest of a node reaches the shards through.
 #[derive(Debug)]
 pub struct Ports {
-    pub plugs: Vec<Plug>,
+    pub connectors: Vec<Connector>,
     /// Drop it if the node stands alone.
     pub link: LinkPort,
     pub journal: JournalPort,
@@ -160,7 +160,7 @@ impl Builder {
         let first_of_shards = usize::from(fronts.get());
         let meters: Arc<[Meter]> =
             (0..first_of_shards + shards.len()).map(|_| Meter::default()).collect();
-        let plug = |front| Plug {
+        let connector = |front| Connector {
             front,
             layout,
             clock: clock.clone(),
@@ -169,7 +169,7 @@ impl Builder {
             hub: Hub::default(),
         };
         let mut ports = Ports {
-            plugs: (0..fronts.get()).map(plug).collect(),
+            connectors: (0..fronts.get()).map(connector).collect(),
             link: LinkPort::new(layout),
             journal: JournalPort::default(),
             clock: clock.clone(),
@@ -178,16 +178,20 @@ impl Builder {
         };
         let mut running = Shards { stop: Arc::default(), threads: Vec::new() };
         for (index, shard) in shards.into_iter().enumerate() {
-            let bell = Arc::<Bell>::default();
+            let notifier = Arc::<Notifier>::default();
             let on_death = on_signal.clone();
             let worker = Worker {
                 shard,
-                fronts: ports.plugs.iter_mut().map(|plug| plug.hub.connect(&bell)).collect(),
-                link: LinkLane::connect(&mut ports.link, &bell),
-                journal: JournalLane::connect(&mut ports.journal, &bell),
+                fronts: ports
+                    .connectors
+                    .iter_mut()
+                    .map(|connector| connector.hub.connect(&notifier))
+                    .collect(),
+                link: LinkChannel::connect(&mut ports.link, &notifier),
+                journal: JournalChannel::connect(&mut ports.journal, &notifier),
                 clock: clock.clone(),
                 meter: (meters.clone(), first_of_shards + index),
-                bell: bell.clone(),
+                notifier: notifier.clone(),
                 stop: running.stop.clone(),
                 on_signal: Box::new(on_signal.clone()),
                 was_ready: false,
@@ -199,7 +203,7 @@ impl Builder {
                         on_death(Signal::Died);
                     }
                 })?;
-            running.threads.push((bell, thread));
+            running.threads.push((notifier, thread));
         }
         Ok((running, ports))
     }
@@ -210,14 +214,14 @@ impl Builder {
 #[derive(Debug)]
 pub struct Shards {
     stop: Arc<AtomicBool>,
-    threads: Vec<(Arc<Bell>, JoinHandle<()>)>,
+    threads: Vec<(Arc<Notifier>, JoinHandle<()>)>,
 }
 
 impl Drop for Shards {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::Release);
-        for (bell, thread) in self.threads.drain(..) {
-            bell.ring();
+        for (notifier, thread) in self.threads.drain(..) {
+            notifier.notify();
             // A panic has been reported as a signal.
             let _ = thread.join();
         }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`Shard::handle_command`] | [`Shard::poll_reply`], once per command |
 //! | [`Shard::handle_timeout`], at [`Shard::timeout_at`] | [`Shard::poll_push`], from [`Shard::push_at`] on |
-//! | [`Shard::receive`], from peers | [`Shard::transmit`], to peers; [`Shard::poll_doubt`] |
+//! | [`Shard::receive`], from peers | [`Shard::transmit`], to peers; [`Shard::poll_suspect`] |
 //! | [`Shard::restore`], before all else | [`Shard::poll_journal`] |
 //!
 //! The store holds every claim on an address and elects the one that is listed. Sessions and
@@ -22,13 +22,13 @@ mod upkeep;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub use command::{Command, Instances, Parting, Reply, Ticket};
+pub use command::{CloseReason, Command, Instances, Reply, Ticket};
 pub use inquiry::{Answer, Holdings, Inquiry};
 use publishers::Publishers;
 use rollcall_model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
 
 use crate::date::PeerDates;
-use crate::history::{Author, Detail, Event, Kind, Log, Reason};
+use crate::history::{Author, Detail, Event, EventKind, EventLog, Reason};
 use crate::layout::Layout;
 use crate::push::{Encoder, Feeds, Push, Size};
 use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
@@ -60,7 +60,7 @@ pub struct Shard {
     publishers: Publishers,
     feeds: Feeds,
     replica: Replica,
-    history: Log,
+    history: EventLog,
     /// The age of the oldest digest that has come since it was last asked for.
     lag: Option<Duration>,
     replies: VecDeque<(Ticket, Reply)>,
@@ -76,7 +76,7 @@ pub struct Shard {
 }
 
 /// What the rules for claims work on.
-struct Scene<'a> {
+struct ClaimContext<'a> {
     store: &'a mut Store,
     origins: &'a Origins,
     now: Now,
@@ -91,7 +91,7 @@ impl Shard {
             publishers: Publishers::default(),
             feeds: Feeds::new(encoder, now),
             replica: Replica::new(origin, layout, layout.slots_of(index), members, now.moment),
-            history: Log::default(),
+            history: EventLog::default(),
             lag: None,
             replies: VecDeque::new(),
             waiting_reads: Vec::new(),
@@ -149,12 +149,15 @@ impl Shard {
                     let sent_us = self.replica.digest_sent_us.take();
                     let lag_us = sent_us.map(|sent_us| now.epoch_us.saturating_sub(sent_us));
                     self.lag = self.lag.max(lag_us.map(Duration::from_micros));
-                    let scene =
-                        &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+                    let context = &mut ClaimContext {
+                        store: &mut self.store,
+                        origins: &self.replica.origins,
+                        now,
+                    };
                     match beaten {
                         Ok(beaten) => beaten.into_iter().for_each(|id| {
-                            scene.store.reason = Some(Reason::Beat);
-                            leases::renew(scene, id);
+                            context.store.reason = Some(Reason::Beat);
+                            leases::renew(context, id);
                         }),
                         Err(error) => on_error(from, error),
                     }
@@ -184,28 +187,32 @@ impl Shard {
         }
         self.feeds.handle_date(now);
         let overdue = self.replica.beats.take_overdue(now.moment);
-        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
-        scene.store.reason = Some(Reason::Beat);
+        let context =
+            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        context.store.reason = Some(Reason::Beat);
         for beat in overdue {
-            leases::beat(scene, &beat.service, &beat.address, None);
+            leases::beat(context, &beat.service, &beat.address, None);
         }
         let horizon = self.replica.handle_tick(&mut self.store, now);
 
-        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
-        let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(scene, slot));
+        let context =
+            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(context, slot));
         let more_due = (0..STEP).all(|_| {
-            upkeep::check_next(scene, horizon, self.checking_since.unwrap_or(now.moment))
-                | self.publishers.disown_next(scene)
-                | self.publishers.suspend_next(scene)
-                | retractions::expire_next(scene)
+            upkeep::check_next(context, horizon, self.checking_since.unwrap_or(now.moment))
+                | self.publishers.disown_next(context)
+                | self.publishers.suspend_next(context)
+                | retractions::expire_next(context)
                 | self.feeds.sweep_next(now.moment)
         });
         self.settle(None, now);
         self.leave_next(now);
         let more_empty = (0..STEP).all(|_| self.store.clean_up_next(now.moment));
 
-        let is_done =
-            !more_due && !more_empty && grave.is_none() && self.publishers.leavers.is_empty();
+        let is_done = !more_due
+            && !more_empty
+            && grave.is_none()
+            && self.publishers.closed_sessions.is_empty();
         self.timeout_at = if is_done { now.moment + TICK } else { now.moment };
         for (ticket, service, filter) in std::mem::take(&mut self.waiting_reads) {
             self.read(ticket, service, filter, now);
@@ -216,9 +223,9 @@ impl Shard {
         self.replies.pop_front()
     }
 
-    /// A session whose client may have reconnected. If it answers, send [`Command::Vouch`].
-    pub fn poll_doubt(&mut self) -> Option<SessionId> {
-        self.publishers.poll_doubt()
+    /// A session whose client may have reconnected. If it answers, send [`Command::ConfirmAlive`].
+    pub fn poll_suspect(&mut self) -> Option<SessionId> {
+        self.publishers.poll_suspect()
     }
 
     /// A front thread that watches, a service, and whether that now has instances.
@@ -251,10 +258,14 @@ impl Shard {
         let push = self.feeds.poll_push(&self.store, size, now)?;
         if push.changed_at.is_some() {
             let [subscribers, instances] =
-                [push.sessions.len(), push.list.listing.instances().len()].map(|n| Some(n as u32));
+                [push.sessions.len(), push.list.content.instances().len()].map(|n| Some(n as u32));
             let detail = Detail { subscribers, instances, ..Detail::default() };
-            let event =
-                Event::new(Kind::PushService, push.list.listing.service(), Reason::Change, detail);
+            let event = Event::new(
+                EventKind::PushService,
+                push.list.content.service(),
+                Reason::Change,
+                detail,
+            );
             self.history.record(event, now.epoch_us);
         }
         Some(push)
@@ -294,18 +305,20 @@ impl Shard {
     }
 
     fn leave_next(&mut self, now: Now) {
-        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
-        let author = self.publishers.leavers.leave_next(scene);
+        let context =
+            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        let author = self.publishers.closed_sessions.leave_next(context);
         self.settle(author.as_ref(), now);
-        if !self.publishers.leavers.is_empty() {
+        if !self.publishers.closed_sessions.is_empty() {
             self.timeout_at = self.timeout_at.min(now.moment);
         }
     }
 
     /// Follows up on whatever has just changed in the store.
     fn settle(&mut self, author: Option<&Author>, now: Now) {
-        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
-        upkeep::review_contests(scene, &mut self.publishers);
+        let context =
+            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        upkeep::review_contests(context, &mut self.publishers);
         for (service, change) in self.store.drain_changes() {
             if let Change::Listed { before, after, reason: Some(reason) } = &change
                 && let Some(event) =

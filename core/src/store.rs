@@ -16,7 +16,7 @@ mod views;
 
 use std::hash::BuildHasher;
 
-pub(crate) use claim::{Claim, Hold, Kind, Record};
+pub(crate) use claim::{Claim, ClaimKind, Hold, Record};
 pub use durable::OVERLAY_LIFE;
 use hashbrown::DefaultHashBuilder;
 pub(crate) use ledgers::{Delta, Entry, Ledger, Ledgers};
@@ -123,7 +123,7 @@ impl Store {
         let is_shared = self
             .claims_at(service, record.instance.address())
             .any(|(_, other)| other.origin != self.origin);
-        if is_shared && record.kind == Kind::Session {
+        if is_shared && record.kind == ClaimKind::Session {
             self.contested.push((service, record.instance.address().clone()));
         }
         let slot = self.services.get(service).slot;
@@ -138,8 +138,8 @@ impl Store {
     pub(crate) fn set_hold(&mut self, id: ClaimId, hold: Hold) {
         let claim = &mut self.claims[id.0 as usize];
         let is_held = |hold| usize::from(!matches!(hold, Hold::Peer));
-        if let Kind::Session | Kind::Lease = claim.record.kind {
-            let held = &mut self.held[usize::from(claim.record.kind == Kind::Lease)];
+        if let ClaimKind::Session | ClaimKind::Lease = claim.record.kind {
+            let held = &mut self.held[usize::from(claim.record.kind == ClaimKind::Lease)];
             *held = *held + is_held(hold) - is_held(claim.hold);
         }
         let timers = if claim.record.kind.is_retraction() {
@@ -215,7 +215,8 @@ impl Store {
     fn insert(&mut self, claim: Claim, now: Moment) -> ClaimId {
         let Claim { service, origin, seq, hold, record: Record { kind, .. }, .. } = claim;
         let address = claim.record.instance.address().clone();
-        let is_rival = |other: &Claim| other.origin != origin || other.record.kind == Kind::Parked;
+        let is_rival =
+            |other: &Claim| other.origin != origin || other.record.kind == ClaimKind::Parked;
         if self.claims_at(service, &address).any(|(_, other)| is_rival(other)) {
             self.contested.push((service, address.clone()));
         }

@@ -70,7 +70,7 @@ mod tests {
             write_format: 0,
             connections,
             is_shedding: false,
-            standing: Default::default(),
+            raft: Default::default(),
         };
         Member::new(format!("127.0.0.{node}").parse().unwrap(), report)
     }

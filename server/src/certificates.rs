@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rollcall_transport::Site;
-use rollcall_transport::front::Door;
+use rollcall_transport::NodeContext;
+use rollcall_transport::front::Acceptor;
 use rollcall_transport::tls::{self, Certified, TlsError};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(2);
@@ -24,17 +24,18 @@ impl Certificates {
         Self { own, clients, known: Vec::new() }
     }
 
-    pub(crate) fn install(&mut self, door: &Door) -> Result<(), TlsError> {
+    pub(crate) fn install(&mut self, acceptor: &Acceptor) -> Result<(), TlsError> {
         self.known = self.contents();
-        tls::server_config(&self.own, self.clients.as_deref()).map(|config| door.set_tls(config))
+        tls::server_config(&self.own, self.clients.as_deref())
+            .map(|config| acceptor.set_tls(config))
     }
 
     /// Files that are wrong, or only half replaced, leave the certificate as it is.
-    pub(crate) async fn follow(mut self, site: Arc<Site>) {
+    pub(crate) async fn follow(mut self, context: Arc<NodeContext>) {
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
             if self.contents() != self.known {
-                match self.install(&site.door) {
+                match self.install(&context.acceptor) {
                     Ok(()) => tracing::info!("the TLS certificate has been renewed"),
                     Err(error) => tracing::warn!(%error, "keeping the TLS certificate"),
                 }

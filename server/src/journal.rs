@@ -11,7 +11,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use file::{Log, replay};
+use file::{JournalFile, replay};
 use rollcall_core::replication::{HOLD, JournalRecord};
 use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
 use rollcall_transport::Worker;
@@ -27,7 +27,7 @@ const GROWTH_BYTES_MIN: u64 = 32 * 1024 * 1024;
 pub(crate) struct Journal {
     path: PathBuf,
     /// `None` after an error or a long pause, until a rewrite succeeds.
-    current: Option<Log>,
+    current: Option<JournalFile>,
     rewrite: Option<Rewrite>,
     /// The size at which to rewrite. It is 0 while the file lacks something.
     rewrite_at_bytes: u64,
@@ -39,7 +39,7 @@ pub(crate) struct Journal {
 #[derive(Debug)]
 struct Rewrite {
     /// `None` after an error or a long pause.
-    log: Option<Log>,
+    log: Option<JournalFile>,
     shards_left: usize,
     has_gap: bool,
 }
@@ -70,7 +70,7 @@ impl Journal {
         }
         file.set_len(bytes)?;
         file.seek(SeekFrom::End(0))?;
-        let current = Some(Log::new(file, bytes));
+        let current = Some(JournalFile::new(file, bytes));
         let journal = Self {
             path,
             current,
@@ -162,7 +162,7 @@ impl Journal {
             None => self.failed_at.is_none_or(|at| at.elapsed() >= TOUCH_INTERVAL),
         };
         if is_due && self.rewrite.is_none() {
-            let log = Some(Log::new(File::create(self.draft_path())?, 0));
+            let log = Some(JournalFile::new(File::create(self.draft_path())?, 0));
             self.rewrite =
                 Some(Rewrite { log, shards_left: port.request_snapshot(), has_gap: false });
         }

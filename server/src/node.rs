@@ -12,7 +12,7 @@ use rollcall_model::Origin;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
 use rollcall_transport::{
-    Endpoint, NodeState, Phase, Site, Worker, dns, encode_hosts, grpc, http, office, udp,
+    Endpoint, NodeContext, NodeState, Phase, Worker, dns, encode_hosts, grpc, http, office, udp,
 };
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -44,7 +44,7 @@ pub struct Node {
     /// None ends unless it fails, or has done its one job.
     tasks: JoinSet<Result<(), Error>>,
     _data_dir: DataDir,
-    site: Arc<Site>,
+    context: Arc<NodeContext>,
     clock: Arc<Clock>,
     signals: flume::Receiver<Signal>,
     clock_file: ClockFile,
@@ -69,9 +69,9 @@ impl Node {
         let dns_sockets = settings.listen_for_dns(|address| {
             Ok((std::net::UdpSocket::bind(address)?, Listener::bind(address, &dns::TRANSPORT)?))
         })?;
-        let (door, admin, mut certificates) =
-            (settings.door(files.connections), settings.admin()?, settings.certificates());
-        certificates.iter_mut().try_for_each(|certificates| certificates.install(&door))?;
+        let (acceptor, admin, mut certificates) =
+            (settings.acceptor(files.connections), settings.admin()?, settings.certificates());
+        certificates.iter_mut().try_for_each(|certificates| certificates.install(&acceptor))?;
         let mut tasks = JoinSet::new();
         let (address, members, is_listed, peers) = match &settings.cluster_conf {
             None => (settings.address()?, 1, watch::channel(true).1, None),
@@ -104,25 +104,26 @@ impl Node {
             move || on_signal(Signal::Died)
         };
         let executor = Executor::best();
-        let plugs = settings.front_threads().saturating_add(4 + u16::from(dns_sockets.is_some()));
-        let (shards, mut ports) = builder.start(plugs, executor, on_signal.clone())?;
-        let mut plug = || ports.plugs.pop().ok_or(Error::ThreadDied);
+        let connectors =
+            settings.front_threads().saturating_add(4 + u16::from(dns_sockets.is_some()));
+        let (shards, mut ports) = builder.start(connectors, executor, on_signal.clone())?;
+        let mut connector = || ports.connectors.pop().ok_or(Error::ThreadDied);
         let state = Arc::new(NodeState::new(origin, address));
-        state.standing.send_modify(|it| (it.group, it.members) = (store.group(), members));
+        state.raft.send_modify(|it| (it.group, it.members) = (store.group(), members));
 
-        let site = Arc::new(Site::new(
+        let context = Arc::new(NodeContext::new(
             state.clone(),
-            door,
-            settings.guard(),
+            acceptor,
+            settings.authenticator(),
             settings.context_path.clone(),
             settings.dns_namespaces()?,
         ));
-        certificates.map(|certificates| tasks.spawn(certificates.follow(site.clone()).map(Ok)));
+        certificates.map(|certificates| tasks.spawn(certificates.follow(context.clone()).map(Ok)));
 
         let (prober, facts) = flume::unbounded();
         let (freshness_sender, freshness) = watch::channel(Freshness::Unknown);
         let wiring = Wiring {
-            plug: plug()?,
+            connector: connector()?,
             requests: ports.requests,
             state: state.clone(),
             is_listed,
@@ -130,14 +131,20 @@ impl Node {
             freshness: freshness_sender,
         };
         let mut workers = vec![
-            prober::start(facts, files.probes, plug()?, state.clone(), on_death.clone())?,
-            office::start(plug()?, site.clone(), on_death.clone())?,
-            udp::start(settings.bind, plug()?, site.clone(), on_death.clone())?,
+            prober::start(
+                facts,
+                files.health_checks,
+                connector()?,
+                state.clone(),
+                on_death.clone(),
+            )?,
+            office::start(connector()?, context.clone(), on_death.clone())?,
+            udp::start(settings.bind, connector()?, context.clone(), on_death.clone())?,
             raft::start(store, wiring, on_death.clone())?,
             journal.start(ports.journal, on_death.clone())?,
         ];
         if let Some(sockets) = dns_sockets {
-            workers.push(dns::start(sockets, plug()?, site.clone(), on_death.clone())?);
+            workers.push(dns::start(sockets, connector()?, context.clone(), on_death.clone())?);
         }
         if let Some(peers) = peers {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
@@ -165,12 +172,12 @@ impl Node {
             readiness.handle_signal(signals.recv_async().await.unwrap_or(Signal::Died))?;
         }
         readiness.publish(&state);
-        let fronts = Fronts::start(ports.plugs, listeners, &site, on_death)?;
+        let fronts = Fronts::start(ports.connectors, listeners, &context, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             http = %settings.socket(),
             grpc_port = settings.grpc_port()?,
-            auth = site.guard.is_on(),
+            auth = context.authenticator.is_on(),
             members,
             data_dir = ?data_dir.path,
             shards = layout.shards(),
@@ -184,7 +191,7 @@ impl Node {
             _workers: workers,
             tasks,
             _data_dir: data_dir,
-            site,
+            context,
             clock,
             signals,
             clock_file,
@@ -196,12 +203,12 @@ impl Node {
 
     /// The levels of logging that operators ask for.
     pub fn log_levels(&self) -> watch::Receiver<Option<tracing::Level>> {
-        self.site.log_level.subscribe()
+        self.context.log_level.subscribe()
     }
 
     /// Where the node is in its life.
     pub fn phases(&self) -> watch::Receiver<(Phase, Option<Lag>)> {
-        self.site.state.phases()
+        self.context.state.phases()
     }
 
     /// Looks after the node. Completes only if it can no longer serve.
@@ -215,7 +222,7 @@ impl Node {
                 }
                 Ok(()) = self.freshness.changed() => Ok(()),
                 Some(ended) = self.tasks.join_next() => ended.unwrap_or(Err(Error::ThreadDied)),
-                Ok(order) = self.site.relocations.recv_async() => {
+                Ok(order) = self.context.relocations.recv_async() => {
                     self.fronts.relocate(&order);
                     Ok(())
                 }
@@ -229,7 +236,7 @@ impl Node {
                 return error;
             }
             self.readiness.durable = *self.freshness.borrow();
-            self.readiness.publish(&self.site.state);
+            self.readiness.publish(&self.context.state);
             if self.readiness.must_evict() {
                 self.send_clients_away(Leaving::All);
             }
@@ -245,7 +252,7 @@ impl Node {
     }
 
     fn balance(&mut self) {
-        let state = &self.site.state;
+        let state = &self.context.state;
         let now = self.clock.now().moment;
         if let Some(order) =
             self.balancer.step(state.report().connections, &state.peers.borrow(), now)
@@ -256,7 +263,7 @@ impl Node {
 
     /// Returns whether any peer is ready to take them.
     fn send_clients_away(&self, who: Leaving) -> bool {
-        let targets = rollcall_transport::targets(&self.site.state.peers.borrow(), usize::MAX);
+        let targets = rollcall_transport::targets(&self.context.state.peers.borrow(), usize::MAX);
         let has_targets = !targets.is_empty();
         if has_targets {
             self.fronts.relocate(&Relocation { who, targets });
@@ -267,11 +274,11 @@ impl Node {
     /// Sends the node's clients to its peers, if it has any that are ready, and stops it.
     pub async fn drain(self) {
         // It serves no client, and must not begin to answer from half its data.
-        if self.site.state.phase() == Phase::Starting {
+        if self.context.state.phase() == Phase::Starting {
             return;
         }
-        self.site.state.set_phase(Phase::Draining, None);
-        let connections = self.site.state.report().connections;
+        self.context.state.set_phase(Phase::Draining, None);
+        let connections = self.context.state.report().connections;
         let opened_before = self.clock.now().moment + DRAIN_MAX;
         if !self.send_clients_away(Leaving::Some { count: usize::MAX, opened_before }) {
             return;
@@ -279,7 +286,7 @@ impl Node {
         tracing::info!(connections, "draining");
         let started = Instant::now();
         sleep(DRAIN_MIN).await;
-        while self.site.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {
+        while self.context.state.report().connections > 0 && started.elapsed() < DRAIN_MAX {
             sleep(DRAIN_POLL).await;
         }
     }

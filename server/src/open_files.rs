@@ -9,9 +9,9 @@ const FILES_OF_NODE: usize = 96;
 /// A front thread has an event loop, and a shard has three rings and their timers.
 const FILES_PER_THREAD: usize = 8;
 /// A probe has its connection, and before that the lookup of its host's name.
-const FILES_PER_PROBE: usize = 2;
+const FILES_PER_HEALTH_CHECK: usize = 2;
 
-const PROBES_MAX: usize = 512;
+const HEALTH_CHECKS_MAX: usize = 512;
 const EXCESS_PER_PORT_MAX: usize = 256;
 const CONNECTIONS_PER_PORT_DEFAULT: usize = 100_000;
 /// Of the files that the node leaves, one part in so many is the most that goes to probes, or to one
@@ -33,7 +33,7 @@ pub(crate) struct Demand {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Allowance {
     pub(crate) connections: ConnectionLimits,
-    pub(crate) probes: usize,
+    pub(crate) health_checks: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,14 +67,17 @@ fn share_out(limit: usize, demand: Demand) -> Result<Allowance, TooFewFiles> {
     }
     let left = limit - reserved;
     let part = left / PARTS;
-    let probes = part.min(PROBES_MAX);
+    let health_checks = part.min(HEALTH_CHECKS_MAX);
     let excess_per_port = part.min(EXCESS_PER_PORT_MAX);
-    let total = left - probes * FILES_PER_PROBE - excess_per_port * demand.ports;
+    let total = left - health_checks * FILES_PER_HEALTH_CHECK - excess_per_port * demand.ports;
     let per_port = match demand.connections_per_port {
         Some(asked) => asked.min(total - part * (demand.ports - 1)),
         None => CONNECTIONS_PER_PORT_DEFAULT.min(total / demand.ports),
     };
-    Ok(Allowance { connections: ConnectionLimits { per_port, total, excess_per_port }, probes })
+    Ok(Allowance {
+        connections: ConnectionLimits { per_port, total, excess_per_port },
+        health_checks,
+    })
 }
 
 #[cfg(test)]
@@ -89,12 +92,15 @@ mod tests {
     fn full_ports_and_probes_leave_the_node_its_files_and_each_port_some() {
         for limit in [144, 256, 1024, 65_536, 1 << 30] {
             for (ports, asked) in [(2, None), (3, None), (2, Some(5000)), (3, Some(usize::MAX))] {
-                let Allowance { connections, probes } =
+                let Allowance { connections, health_checks } =
                     share_out(limit, demand(ports, asked)).unwrap();
                 let of_clients = connections.total + ports * connections.excess_per_port;
-                assert!(of_clients + probes * FILES_PER_PROBE + 112 <= limit, "{limit}");
+                assert!(
+                    of_clients + health_checks * FILES_PER_HEALTH_CHECK + 112 <= limit,
+                    "{limit}"
+                );
                 assert!((1..connections.total).contains(&connections.per_port), "{limit}");
-                assert!(probes > 0 && connections.excess_per_port > 0, "{limit}");
+                assert!(health_checks > 0 && connections.excess_per_port > 0, "{limit}");
             }
         }
         assert!(share_out(143, demand(2, None)).is_err());

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rollcall_core::durable::Fact;
-use rollcall_core::health_check::{Finding, Probes};
-use rollcall_core::runtime::Plug;
+use rollcall_core::health_check::{CheckSchedule, Finding};
+use rollcall_core::runtime::Connector;
 use rollcall_model::{Checker, ServiceKey};
-use rollcall_transport::probe::probe;
+use rollcall_transport::probe::check;
 use rollcall_transport::{Member, NodeState, Phase, Worker, front};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, sleep_until};
@@ -23,36 +23,37 @@ pub(crate) type Facts = Vec<(ServiceKey, Fact)>;
 pub(crate) fn start(
     facts: flume::Receiver<Facts>,
     at_once_max: usize,
-    plug: Plug,
+    connector: Connector,
     state: Arc<NodeState>,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     Worker::spawn("prober", on_death, async move |mut stopped| {
-        let (registry, pump) = plug.attach(front::wake_after_io);
-        tokio::task::spawn_local(pump);
+        let (registry, driver) = connector.attach(front::wake_after_io);
+        tokio::task::spawn_local(driver);
         let (durable, clock, meter) = (registry.durable(), registry.clock(), registry.meter());
-        let (mut probes, mut peers) = (Probes::new(state.origin.node), state.peers.subscribe());
+        let (mut schedule, mut peers) =
+            (CheckSchedule::new(state.origin.node), state.peers.subscribe());
         let (mut findings, mut writes) = (JoinSet::new(), JoinSet::new());
         peers.mark_changed();
         loop {
-            let may_probe = state.phase() == Phase::Ready && durable.switches().health_checks;
+            let may_check = state.phase() == Phase::Ready && durable.switches().health_checks;
             let mut room = at_once_max.saturating_sub(findings.len() + writes.len());
-            while may_probe
+            while may_check
                 && room > 0
-                && let Some(next) = probes.poll_probe(clock.now().moment)
+                && let Some(next) = schedule.poll_check(clock.now().moment)
             {
                 match next.settings.checker {
-                    Checker::Http { .. } => meter.http_probes.add(1),
-                    Checker::Mysql { .. } => meter.mysql_probes.add(1),
-                    Checker::Tcp | Checker::None => meter.tcp_probes.add(1),
+                    Checker::Http { .. } => meter.http_checks.add(1),
+                    Checker::Mysql { .. } => meter.mysql_checks.add(1),
+                    Checker::Tcp | Checker::None => meter.tcp_checks.add(1),
                 }
-                findings.spawn_local(async { (probe(&next).await, next) });
+                findings.spawn_local(async { (check(&next).await, next) });
                 room -= 1;
             }
-            let due = probes.probe_at().filter(|_| room > 0).map(|at| clock.instant(at));
+            let due = schedule.next_check_at().filter(|_| room > 0).map(|at| clock.instant(at));
             let next_due = async {
                 match due {
-                    Some(due) if may_probe => sleep_until(due.into()).await,
+                    Some(due) if may_check => sleep_until(due.into()).await,
                     Some(_) => sleep(IDLE_POLL).await,
                     None => std::future::pending().await,
                 }
@@ -62,14 +63,14 @@ pub(crate) fn start(
                 () = next_due => {}
                 Ok(facts) = facts.recv_async() => {
                     let now = clock.now().moment;
-                    facts.into_iter().for_each(|(service, fact)| probes.handle_fact(&service, fact, now));
+                    facts.into_iter().for_each(|(service, fact)| schedule.handle_fact(&service, fact, now));
                 }
-                Ok(()) = peers.changed() => probes.set_peers(probing(&peers.borrow()), clock.now().moment),
+                Ok(()) = peers.changed() => schedule.set_peers(checking_peers(&peers.borrow()), clock.now().moment),
                 Some(found) = findings.join_next() => {
                     let ((finding, made), registry) = (found?, registry.clone());
                     // A node that is cut off from its peers may be cut off from the instance too.
-                    let finding = if state.standing.borrow().can_write { finding } else { Finding::Unknown };
-                    if let Some(write) = probes.handle_finding(made, finding, &durable.switches(), clock.now().moment) {
+                    let finding = if state.raft.borrow().can_write { finding } else { Finding::Unknown };
+                    if let Some(write) = schedule.handle_finding(made, finding, &durable.switches(), clock.now().moment) {
                         writes.spawn_local(async move { registry.commit(write, None).await });
                     }
                 }
@@ -81,8 +82,8 @@ pub(crate) fn start(
 }
 
 /// The peers that take a share: those that can record what they find.
-fn probing(peers: &[Member]) -> Vec<u32> {
+fn checking_peers(peers: &[Member]) -> Vec<u32> {
     let reports = peers.iter().filter_map(|peer| peer.report);
-    let fit = reports.filter(|report| report.phase == Phase::Ready && report.standing.can_write);
+    let fit = reports.filter(|report| report.phase == Phase::Ready && report.raft.can_write);
     fit.map(|report| report.origin.node).collect()
 }

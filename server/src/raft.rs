@@ -13,14 +13,14 @@ mod freshness;
 mod group;
 mod log;
 mod machine;
+mod maintenance;
 mod network;
 mod plan;
+mod proposer;
 mod runtime;
-mod scribe;
 #[cfg(test)]
 mod simulation;
 mod snapshot;
-mod steward;
 mod store;
 mod volume;
 
@@ -31,14 +31,14 @@ use std::{fmt, io};
 
 pub(crate) use freshness::Freshness;
 use group::Group;
+use maintenance::Compaction;
 use openraft::type_config::alias;
 use rollcall_core::Registry;
 use rollcall_core::durable::{Changes, Verdict};
-use rollcall_core::runtime::{DurableRequest, Plug};
+use rollcall_core::runtime::{Connector, DurableRequest};
 use rollcall_transport::{NodeState, Worker, front};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use steward::Compaction;
 pub(crate) use store::{Store, StoreError};
 use tokio::sync::watch;
 
@@ -80,7 +80,7 @@ impl fmt::Debug for Batch {
 
 /// What the group's thread is connected to.
 pub(crate) struct Wiring {
-    pub(crate) plug: Plug,
+    pub(crate) connector: Connector,
     pub(crate) requests: flume::Receiver<DurableRequest>,
     pub(crate) state: Arc<NodeState>,
     /// Whether this node is still in its own list of members.
@@ -92,12 +92,12 @@ pub(crate) struct Wiring {
 /// Runs this node's part of the group on a thread of its own.
 pub(crate) fn start(
     store: Store,
-    Wiring { plug, requests, state, is_listed, prober, freshness }: Wiring,
+    Wiring { connector, requests, state, is_listed, prober, freshness }: Wiring,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     Worker::spawn("raft", on_death, async move |mut stopped| {
-        let (registry, pump) = plug.attach(front::wake_after_io);
-        tokio::task::spawn_local(pump);
+        let (registry, driver) = connector.attach(front::wake_after_io);
+        tokio::task::spawn_local(driver);
         let sink = sink(registry.clone(), prober);
         let group = tokio::select! {
             group = Group::start(store, sink, state, is_listed) => Rc::new(group?),
@@ -107,10 +107,10 @@ pub(crate) fn start(
         tokio::select! {
             _ = stopped => {}
             () = announce(fresh, &freshness, &registry) => {}
-            () = steward::sweep_overlays(&group, &registry) => {}
+            () = maintenance::sweep_overlays(&group, &registry) => {}
             error = run(&group, requests, Compaction::DEFAULT, &verdicts) => return Err(error),
         }
-        let _ = tokio::time::timeout(LAST_SYNC_TIMEOUT, group.log.save_marks()).await;
+        let _ = tokio::time::timeout(LAST_SYNC_TIMEOUT, group.log.save_hard_state()).await;
         Ok(())
     })
 }
@@ -125,8 +125,8 @@ async fn run(
     let work = async {
         tokio::join!(
             network::serve(group),
-            scribe::serve(group, requests),
-            steward::run(group, compaction),
+            proposer::serve(group, requests),
+            maintenance::run(group, compaction),
             freshness::run(group, freshness),
         );
         std::future::pending().await

@@ -11,8 +11,8 @@ use clap::{Parser, ValueEnum, value_parser};
 use ipnet::IpNet;
 use rollcall_core::layout::Layout;
 use rollcall_model::Namespace;
-use rollcall_transport::auth::Guard;
-use rollcall_transport::front::{ConnectionLimits, Door};
+use rollcall_transport::auth::Authenticator;
+use rollcall_transport::front::{Acceptor, ConnectionLimits};
 use rollcall_transport::peers::ClusterSecret;
 use rollcall_transport::tls::Certified;
 use rollcall_transport::{ContextPath, Endpoint};
@@ -156,8 +156,11 @@ impl Settings {
         bind(address).map(Some).map_err(|source| Error::ListenForDns { address, source })
     }
 
-    pub(crate) fn guard(&self) -> Guard {
-        Guard::new(self.auth == Some(Switch::On), Duration::from_secs(self.token_ttl.get().into()))
+    pub(crate) fn authenticator(&self) -> Authenticator {
+        Authenticator::new(
+            self.auth == Some(Switch::On),
+            Duration::from_secs(self.token_ttl.get().into()),
+        )
     }
 
     /// `None` if the node has no use for an administrator.
@@ -176,8 +179,8 @@ impl Settings {
         }
     }
 
-    pub(crate) fn door(&self, limits: ConnectionLimits) -> Door {
-        Door::new(limits, self.trusted_proxies.clone())
+    pub(crate) fn acceptor(&self, limits: ConnectionLimits) -> Acceptor {
+        Acceptor::new(limits, self.trusted_proxies.clone())
     }
 
     pub(crate) fn certificates(&self) -> Option<Certificates> {

@@ -1,4 +1,4 @@
-//! Who a request comes from, and whether they may make it. Every transport asks the one [`Guard`].
+//! Who a request comes from, and whether they may make it. Every transport asks the one [`Authenticator`].
 
 mod passwords;
 mod refusal_log;
@@ -94,17 +94,17 @@ pub(crate) type Identity = Option<Arc<User>>;
 
 /// One connection. It shows the same token over and over, which is verified only once.
 #[derive(Debug, Default)]
-pub(crate) struct Visitor(RefCell<Option<(Box<[u8]>, token::Claims)>>);
+pub(crate) struct TokenCache(RefCell<Option<(Box<[u8]>, token::Claims)>>);
 
 #[derive(Debug)]
-pub struct Guard {
+pub struct Authenticator {
     is_on: bool,
     token_life: Duration,
     passwords: Passwords,
     refusals: RefusalLog,
 }
 
-impl Guard {
+impl Authenticator {
     pub fn new(is_on: bool, token_life: Duration) -> Self {
         Self { is_on, token_life, passwords: Passwords::new(), refusals: RefusalLog::new() }
     }
@@ -121,13 +121,13 @@ impl Guard {
     pub(crate) async fn identify(
         &self,
         registry: &Registry,
-        visitor: &Visitor,
+        token_cache: &TokenCache,
         from: impl FnOnce() -> IpAddr,
         credentials: &Credentials<'_>,
     ) -> Result<Arc<User>, Denied> {
         match credentials {
             Credentials::None => Err(Denied::UnknownUser),
-            Credentials::Token(token) => visitor.verify(registry, token),
+            Credentials::Token(token) => token_cache.verify(registry, token),
             Credentials::Password { user, password } => {
                 let known = registry.durable().accounts().user(user.trim()).cloned();
                 Box::pin(self.passwords.verify(from(), user.trim(), known, password.trim())).await
@@ -168,7 +168,7 @@ pub(crate) fn permit(registry: &Registry, identity: &Identity, need: Need) -> Re
     is_allowed.then_some(()).ok_or(Denied::Forbidden)
 }
 
-impl Visitor {
+impl TokenCache {
     fn verify(&self, registry: &Registry, token: &[u8]) -> Result<Arc<User>, Denied> {
         let (mut last, accounts) = (self.0.borrow_mut(), registry.durable().accounts());
         let claims = match &mut *last {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use answer::{Carrier, answer};
 use futures_util::future::LocalBoxFuture;
 use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
-use rollcall_core::runtime::Plug;
+use rollcall_core::runtime::Connector;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UdpSocket;
 use tokio::sync::Semaphore;
@@ -21,7 +21,7 @@ use tokio::time::timeout;
 
 use crate::front::{self, Front, Listener, Transport};
 use crate::tls::Socket;
-use crate::{Site, Worker};
+use crate::{NodeContext, Worker};
 
 /// How long a connection may take over its next query, and over reading the answer.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -57,14 +57,14 @@ async fn exchange(socket: &mut Socket, front: &Front) -> Option<()> {
 /// Answers from a thread of its own, so that no push waits for a long answer.
 pub fn start(
     (socket, listener): (std::net::UdpSocket, Listener),
-    plug: Plug,
-    site: Arc<Site>,
+    connector: Connector,
+    context: Arc<NodeContext>,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     // With this, an answer leaves from the address that was asked, of all that the host has.
     let state = UdpSocketState::new((&socket).into())?;
     state.set_recv_buffer_size((&socket).into(), SOCKET_BUFFER_BYTES)?;
-    front::spawn("dns", plug, site, on_death, async move |front| {
+    front::spawn("dns", connector, context, on_death, async move |front| {
         spawn_local(listener.serve_here(&front)?);
         let shared = Rc::new((UdpSocket::from_std(socket)?, state, front));
         let (mut buffer, room) = (vec![0; u16::MAX.into()], Arc::new(Semaphore::new(QUERIES_MAX)));

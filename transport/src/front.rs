@@ -1,7 +1,7 @@
 //! The front threads. Each runs one event loop and serves its connections from start to end.
 
+mod acceptor;
 mod admission;
-mod door;
 
 use std::io;
 use std::net::{self, SocketAddr};
@@ -11,16 +11,16 @@ use std::sync::Arc;
 use std::task::Context;
 use std::time::Duration;
 
+pub use acceptor::{Acceptor, Transport, TurnedAway};
 pub use admission::ConnectionLimits;
 use admission::Ticket;
-pub use door::{Door, Transport, TurnedAway};
 use rollcall_core::Registry;
-use rollcall_core::runtime::{Leaving, Plug, Relocation};
+use rollcall_core::runtime::{Connector, Leaving, Relocation};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::{spawn_local, yield_now};
 
-use crate::{Site, Worker};
+use crate::{NodeContext, Worker};
 
 /// Connections that the kernel queues: a whole fleet may reconnect at once.
 const BACKLOG: u32 = 8192;
@@ -38,7 +38,7 @@ pub(crate) const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 pub struct Front {
     pub registry: Registry,
-    pub site: Arc<Site>,
+    pub context: Arc<NodeContext>,
 }
 
 /// A bound port, and the transport that answers on it.
@@ -64,12 +64,16 @@ impl Listener {
     /// Serves every connection on the calling thread, for as long as the future is polled.
     pub(crate) fn serve_here(self, front: &Front) -> io::Result<impl Future + use<>> {
         let ((orders, inbox), front) = (flume::bounded(ORDERS_MAX), front.clone());
-        let accepting = self.deal_out(vec![orders], front.site.clone())?;
+        let accepting = self.deal_out(vec![orders], front.context.clone())?;
         Ok(async move { tokio::join!(accepting, obey(inbox, &front)) })
     }
 
-    fn deal_out(self, to: Vec<flume::Sender<Order>>, site: Arc<Site>) -> io::Result<impl Future> {
-        Ok(accept(TcpListener::from_std(self.socket)?, self.transport, to, site))
+    fn deal_out(
+        self,
+        to: Vec<flume::Sender<Order>>,
+        context: Arc<NodeContext>,
+    ) -> io::Result<impl Future> {
+        Ok(accept(TcpListener::from_std(self.socket)?, self.transport, to, context))
     }
 }
 
@@ -89,23 +93,23 @@ impl Fronts {
     /// Starts a thread per plug. The first accepts connections and deals them out in turn. A
     /// thread that dies calls `on_death`.
     pub fn start(
-        plugs: Vec<Plug>,
+        connectors: Vec<Connector>,
         mut listeners: Vec<Listener>,
-        site: &Arc<Site>,
+        context: &Arc<NodeContext>,
         on_death: impl FnOnce() + Clone + Send + 'static,
     ) -> io::Result<Self> {
         let (orders, inboxes): (Vec<_>, Vec<_>) =
-            plugs.iter().map(|_| flume::bounded(ORDERS_MAX)).unzip();
-        let start = |(index, (plug, inbox)): (usize, (Plug, _))| {
+            connectors.iter().map(|_| flume::bounded(ORDERS_MAX)).unzip();
+        let start = |(index, (connector, inbox)): (usize, (Connector, _))| {
             let (listeners, orders) = (std::mem::take(&mut listeners), orders.clone());
             spawn(
                 &format!("front-{index}"),
-                plug,
-                site.clone(),
+                connector,
+                context.clone(),
                 on_death.clone(),
                 async move |front| {
                     for listener in listeners {
-                        spawn_local(listener.deal_out(orders.clone(), front.site.clone())?);
+                        spawn_local(listener.deal_out(orders.clone(), front.context.clone())?);
                     }
                     tokio::join!(obey(inbox, &front), follow_accounts(&front));
                     Ok(())
@@ -113,7 +117,7 @@ impl Fronts {
             )
         };
         let workers =
-            plugs.into_iter().zip(inboxes).enumerate().map(start).collect::<Result<_, _>>()?;
+            connectors.into_iter().zip(inboxes).enumerate().map(start).collect::<Result<_, _>>()?;
         Ok(Self { orders, _workers: workers })
     }
 
@@ -133,19 +137,19 @@ impl Fronts {
 /// Runs `work` on a new thread that can call the registry, until the thread is told to stop.
 pub(crate) fn spawn(
     name: &str,
-    plug: Plug,
-    site: Arc<Site>,
+    connector: Connector,
+    context: Arc<NodeContext>,
     on_death: impl FnOnce() + Send + 'static,
     work: impl AsyncFnOnce(Front) -> io::Result<()> + Send + 'static,
 ) -> io::Result<Worker> {
     Worker::spawn(name, on_death, async move |stopped| {
-        let (registry, pump) = plug.attach(wake_after_io);
+        let (registry, driver) = connector.attach(wake_after_io);
         spawn_local(keep_shrinking(registry.clone()));
         // As a task, the pump takes its turn behind the connections, and so batches their calls.
         tokio::select! {
             _ = stopped => Ok(()),
-            died = spawn_local(pump) => Ok(died?),
-            failed = spawn_local(work(Front { registry, site })) => failed?,
+            died = spawn_local(driver) => Ok(died?),
+            failed = spawn_local(work(Front { registry, context })) => failed?,
         }
     })
 }
@@ -166,9 +170,9 @@ async fn accept(
     listener: TcpListener,
     transport: &'static Transport,
     fronts: Vec<flume::Sender<Order>>,
-    site: Arc<Site>,
+    context: Arc<NodeContext>,
 ) {
-    let mut admission = site.door.admission();
+    let mut admission = context.acceptor.admission();
     let mut turns = fronts.iter().cycle();
     loop {
         match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
@@ -182,7 +186,7 @@ async fn accept(
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
-                site.state.note_shedding();
+                context.state.note_shedding();
                 tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }
@@ -190,13 +194,13 @@ async fn accept(
 }
 
 async fn obey(orders: flume::Receiver<Order>, front: &Front) {
-    let handshakes = Rc::new(Semaphore::new(door::HANDSHAKES_PER_TURN));
+    let handshakes = Rc::new(Semaphore::new(acceptor::HANDSHAKES_PER_TURN));
     while let Ok(order) = orders.recv_async().await {
         match order {
             Order::Serve(socket, transport, ticket) => match TcpStream::from_std(socket) {
                 Ok(socket) => {
                     let (handshakes, front) = (handshakes.clone(), front.clone());
-                    spawn_local(door::admit(socket, transport, ticket, handshakes, front));
+                    spawn_local(acceptor::admit(socket, transport, ticket, handshakes, front));
                 }
                 Err(error) => tracing::warn!(%error, "cannot serve a connection"),
             },
@@ -205,9 +209,9 @@ async fn obey(orders: flume::Receiver<Order>, front: &Front) {
     }
 }
 
-async fn follow_accounts(Front { registry, site }: &Front) {
+async fn follow_accounts(Front { registry, context }: &Front) {
     let mut known = registry.durable().accounts().clone();
-    while site.guard.is_on() {
+    while context.authenticator.is_on() {
         tokio::time::sleep(ACCOUNTS_POLL).await;
         let before = std::mem::replace(&mut known, registry.durable().accounts().clone());
         if !Arc::ptr_eq(&before, &known) {

@@ -8,13 +8,13 @@ mod calls;
 mod connection;
 mod cork;
 pub(crate) mod framing;
-mod gate;
 mod grants;
 mod pacing;
 mod push_stream;
 pub(crate) mod reader;
 mod request;
 mod response;
+mod wake_filter;
 
 pub use connection::TRANSPORT;
 pub use cork::Corked;

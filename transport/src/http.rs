@@ -49,8 +49,8 @@ use rollcall_core::Registry;
 pub use routes::{Route, routes};
 pub(crate) use wire::refuse_and_close;
 
-use crate::Site;
-use crate::auth::{Identity, Visitor};
+use crate::NodeContext;
+use crate::auth::{Identity, TokenCache};
 use crate::front::Front;
 
 /// The largest request body: Nacos's limit for forms.
@@ -63,7 +63,7 @@ const PARAMS_MAX: usize = 256;
 struct Call<'a> {
     front: &'a Front,
     registry: &'a Registry,
-    site: &'a Site,
+    context: &'a NodeContext,
     dialect: Dialect,
     head: &'a Parts,
     params: Params<'a>,
@@ -77,7 +77,7 @@ struct Call<'a> {
 /// Reads a request's parameters, checks that its sender may use `route`, and runs the operation.
 async fn run(
     front: &Front,
-    visitor: &Visitor,
+    token_cache: &TokenCache,
     peer: IpAddr,
     route: &Route,
     head: &Parts,
@@ -93,11 +93,11 @@ async fn run(
         }
         _ => Params::new(in_path, query, form_urlencoded::parse(body))?,
     };
-    let Front { registry, site } = front;
+    let Front { registry, context } = front;
     let mut call = Call {
         front,
         registry,
-        site,
+        context,
         dialect: route.dialect,
         head,
         params,
@@ -107,7 +107,7 @@ async fn run(
     };
     let outcome = async {
         call.check_site(route.access)?;
-        call.identity = call.check(route.access, visitor).await?;
+        call.identity = call.check(route.access, token_cache).await?;
         (route.run)(&call).await
     };
     outcome.await.inspect_err(|refusal| call.log_refusal(route.access, refusal))

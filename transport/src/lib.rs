@@ -18,6 +18,7 @@
 pub mod auth;
 mod budget;
 pub mod client;
+mod context;
 mod context_path;
 mod directory;
 pub mod dns;
@@ -32,20 +33,19 @@ pub mod office;
 mod outgoing;
 pub mod peers;
 pub mod probe;
-mod site;
+mod samples;
+mod scatter_gather;
 mod state;
-mod survey;
 pub mod tls;
-mod trend;
 pub mod udp;
 mod weights;
 mod worker;
 
+pub use context::NodeContext;
 pub use context_path::{ContextPath, ContextPathError};
 pub use endpoint::{Endpoint, EndpointError};
 pub use json::encode_hosts;
-pub use site::Site;
-pub use state::{Member, NodeState, Phase, Report, Role, Standing, targets};
+pub use state::{Member, NodeState, Phase, RaftStatus, Report, Role, targets};
 pub use worker::{Stopped, Worker};
 
 /// Every critical section leaves its data whole, so a poisoned lock is still good.

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use rollcall_core::Unavailable;
-use rollcall_core::runtime::Plug;
+use rollcall_core::runtime::Connector;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_local;
 
 use crate::front::{self, Front};
-use crate::{Site, Worker, budget, survey, trend};
+use crate::{NodeContext, Worker, budget, samples, scatter_gather};
 
 /// Jobs under way. Further ones wait. A streamed answer gives up its place with its first chunk.
 const JOBS_MAX: usize = 32;
@@ -22,9 +22,9 @@ type Job = Box<dyn FnOnce(Front) -> LocalBoxFuture<'static, ()> + Send>;
 
 /// The way to that thread. Its queue holds one job for each connection at most.
 #[derive(Debug)]
-pub(crate) struct Office(flume::Sender<Job>, flume::Receiver<Job>);
+pub(crate) struct AdminQueue(flume::Sender<Job>, flume::Receiver<Job>);
 
-impl Office {
+impl AdminQueue {
     pub(crate) fn new() -> Self {
         let (sender, receiver) = flume::unbounded();
         Self(sender, receiver)
@@ -54,15 +54,15 @@ impl Office {
 }
 
 pub fn start(
-    plug: Plug,
-    site: Arc<Site>,
+    connector: Connector,
+    context: Arc<NodeContext>,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
-    front::spawn("office", plug, site, on_death, async |front| {
+    front::spawn("office", connector, context, on_death, async |front| {
         tokio::join!(
             work(&front),
-            survey::serve(&front),
-            trend::keep(&front),
+            scatter_gather::serve(&front),
+            samples::keep(&front),
             excuse_shedding(&front),
             look_after_memory(&front)
         );
@@ -72,7 +72,7 @@ pub fn start(
 
 async fn work(front: &Front) {
     let room = Rc::new(Semaphore::new(JOBS_MAX));
-    while let Ok(job) = front.site.office.1.recv_async().await {
+    while let Ok(job) = front.context.office.1.recv_async().await {
         let (room, front) = (room.clone(), front.clone());
         spawn_local(async move {
             let _place = room.acquire().await;
@@ -99,10 +99,14 @@ async fn look_after_memory(front: &Front) {
 }
 
 /// A beat that any node turns away may be for a lease that this one times.
-async fn excuse_shedding(Front { registry, site }: &Front) {
+async fn excuse_shedding(Front { registry, context }: &Front) {
     loop {
         tokio::time::sleep(SHEDDING_POLL).await;
-        if site.state.members().iter().any(|member| member.report.is_some_and(|it| it.is_shedding))
+        if context
+            .state
+            .members()
+            .iter()
+            .any(|member| member.report.is_some_and(|it| it.is_shedding))
         {
             registry.excuse_silence();
         }

@@ -9,22 +9,22 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::budget::{Account, Block, Charge};
 
 /// A head of its own, then bytes that it may share, then a fixed tail.
-pub(crate) type Outgoing = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
+pub(crate) type OutgoingBytes = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
 
-pub(crate) fn unshared(message: Bytes) -> Outgoing {
+pub(crate) fn unshared(message: Bytes) -> OutgoingBytes {
     message.chain(Bytes::new()).chain(&[][..])
 }
 
 /// A message that counts against its client's account until the connection has written it.
 #[derive(Debug)]
 pub(crate) struct Charged {
-    message: Outgoing,
+    message: OutgoingBytes,
     charge: Charge,
     _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Charged {
-    pub(crate) fn new(message: Outgoing, account: &Account) -> Self {
+    pub(crate) fn new(message: OutgoingBytes, account: &Account) -> Self {
         let head = message.first_ref().first_ref();
         let shared = message.first_ref().last_ref();
         let charge = account.charge_shared(head.len(), Block::of(shared));

@@ -3,7 +3,7 @@
 //! A node dials every member, and also takes any node that dials it with the secret, so lists of
 //! members may differ while they are being edited. Each end of a connection writes one stream.
 //! The link does not retry: a frame that is lost with its connection is repaired by the shards.
-//! Other traffic goes as [`Calls`], which the [`Topology`] routes around cut links.
+//! Other traffic goes as [`PeerRpc`], which the [`Topology`] routes around cut links.
 
 mod call_streams;
 mod calls;
@@ -20,7 +20,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use calls::{CallError, Calls, Incoming, Link, Topic};
+pub use calls::{CallError, Incoming, Link, PeerRpc, Topic};
 use mesh::Mesh;
 use quinn::{EndpointConfig, TokioRuntime};
 use rollcall_core::runtime::LinkPort;
@@ -75,13 +75,13 @@ impl Peers {
             )?;
             let mesh = Rc::new(Mesh::new(port, state));
             // As a task, it takes its turn behind the readers, and so batches their frames.
-            let pump = spawn_local({
+            let driver = spawn_local({
                 let mesh = mesh.clone();
                 poll_fn(move |cx| mesh.poll_turn(cx))
             });
             tokio::select! {
                 _ = stopped => {}
-                died = pump => return died.map_err(io::Error::other),
+                died = driver => return died.map_err(io::Error::other),
                 () = mesh.watch_links() => {}
                 () = dial::accept(&endpoint, &mesh) => {}
                 () = dial::keep_members(self.members, &endpoint, &client, &mesh) => {}

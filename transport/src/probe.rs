@@ -14,7 +14,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, SslOpts};
-use rollcall_core::health_check::{Finding, Probe};
+use rollcall_core::health_check::{Finding, HealthCheck};
 use rollcall_model::{Checker, Invalid};
 use tokio::net::TcpStream;
 
@@ -34,12 +34,12 @@ const ER_SECURE_TRANSPORT_REQUIRED: u16 = 3159;
 const ER_ACCESS_DENIED: u16 = 1045;
 
 /// Ends within a few seconds, whatever the instance does.
-pub async fn probe(probe: &Probe) -> Finding {
+pub async fn check(check: &HealthCheck) -> Finding {
     // The MySQL library panics at a method of login that it lacks, which is the server's choice.
-    AssertUnwindSafe(ask(probe)).catch_unwind().await.unwrap_or(Finding::Faulty)
+    AssertUnwindSafe(ask(check)).catch_unwind().await.unwrap_or(Finding::Faulty)
 }
 
-async fn ask(Probe { address, settings, .. }: &Probe) -> Finding {
+async fn ask(HealthCheck { address, settings, .. }: &HealthCheck) -> Finding {
     let host = address.host();
     let port = if settings.use_instance_port { address.port() } else { settings.check_port };
     let started = Instant::now();

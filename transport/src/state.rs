@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::peers::Calls;
+use crate::peers::PeerRpc;
 use crate::{Endpoint, lock};
 
 /// Long enough for every peer to have seen a report of it, and acted on that.
@@ -50,7 +50,7 @@ impl Member {
             address,
             is_listed: true,
             node: Some(report.origin.node),
-            group: report.standing.group,
+            group: report.raft.group,
             report: Some(report),
         }
     }
@@ -71,12 +71,13 @@ pub struct Report {
     pub connections: usize,
     /// Whether it has just turned clients away.
     pub is_shedding: bool,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub raft: RaftStatus,
 }
 
 /// A node's place in the Raft group that holds durable data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct RaftStatus {
     /// Chosen at random when a group is founded. `None` until the node is in one.
     pub group: Option<u64>,
     pub role: Role,
@@ -119,8 +120,8 @@ pub struct NodeState {
     pub address: Endpoint,
     /// The other nodes: those in the list of members, and any more that have connected.
     pub peers: watch::Sender<Vec<Member>>,
-    pub standing: watch::Sender<Standing>,
-    pub calls: Calls,
+    pub raft: watch::Sender<RaftStatus>,
+    pub rpc: PeerRpc,
     phase: watch::Sender<(Phase, Option<Lag>)>,
     /// Whether the phase is `Starting`. Every request asks, so it is kept where that takes no lock.
     is_starting: AtomicBool,
@@ -138,8 +139,8 @@ impl NodeState {
             origin,
             address,
             peers: watch::Sender::default(),
-            standing: watch::Sender::default(),
-            calls: Calls::default(),
+            raft: watch::Sender::default(),
+            rpc: PeerRpc::default(),
             phase: watch::Sender::new((Phase::Starting, None)),
             is_starting: AtomicBool::new(true),
             created_at: Instant::now(),
@@ -203,7 +204,7 @@ impl NodeState {
             write_format: WRITE_FORMAT,
             connections: self.connections.load(Ordering::Relaxed),
             is_shedding: lock(&self.shed_at).is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
-            standing: *self.standing.borrow(),
+            raft: *self.raft.borrow(),
         }
     }
 

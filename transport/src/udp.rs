@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashMap;
 use packer::Packer;
-use rollcall_core::runtime::Plug;
+use rollcall_core::runtime::Connector;
 use rollcall_model::{Filter, ServiceKey};
 use subscriber::Event;
 use tokio::net::UdpSocket;
@@ -24,7 +24,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use crate::auth::Identity;
-use crate::{Site, Worker, front};
+use crate::{NodeContext, Worker, front};
 
 /// Further clients are not pushed to. They still poll.
 const SUBSCRIBERS_MAX: usize = 100_000;
@@ -73,20 +73,20 @@ impl Polls {
 /// Pushes from a port of the system's choice on `ip`, on a thread of its own.
 pub fn start(
     ip: IpAddr,
-    plug: Plug,
-    site: Arc<Site>,
+    connector: Connector,
+    context: Arc<NodeContext>,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     let socket = std::net::UdpSocket::bind((ip, 0))?;
     socket.set_nonblocking(true)?;
     socket2::SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
-    front::spawn("udp", plug, site, on_death, async move |front| {
+    front::spawn("udp", connector, context, on_death, async move |front| {
         let (socket, mut buffer) = (Rc::new(UdpSocket::from_std(socket)?), [0; ACK_BYTES_MAX]);
         let subscribers = Rc::new(RefCell::new(HashMap::<SocketAddr, mpsc::Sender<Event>>::new()));
         let packer = Packer::new(front.registry.clone());
         loop {
             let (from, event) = tokio::select! {
-                Ok(poll) = front.site.polls.receiver.recv_async() => (poll.from, Event::Poll(poll.into())),
+                Ok(poll) = front.context.polls.receiver.recv_async() => (poll.from, Event::Poll(poll.into())),
                 received = socket.recv_from(&mut buffer) => {
                     let Ok((bytes, from)) = received else { continue };
                     let Some(id) = packet::acknowledged(&buffer[..bytes]) else { continue };

@@ -50,7 +50,7 @@ fn alone(executors: usize, passes: u64) -> Duration {
 fn behind_a_front(executors: usize, passes: u64) -> Duration {
     let builder = Builder::new(config(executors));
     let (_shards, mut ports) = builder.start(NonZeroU16::MIN, Executor::Glommio, drop).unwrap();
-    let (registry, pump) = ports.plugs.remove(0).attach(|cx| cx.waker().wake_by_ref());
+    let (registry, driver) = ports.connectors.remove(0).attach(|cx| cx.waker().wake_by_ref());
     let (services, instances) = (services(SERVICES), instances(INSTANCES));
     let sessions = Vec::from_iter(instances.iter().map(|_| registry.open_session([127; 4].into())));
     let run = async |passes: u64| {
@@ -66,7 +66,7 @@ fn behind_a_front(executors: usize, passes: u64) -> Duration {
         try_join_all(each_service).await.unwrap();
     };
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
-    runtime.spawn_local(pump);
+    runtime.spawn_local(driver);
     runtime.block_on(run(2));
     let started = Instant::now();
     runtime.block_on(run(passes));

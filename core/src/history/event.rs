@@ -12,7 +12,7 @@ use crate::durable::{Row, Write};
 pub struct Event {
     /// Microseconds since 1970. The log sets it.
     pub time_us: u64,
-    pub kind: Kind,
+    pub kind: EventKind,
     pub service: ServiceKey,
     pub reason: Reason,
     /// `None` if the server acted by itself.
@@ -23,7 +23,7 @@ pub struct Event {
 /// Nacos's types of trace event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Kind {
+pub enum EventKind {
     RegisterInstance,
     UpdateInstance,
     DeregisterInstance,
@@ -89,7 +89,12 @@ impl Detail {
 }
 
 impl Event {
-    pub(crate) fn new(kind: Kind, service: &ServiceKey, reason: Reason, detail: Detail) -> Self {
+    pub(crate) fn new(
+        kind: EventKind,
+        service: &ServiceKey,
+        reason: Reason,
+        detail: Detail,
+    ) -> Self {
         Self { time_us: 0, kind, service: service.clone(), reason, author: None, detail }
     }
 
@@ -109,14 +114,14 @@ impl Event {
 
         let mut detail = Detail::at(before.or(after)?.address());
         let kind = match (before, after) {
-            (None, _) => Kind::RegisterInstance,
-            (_, None) => Kind::DeregisterInstance,
+            (None, _) => EventKind::RegisterInstance,
+            (_, None) => EventKind::DeregisterInstance,
             (Some(before), Some(after)) => {
                 detail.healthy = changed(before.is_healthy(), after.is_healthy());
                 detail.enabled = changed(before.is_enabled(), after.is_enabled());
                 detail.weight = changed(before.weight(), after.weight());
                 detail.metadata_changed = before.metadata() != after.metadata();
-                detail.healthy.map_or(Kind::UpdateInstance, |_| Kind::HealthStateChange)
+                detail.healthy.map_or(EventKind::UpdateInstance, |_| EventKind::HealthStateChange)
             }
         };
         Some(Self::new(kind, service, reason, detail))
@@ -135,13 +140,13 @@ impl Event {
         let of_service = |kind, service: &_| ordered(kind, service, Detail::default());
         let of_row = |row: &Row| match row {
             Row::Service { service, .. } | Row::Cluster { service, .. } => {
-                Some(of_service(Kind::UpdateService, service))
+                Some(of_service(EventKind::UpdateService, service))
             }
             Row::Overlay { service, address, .. } => {
-                Some(ordered(Kind::UpdateInstance, service, Detail::at(address)))
+                Some(ordered(EventKind::UpdateInstance, service, Detail::at(address)))
             }
             Row::Instance { service, instance } => {
-                Some(ordered(Kind::RegisterInstance, service, Detail::at(instance.address())))
+                Some(ordered(EventKind::RegisterInstance, service, Detail::at(instance.address())))
             }
             _ => None,
         };
@@ -159,7 +164,7 @@ impl Event {
                     _ => Detail { metadata_changed: true, ..Detail::default() },
                 };
                 let at = |address: &Address| Detail { address: Some(address.clone()), ..changed };
-                let updated = |address| ordered(Kind::UpdateInstance, service, at(address));
+                let updated = |address| ordered(EventKind::UpdateInstance, service, at(address));
                 return addresses.iter().map(updated).collect();
             }
             Write::Register { service, instance } => {
@@ -174,11 +179,11 @@ impl Event {
                 };
                 return becomes(service, before.map(|it| it.with_health(*healthy)), reason);
             }
-            Write::CreateService { service, .. } => of_service(Kind::RegisterService, service),
+            Write::CreateService { service, .. } => of_service(EventKind::RegisterService, service),
             Write::UpdateService { service, .. } | Write::UpdateCluster { service, .. } => {
-                of_service(Kind::UpdateService, service)
+                of_service(EventKind::UpdateService, service)
             }
-            Write::DeleteService(service) => of_service(Kind::DeregisterService, service),
+            Write::DeleteService(service) => of_service(EventKind::DeregisterService, service),
             Write::CreateNamespace(_)
             | Write::UpdateNamespace(_)
             | Write::DeleteNamespace(_)

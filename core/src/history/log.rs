@@ -9,7 +9,7 @@ use std::ops::Range;
 use rollcall_model::{Address, ServiceKey};
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Kind, Reason};
+use super::{Event, EventKind, Reason};
 
 /// How many events each ring keeps, at about 150 bytes each.
 const CAPACITIES: [usize; 4] = [32 * 1024, 4096, 8192, 4096];
@@ -24,7 +24,7 @@ pub struct Query {
     pub service: Option<ServiceKey>,
     pub address: Option<Address>,
     /// If it is empty, all but pushes.
-    pub kinds: Vec<Kind>,
+    pub kinds: Vec<EventKind>,
     pub time_us: Range<u64>,
     pub order: Order,
     /// Events of one microsecond stay together, so an answer may have a few more.
@@ -47,7 +47,7 @@ pub struct Excerpt {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Log {
+pub(crate) struct EventLog {
     rings: [Ring; 4],
     latest_us: u64,
 }
@@ -60,16 +60,16 @@ struct Ring {
     dropped_us: Option<u64>,
 }
 
-fn ring_of(kind: Kind, reason: Reason) -> usize {
+fn ring_of(kind: EventKind, reason: Reason) -> usize {
     match (kind, reason) {
-        (Kind::UpdateInstance, Reason::Request) => 1,
-        (Kind::SubscribeService | Kind::UnsubscribeService, _) => 2,
-        (Kind::PushService, _) => 3,
+        (EventKind::UpdateInstance, Reason::Request) => 1,
+        (EventKind::SubscribeService | EventKind::UnsubscribeService, _) => 2,
+        (EventKind::PushService, _) => 3,
         _ => 0,
     }
 }
 
-impl Log {
+impl EventLog {
     /// No two of a shard's events have the same time.
     pub(crate) fn record(&mut self, event: Event, now_us: u64) {
         let index = ring_of(event.kind, event.reason);
@@ -84,7 +84,7 @@ impl Log {
     /// One step of `query`.
     pub(crate) fn read(&self, query: &Query) -> Excerpt {
         let rings = self.rings.iter().enumerate().filter(|(index, _)| query.concerns(*index));
-        Excerpt::merge(rings.map(|(_, ring)| ring.read(query)), query)
+        Excerpt::merge(rings.map(|(_, notify)| notify.read(query)), query)
     }
 }
 
@@ -112,11 +112,14 @@ impl Ring {
 }
 
 impl Query {
-    fn concerns(&self, ring: usize) -> bool {
+    fn concerns(&self, notify: usize) -> bool {
         let is_there = |&kind| {
-            [Reason::Request, Reason::Operator].iter().any(|&reason| ring_of(kind, reason) == ring)
+            [Reason::Request, Reason::Operator]
+                .iter()
+                .any(|&reason| ring_of(kind, reason) == notify)
         };
-        self.kinds.iter().any(is_there) || self.kinds.is_empty() && !is_there(&Kind::PushService)
+        self.kinds.iter().any(is_there)
+            || self.kinds.is_empty() && !is_there(&EventKind::PushService)
     }
 
     fn selects(&self, event: &Event) -> bool {
@@ -182,7 +185,7 @@ mod tests {
     use super::super::Detail;
     use super::*;
 
-    fn event(kind: Kind, service: &str) -> Event {
+    fn event(kind: EventKind, service: &str) -> Event {
         Event::new(kind, &service.parse().unwrap(), Reason::Request, Detail::default())
     }
 
@@ -194,14 +197,15 @@ mod tests {
     #[test]
     fn pages_of_two_logs_give_each_event_once_in_either_order() {
         let (mut random, mut logs) =
-            (fastrand::Rng::with_seed(1), [Log::default(), Log::default()]);
+            (fastrand::Rng::with_seed(1), [EventLog::default(), EventLog::default()]);
         let mut expected = Vec::new();
         for now_us in (0..12_000).map(|step| step / 2) {
-            let kinds = [Kind::RegisterInstance, Kind::UpdateInstance, Kind::PushService];
+            let kinds =
+                [EventKind::RegisterInstance, EventKind::UpdateInstance, EventKind::PushService];
             let (kind, is_wanted) = (kinds[random.usize(..5) % 3], random.usize(..4) == 0);
             let log = &mut logs[random.usize(..2)];
             log.record(event(kind, if is_wanted { "pay" } else { "cart" }), now_us);
-            expected.extend((is_wanted && kind != Kind::PushService).then_some(log.latest_us));
+            expected.extend((is_wanted && kind != EventKind::PushService).then_some(log.latest_us));
         }
         expected.sort_unstable();
         for (order, limit) in
@@ -224,9 +228,9 @@ mod tests {
 
     #[test]
     fn a_group_selects_the_events_of_its_services() {
-        let mut log = Log::default();
+        let mut log = EventLog::default();
         for name in ["shop@@pay", "pay"] {
-            log.record(event(Kind::RegisterInstance, name), 1);
+            log.record(event(EventKind::RegisterInstance, name), 1);
         }
         let found = log.read(&Query { group: Some("shop".into()), ..query(Order::NewestFirst, 9) });
         assert_eq!(Vec::from_iter(found.events.iter().map(|it| it.service.group())), ["shop"]);
@@ -234,11 +238,12 @@ mod tests {
 
     #[test]
     fn a_storm_of_updates_leaves_a_gap_only_among_updates() {
-        let mut log = Log::default();
-        log.record(event(Kind::DeregisterInstance, "pay"), 1);
-        (0..100_000).for_each(|now_us| log.record(event(Kind::UpdateInstance, "cart"), now_us));
+        let mut log = EventLog::default();
+        log.record(event(EventKind::DeregisterInstance, "pay"), 1);
+        (0..100_000)
+            .for_each(|now_us| log.record(event(EventKind::UpdateInstance, "cart"), now_us));
         let removals =
-            Query { kinds: vec![Kind::DeregisterInstance], ..query(Order::NewestFirst, 9) };
+            Query { kinds: vec![EventKind::DeregisterInstance], ..query(Order::NewestFirst, 9) };
         let found = log.read(&removals);
         assert_eq!((found.events.len(), found.has_gap), (1, false));
         assert!(log.read(&query(Order::NewestFirst, 9)).has_gap);

@@ -8,8 +8,8 @@ use rollcall_model::{Filter, SessionId};
 use smallvec::SmallVec;
 
 use super::backlog::Backlog;
-use super::listing::Source;
-use super::{Listing, Push, StampedList};
+use super::list::Source;
+use super::{ListContent, Push, StampedList};
 use crate::store::Change;
 use crate::time::{Moment, Now};
 
@@ -63,7 +63,7 @@ pub(crate) enum Size {
 #[derive(Debug)]
 struct View {
     filter: Filter,
-    listing: Option<Arc<Listing>>,
+    content: Option<Arc<ListContent>>,
     subscribers: BTreeSet<SessionId>,
     /// The subscribers are owed a push.
     changed: bool,
@@ -137,7 +137,7 @@ impl Feed {
         now: Now,
     ) -> Result<StampedList, Moment> {
         let index = self.view_index(filter);
-        if self.views[index].listing.is_some() {
+        if self.views[index].content.is_some() {
             return Ok(self.list(index, source, now));
         }
         let ready_at =
@@ -146,7 +146,7 @@ impl Feed {
             return Err(ready_at);
         }
         let list = self.list(index, source, now);
-        let cost = COST_PER_INSTANCE * list.listing.instances().len() as u32;
+        let cost = COST_PER_INSTANCE * list.content.instances().len() as u32;
         self.reads_paid_until = self.reads_paid_until.max(now.moment) + cost * GAP_PER_COST;
         Ok(list)
     }
@@ -179,9 +179,9 @@ impl Feed {
                 continue;
             }
             let list = self.list(index, source, now);
-            let kib = (list.listing.encoded().len() / 1024) as u32;
+            let kib = (list.content.encoded().len() / 1024) as u32;
             cost += (COST_PER_SUBSCRIBER + COST_PER_KIB * kib) * sessions.len() as u32;
-            cost += COST_PER_INSTANCE * list.listing.instances().len() as u32;
+            cost += COST_PER_INSTANCE * list.content.instances().len() as u32;
             out.extend([Push { list, sessions, changed_at, is_churning }]);
         }
         self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);
@@ -224,19 +224,19 @@ impl Feed {
     /// The current list of the view at `index`, which is made if none is kept.
     fn list(&mut self, index: usize, source: Source, now: Now) -> StampedList {
         let view = &self.views[index];
-        if let Some(kept) = view.listing.clone().and_then(|kept| kept.stamp(now.epoch_ms())) {
+        if let Some(kept) = view.content.clone().and_then(|kept| kept.stamp(now.epoch_ms())) {
             return kept;
         }
         let stamp_ms = self.stamps.floor_ms.max(now.epoch_ms());
         let list = source.list(&view.filter, stamp_ms, self.kept_lists());
-        self.views[index].listing = Some(list.listing.clone());
+        self.views[index].content = Some(list.content.clone());
         let is_large = self.kept_lists().any(|kept| kept.encoded().len() >= LARGE_LIST_BYTES);
         self.size = if is_large { Size::Large } else { Size::Small };
         list
     }
 
-    fn kept_lists(&self) -> impl Iterator<Item = &Listing> {
-        self.views.iter().filter_map(|view| view.listing.as_deref())
+    fn kept_lists(&self) -> impl Iterator<Item = &ListContent> {
+        self.views.iter().filter_map(|view| view.content.as_deref())
     }
 
     fn owes_push(&self) -> bool {
@@ -254,7 +254,7 @@ impl Feed {
         let filter = filter.clone();
         self.views.push(View {
             filter,
-            listing: None,
+            content: None,
             subscribers: BTreeSet::new(),
             changed: false,
             changed_at: None,
@@ -265,8 +265,8 @@ impl Feed {
 
 impl View {
     fn retire(&mut self, stamps: &mut Stamps) {
-        if let Some(listing) = self.listing.take() {
-            stamps.highest_ms = stamps.highest_ms.max(listing.retire());
+        if let Some(content) = self.content.take() {
+            stamps.highest_ms = stamps.highest_ms.max(content.retire());
             stamps.floor_ms = stamps.floor_ms.max(stamps.highest_ms);
         }
     }

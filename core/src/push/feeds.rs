@@ -8,7 +8,7 @@ use rollcall_model::{Filter, ServiceKey, SessionId, Switches};
 
 use super::backlog::Backlog;
 use super::feed::{Feed, Size};
-use super::listing::{Source, Style};
+use super::list::{Source, Style};
 use super::{Encoder, Push, StampedList};
 use crate::shrink::Shrink;
 use crate::store::{Change, Store};
@@ -174,7 +174,7 @@ impl Feeds {
         // Asking for an unknown name leaves nothing behind. The stamp is a millisecond old, so
         // that a list made later in this millisecond outranks it.
         let list = source.list(filter, now.epoch_ms().saturating_sub(1), []);
-        list.listing.retire();
+        list.content.retire();
         Ok(list)
     }
 

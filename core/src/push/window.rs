@@ -23,7 +23,7 @@ const IN_FLIGHT_MAX: usize = 256;
 
 /// One push, shared by all of its subscribers on a thread.
 #[derive(Debug)]
-pub struct Parcel {
+pub struct SharedPush {
     /// What acknowledgements name.
     pub id: u64,
     pub list: StampedList,
@@ -33,7 +33,7 @@ pub struct Parcel {
     pub message: OnceCell<Bytes>,
 }
 
-impl Parcel {
+impl SharedPush {
     pub fn new(id: u64, list: StampedList, changed_at: Option<Moment>) -> Rc<Self> {
         Rc::new(Self { id, list, changed_at, message: OnceCell::new() })
     }
@@ -52,7 +52,7 @@ pub struct Window {
 struct Subscription {
     filter: Filter,
     newest_stamp_ms: u64,
-    waiting: Option<Rc<Parcel>>,
+    waiting: Option<Rc<SharedPush>>,
     /// When the first change came that the client has not been sent.
     owed_since: Option<Moment>,
     in_flight: Option<u64>,
@@ -104,20 +104,20 @@ impl Window {
     }
 
     /// Takes a push, unless it is outdated. Returns whether there is now something new to send.
-    pub fn offer(&mut self, parcel: &Rc<Parcel>) -> bool {
-        let StampedList { listing, stamp_ms } = &parcel.list;
-        let Some(subscription) = self.subscriptions.get_mut(listing.service()) else {
+    pub fn offer(&mut self, shared_push: &Rc<SharedPush>) -> bool {
+        let StampedList { content, stamp_ms } = &shared_push.list;
+        let Some(subscription) = self.subscriptions.get_mut(content.service()) else {
             return false;
         };
-        if *stamp_ms <= subscription.newest_stamp_ms || subscription.filter != *listing.filter() {
+        if *stamp_ms <= subscription.newest_stamp_ms || subscription.filter != *content.filter() {
             return false;
         }
         subscription.newest_stamp_ms = *stamp_ms;
-        subscription.owed_since = subscription.owed_since.or(parcel.changed_at);
-        let was_idle = subscription.waiting.replace(parcel.clone()).is_none()
+        subscription.owed_since = subscription.owed_since.or(shared_push.changed_at);
+        let was_idle = subscription.waiting.replace(shared_push.clone()).is_none()
             && subscription.in_flight.is_none();
         if was_idle {
-            subscription.turn = self.ready.push(listing.service().clone());
+            subscription.turn = self.ready.push(content.service().clone());
         }
         was_idle
     }
@@ -129,20 +129,20 @@ impl Window {
 
     /// The next push to write, and how long a change has waited for it. Call it only when the
     /// connection can take one.
-    pub fn poll_send(&mut self, now: Moment) -> Option<(Rc<Parcel>, Option<Duration>)> {
+    pub fn poll_send(&mut self, now: Moment) -> Option<(Rc<SharedPush>, Option<Duration>)> {
         if !self.can_send() {
             return None;
         }
         let (_, service) = self.ready.waiting.pop_first()?;
         let subscription = self.subscriptions.get_mut(&service)?;
-        let parcel = subscription.waiting.take()?;
-        subscription.in_flight = Some(parcel.id);
+        let shared_push = subscription.waiting.take()?;
+        subscription.in_flight = Some(shared_push.id);
         self.in_flight.push_back(InFlight {
-            id: parcel.id,
+            id: shared_push.id,
             service,
             timeout_at: now + ACK_TIMEOUT,
         });
-        Some((parcel, subscription.owed_since.take().map(|changed_at| now.since(changed_at))))
+        Some((shared_push, subscription.owed_since.take().map(|changed_at| now.since(changed_at))))
     }
 
     pub fn handle_ack(&mut self, id: u64) {

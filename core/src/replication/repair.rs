@@ -112,7 +112,7 @@ impl Repairs {
                 staged.push(entry?);
             }
         }
-        if piece.standing.is_none() {
+        if piece.sender_state.is_none() {
             self.running.insert(slot, Repair { asked: None, ..repair });
             return Ok(None);
         }

@@ -86,8 +86,11 @@ impl Replica {
         // A digest must not announce changes that are still behind it in the queue.
         self.flush_changes(store);
         let versions = self.slots.iter().flat_map(|slot| self.versions(store, slot)).collect();
-        let digest =
-            wire::Digest { epoch_us: now.epoch_us, standing: self.standing(now.moment), versions };
+        let digest = wire::Digest {
+            epoch_us: now.epoch_us,
+            sender_state: self.sender_state(now.moment),
+            versions,
+        };
         self.send(to, self.slots, &Message::Digest(digest));
     }
 
@@ -184,8 +187,8 @@ impl Replica {
         self.outbox.extend(frame::encode(slots, message, 0).map(|frame| (to, frame)));
     }
 
-    fn standing(&self, now: Moment) -> wire::Standing {
-        wire::Standing {
+    fn sender_state(&self, now: Moment) -> wire::SenderState {
+        wire::SenderState {
             is_ready: self.is_ready(),
             sightings: self.origins.sightings(self.beats.complete_at(now), now),
         }

@@ -8,7 +8,7 @@ use rollcall_model::{Address, InstanceSpec, Metadata, Origin, ServiceKey};
 
 use super::FrameError;
 use crate::layout::{Layout, Slot};
-use crate::store::{self, Kind, Record};
+use crate::store::{self, ClaimKind, Record};
 
 #[derive(Archive, Serialize)]
 pub(super) enum Message<'a> {
@@ -38,7 +38,7 @@ pub(super) struct Delta<'a> {
 #[derive(Archive, Serialize)]
 pub(super) struct Entry<'a> {
     seq: u64,
-    kind: Kind,
+    kind: ClaimKind,
     stamp: u64,
     as_of: u64,
     #[rkyv(with = InlineAsBox)]
@@ -70,14 +70,14 @@ pub(super) struct Version {
 #[derive(Archive, Serialize)]
 pub(super) struct Digest {
     pub(super) epoch_us: u64,
-    pub(super) standing: Standing,
+    pub(super) sender_state: SenderState,
     /// Every ledger that the sender has in the frame's slots.
     pub(super) versions: Vec<Version>,
 }
 
 /// What the sender's data is worth.
 #[derive(Archive, Serialize)]
-pub(super) struct Standing {
+pub(super) struct SenderState {
     pub(super) is_ready: bool,
     pub(super) sightings: Vec<Sighting>,
 }
@@ -116,7 +116,7 @@ pub(super) struct Piece<'a> {
     pub(super) id: u64,
     pub(super) ledgers: Vec<Part<'a>>,
     /// Only in the last piece.
-    pub(super) standing: Option<Standing>,
+    pub(super) sender_state: Option<SenderState>,
 }
 
 #[derive(Archive, Serialize)]
@@ -212,7 +212,7 @@ pub(super) fn validate_entries(
             enabled: entry.enabled,
             metadata: Metadata::from_json(&entry.metadata)?,
         };
-        let kind = rkyv::deserialize::<Kind, rkyv::rancor::Error>(&entry.kind)?;
+        let kind = rkyv::deserialize::<ClaimKind, rkyv::rancor::Error>(&entry.kind)?;
         let record = Record {
             kind,
             stamp: entry.stamp.into(),

@@ -11,7 +11,7 @@ use crate::shard::Reply;
 use crate::shrink::Shrink;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Calls(Rc<RefCell<Slab<State>>>);
+pub(super) struct PendingCalls(Rc<RefCell<Slab<State>>>);
 
 #[derive(Debug)]
 enum State {
@@ -24,12 +24,12 @@ enum State {
 /// One call's reply. Dropping it does not take the command back.
 #[derive(Debug)]
 pub(super) struct Pending {
-    calls: Calls,
+    calls: PendingCalls,
     /// `None` once it has completed.
     id: Option<usize>,
 }
 
-impl Calls {
+impl PendingCalls {
     pub(super) fn len(&self) -> usize {
         self.0.borrow().len()
     }
@@ -89,7 +89,7 @@ mod tests {
 
     #[test]
     fn a_reply_goes_to_its_own_caller_or_to_nobody() {
-        let calls = Calls::default();
+        let calls = PendingCalls::default();
         let (early, _) = calls.open();
         let [(late, unread), (kept, mut read)] = [calls.open(), calls.open()];
         calls.answer(early, Reply::Replaced(1));

@@ -5,7 +5,7 @@ use std::task::{Context, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::lane::Bell;
+use super::channel::Notifier;
 use super::worker::Worker;
 
 /// What runs the shard loop.
@@ -48,7 +48,7 @@ impl Executor {
 fn run_parked(mut worker: Worker) {
     let parker = Parker::new();
     while let Some(idle) = worker.work() {
-        parker.wait(&worker.bell, idle);
+        parker.wait(&worker.notifier, idle);
     }
 }
 
@@ -69,8 +69,8 @@ impl Parker {
     }
 
     /// Blocks for up to `limit`. Returns whether the bell has rung.
-    fn wait(&self, bell: &Bell, limit: Duration) -> bool {
-        let has_rung = || bell.poll(&Context::from_waker(&self.0)).is_ready();
+    fn wait(&self, notifier: &Notifier, limit: Duration) -> bool {
+        let has_rung = || notifier.poll(&Context::from_waker(&self.0)).is_ready();
         has_rung() || {
             thread::park_timeout(limit);
             has_rung()
@@ -113,8 +113,8 @@ mod uring {
     pub(super) async fn run(mut worker: Worker) {
         let parker = Parker::new();
         while let Some(idle) = worker.work() {
-            if !parker.wait(&worker.bell, idle.min(NAP)) && idle > NAP {
-                select(poll_fn(|cx| worker.bell.poll(cx)), Timer::new(idle - NAP)).await;
+            if !parker.wait(&worker.notifier, idle.min(NAP)) && idle > NAP {
+                select(poll_fn(|cx| worker.notifier.poll(cx)), Timer::new(idle - NAP)).await;
             }
         }
     }

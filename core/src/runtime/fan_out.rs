@@ -10,7 +10,7 @@ use std::vec;
 use rollcall_model::{ServiceKey, SessionId};
 
 use super::sessions::Sessions;
-use crate::push::{Parcel, Push};
+use crate::push::{Push, SharedPush};
 use crate::shrink::Shrink;
 
 /// The acknowledgements of one turn are read before the next, which delays the rest of a push.
@@ -30,8 +30,8 @@ const NEWS_MAX: usize = 256 * 1024;
 #[derive(Default)]
 pub(super) struct FanOut {
     /// Each with how much of a turn a session takes, and the sessions that lack it.
-    pushes: VecDeque<(Rc<Parcel>, usize, vec::IntoIter<SessionId>)>,
-    parcels_made: u64,
+    pushes: VecDeque<(Rc<SharedPush>, usize, vec::IntoIter<SessionId>)>,
+    pushes_made: u64,
     /// Services, and whether each now has instances.
     news: VecDeque<(ServiceKey, bool)>,
     /// How much of the news is going round, and the watchers that lack it.
@@ -40,11 +40,11 @@ pub(super) struct FanOut {
 
 impl FanOut {
     pub(super) fn add_push(&mut self, Push { list, sessions, changed_at, is_churning }: Push) {
-        let each = 1 + list.listing.encoded().len() / BYTES_PER_SESSION;
+        let each = 1 + list.content.encoded().len() / BYTES_PER_SESSION;
         let each = if is_churning { each * WEIGHT_OF_CHURN } else { each };
-        self.parcels_made += 1;
-        let parcel = Parcel::new(self.parcels_made, list, changed_at);
-        self.pushes.push_back((parcel, each, sessions.into_iter()));
+        self.pushes_made += 1;
+        let shared_push = SharedPush::new(self.pushes_made, list, changed_at);
+        self.pushes.push_back((shared_push, each, sessions.into_iter()));
     }
 
     pub(super) fn add_news(&mut self, service: ServiceKey, is_populated: bool) {
@@ -67,14 +67,14 @@ impl FanOut {
     fn push(&mut self, sessions: &Sessions) {
         let mut budget = SESSIONS_PER_TURN;
         while budget > 0
-            && let Some((parcel, each, mut audience)) = self.pushes.pop_front()
+            && let Some((shared_push, each, mut audience)) = self.pushes.pop_front()
         {
             for session in audience.by_ref().take(budget.div_ceil(each)) {
-                sessions.deliver(session, &parcel);
+                sessions.deliver(session, &shared_push);
                 budget = budget.saturating_sub(each);
             }
             if audience.len() > 0 {
-                self.pushes.push_back((parcel, each, audience));
+                self.pushes.push_back((shared_push, each, audience));
             }
         }
     }

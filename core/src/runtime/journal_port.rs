@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::lane::{Bell, Duplex, Hub};
+use super::channel::{Duplex, Hub, Notifier};
 use crate::replication::JournalRecord;
 use crate::shard::Shard;
 
@@ -32,14 +32,14 @@ pub struct JournalPort {
 impl JournalPort {
     /// Asks for a snapshot. Returns how many shards will report its end.
     pub fn request_snapshot(&mut self) -> usize {
-        self.hub.lanes.iter_mut().for_each(|lane| lane.send(()));
+        self.hub.channels.iter_mut().for_each(|channel| channel.send(()));
         self.hub.flush();
-        self.hub.lanes.len()
+        self.hub.channels.len()
     }
 
     /// Ready when there may be events. Until it is polled again, shards do not wake this thread.
     pub fn poll_events(&self, cx: &Context) -> Poll<()> {
-        self.hub.bell.poll(cx)
+        self.hub.notifier.poll(cx)
     }
 
     pub fn events(&self) -> impl Iterator<Item = JournalEvent> {
@@ -49,33 +49,33 @@ impl JournalPort {
 
 /// A shard's end.
 #[derive(Debug)]
-pub(super) struct JournalLane {
-    pub(super) lane: Duplex<JournalEvent, ()>,
+pub(super) struct JournalChannel {
+    pub(super) channel: Duplex<JournalEvent, ()>,
 }
 
-impl JournalLane {
-    pub(super) fn connect(port: &mut JournalPort, bell: &Arc<Bell>) -> Self {
-        Self { lane: port.hub.connect(bell) }
+impl JournalChannel {
+    pub(super) fn connect(port: &mut JournalPort, notifier: &Arc<Notifier>) -> Self {
+        Self { channel: port.hub.connect(notifier) }
     }
 
     /// Passes on the shard's changes, and a slot of its snapshot. Returns whether there was one.
     pub(super) fn turn(&mut self, shard: &mut Shard) -> bool {
-        let lane = &mut self.lane;
-        if lane.receive().is_some() {
+        let channel = &mut self.channel;
+        if channel.receive().is_some() {
             shard.start_snapshot();
         }
-        let has_room = shard.is_snapshotting() && lane.has_fewer_than(SNAPSHOT_BATCHES_AHEAD);
+        let has_room = shard.is_snapshotting() && channel.has_fewer_than(SNAPSHOT_BATCHES_AHEAD);
         let mut took_slot = false;
         while let Some(record) = shard.poll_journal(has_room && !took_slot) {
             let is_changes = matches!(record, JournalRecord::Changes(_));
             took_slot |= !is_changes;
-            match lane.unsent() {
-                UNSENT_MAX if is_changes => lane.send(JournalEvent::Gap),
+            match channel.unsent() {
+                UNSENT_MAX if is_changes => channel.send(JournalEvent::Gap),
                 UNSENT_MAX.. if is_changes => {}
-                _ => lane.send(JournalEvent::Record(record)),
+                _ => channel.send(JournalEvent::Record(record)),
             }
         }
-        lane.flush();
+        channel.flush();
         took_slot
     }
 }

@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use rollcall_model::Origin;
 
-use super::lane::{Bell, Duplex, Hub};
+use super::channel::{Duplex, Hub, Notifier};
 use crate::layout::{Layout, SlotSet};
 use crate::replication::{FrameError, Link, LinkEvent, slots_of_frame};
 
@@ -41,14 +41,14 @@ impl LinkPort {
             LinkEvent::Frame { frame, .. } => Some(slots_of_frame(frame)?),
             _ => None,
         };
-        for (lane, owned) in self.hub.lanes.iter_mut().zip(&self.slots) {
+        for (channel, owned) in self.hub.channels.iter_mut().zip(&self.slots) {
             if concerns
-                .is_none_or(|slots| !owned.and(slots).is_empty() && lane.unsent() < UNSENT_MAX)
+                .is_none_or(|slots| !owned.and(slots).is_empty() && channel.unsent() < UNSENT_MAX)
             {
-                lane.send(event.clone());
+                channel.send(event.clone());
             }
         }
-        self.hub.bell.ring();
+        self.hub.notifier.notify();
         Ok(())
     }
 
@@ -58,7 +58,7 @@ impl LinkPort {
         cx: &Context,
         mut send: impl FnMut(Option<Origin>, Bytes),
     ) -> Poll<()> {
-        self.hub.bell.listen(cx);
+        self.hub.notifier.listen(cx);
         self.hub.flush();
         self.hub.drain().for_each(|(to, frame)| send(to, frame));
         Poll::Pending
@@ -67,26 +67,26 @@ impl LinkPort {
 
 /// A shard's end.
 #[derive(Debug)]
-pub(super) struct LinkLane {
-    pub(super) lane: Duplex<Transmit, LinkEvent>,
+pub(super) struct LinkChannel {
+    pub(super) channel: Duplex<Transmit, LinkEvent>,
     batch: std::vec::IntoIter<LinkEvent>,
 }
 
-impl LinkLane {
-    pub(super) fn connect(port: &mut LinkPort, bell: &Arc<Bell>) -> Self {
-        Self { lane: port.hub.connect(bell), batch: Vec::new().into_iter() }
+impl LinkChannel {
+    pub(super) fn connect(port: &mut LinkPort, notifier: &Arc<Notifier>) -> Self {
+        Self { channel: port.hub.connect(notifier), batch: Vec::new().into_iter() }
     }
 
     /// Makes one more batch available to [`Link::receive`].
     pub(super) fn fetch(&mut self) {
-        self.batch = self.lane.receive().unwrap_or_default().into_iter();
+        self.batch = self.channel.receive().unwrap_or_default().into_iter();
     }
 }
 
-impl Link for LinkLane {
+impl Link for LinkChannel {
     fn send(&mut self, to: Option<Origin>, frame: Bytes) {
-        if self.lane.unsent() < UNSENT_MAX {
-            self.lane.send((to, frame));
+        if self.channel.unsent() < UNSENT_MAX {
+            self.channel.send((to, frame));
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use hashbrown::HashMap;
 use rollcall_model::{Filter, ServiceKey};
 
-use crate::push::{Listing, StampedList};
+use crate::push::{ListContent, StampedList};
 use crate::shrink::Shrink;
 
 const PRUNE_AT_MIN: usize = 1024;
@@ -14,27 +14,27 @@ const PRUNE_AT_MIN: usize = 1024;
 /// it, so a hit is never stale.
 #[derive(Debug, Default)]
 pub(super) struct ListCache {
-    listings: HashMap<(ServiceKey, Filter), Weak<Listing>>,
+    contents: HashMap<(ServiceKey, Filter), Weak<ListContent>>,
     prune_at: usize,
 }
 
 impl ListCache {
     pub(super) fn get(&self, key: &(ServiceKey, Filter), now_ms: u64) -> Option<StampedList> {
-        self.listings.get(key)?.upgrade()?.stamp(now_ms)
+        self.contents.get(key)?.upgrade()?.stamp(now_ms)
     }
 
-    pub(super) fn insert(&mut self, listing: &Arc<Listing>) {
-        if self.listings.len() >= self.prune_at {
+    pub(super) fn insert(&mut self, content: &Arc<ListContent>) {
+        if self.contents.len() >= self.prune_at {
             self.prune();
         }
-        let key = (listing.service().clone(), listing.filter().clone());
-        self.listings.insert(key, Arc::downgrade(listing));
+        let key = (content.service().clone(), content.filter().clone());
+        self.contents.insert(key, Arc::downgrade(content));
     }
 
     /// Forgets the lists that no longer exist.
     pub(super) fn prune(&mut self) {
-        self.listings.retain(|_, listing| listing.strong_count() > 0);
-        self.listings.shrink_if_sparse();
-        self.prune_at = PRUNE_AT_MIN.max(2 * self.listings.len());
+        self.contents.retain(|_, content| content.strong_count() > 0);
+        self.contents.shrink_if_sparse();
+        self.prune_at = PRUNE_AT_MIN.max(2 * self.contents.len());
     }
 }

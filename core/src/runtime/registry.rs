@@ -9,11 +9,11 @@ use std::time::Duration;
 use async_lock::{Semaphore, SemaphoreGuard};
 use rollcall_model::{Address, Filter, Group, Instance, NameMatch, Search, ServiceKey};
 
-use super::calls::{Calls, Pending};
-use super::lane::Hub;
+use super::calls::{Pending, PendingCalls};
+use super::channel::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
-use super::{Call, Clock, Durable, Error, Event, Plug, Session, Unavailable};
+use super::{Call, Clock, Connector, Durable, Error, Event, Session, Unavailable};
 use crate::durable::Rejection;
 use crate::history::Author;
 use crate::layout::Layout;
@@ -43,7 +43,7 @@ pub(super) struct Shared {
     front: u16,
     meters: Arc<[Meter]>,
     pub(super) hub: RefCell<Hub<Call, Event>>,
-    pub(super) calls: Calls,
+    pub(super) calls: PendingCalls,
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
     long_listings: Semaphore,
@@ -75,7 +75,7 @@ pub(super) async fn admitted(call: Pending) -> Result<Reply, Error> {
 }
 
 impl Registry {
-    pub(super) fn new(Plug { front, layout, clock, durable, meters, hub }: Plug) -> Self {
+    pub(super) fn new(Connector { front, layout, clock, durable, meters, hub }: Connector) -> Self {
         Self(Rc::new(Shared {
             layout,
             clock,
@@ -83,7 +83,7 @@ impl Registry {
             front,
             meters,
             hub: RefCell::new(hub),
-            calls: Calls::default(),
+            calls: PendingCalls::default(),
             sessions: RefCell::new(Sessions::new(front)),
             lists: RefCell::default(),
             long_listings: Semaphore::new(LONG_LISTINGS_AT_ONCE),
@@ -177,7 +177,7 @@ impl Registry {
         let (service, filter) = key;
         let call = self.call(self.shard_of(&service), Command::Query { service, filter })?;
         let list = reply!(call, Reply::List(list) => list)?;
-        self.0.lists.borrow_mut().insert(&list.listing);
+        self.0.lists.borrow_mut().insert(&list.content);
         Ok(list)
     }
 
@@ -283,9 +283,9 @@ impl Registry {
     pub(super) fn send(&self, author: Option<Author>, shard: usize, command: Command) -> Pending {
         let (id, reply) = self.0.calls.open();
         let mut hub = self.0.hub.borrow_mut();
-        hub.lanes[shard].send(Call { id, command, author });
+        hub.channels[shard].send(Call { id, command, author });
         // The pump queues behind the tasks that are ready now, and so sends their calls too.
-        hub.bell.ring();
+        hub.notifier.notify();
         reply
     }
 }

@@ -15,8 +15,8 @@ use super::sessions::{Inbox, MOVE_WITHIN};
 use super::{Error, Notice, Registry, Unavailable};
 use crate::durable::Rejection;
 use crate::history::Author;
-use crate::push::{FuzzyPush, Parcel, StampedList};
-use crate::shard::{Command, Instances, Parting, Reply};
+use crate::push::{FuzzyPush, SharedPush, StampedList};
+use crate::shard::{CloseReason, Command, Instances, Reply};
 use crate::store::Holder;
 use crate::time::Moment;
 
@@ -27,8 +27,8 @@ pub const FUZZY_PATTERNS_MAX: usize = 100;
 
 /// Something to send to the client.
 #[derive(Debug)]
-pub enum Outbound {
-    List(Rc<Parcel>),
+pub enum NextPush {
+    List(Rc<SharedPush>),
     Fuzzy(FuzzyPush),
 }
 
@@ -42,7 +42,7 @@ pub struct Session {
     inbox: Rc<RefCell<Inbox>>,
     /// The shards to tell when it ends.
     shards: RefCell<SmallVec<[usize; 2]>>,
-    parting: Cell<Parting>,
+    close_reason: Cell<CloseReason>,
     /// The instances that it publishes, and those on their way.
     instances: Cell<usize>,
     /// How many instances it publishes in each service in which that is more than one.
@@ -58,7 +58,7 @@ impl Session {
             author: RefCell::new(Author { ip, user: None }),
             inbox,
             shards: RefCell::default(),
-            parting: Cell::new(Parting::Closed),
+            close_reason: Cell::new(CloseReason::Closed),
             instances: Cell::new(0),
             batches: RefCell::default(),
         }
@@ -232,17 +232,17 @@ impl Session {
     }
 
     /// The next push. Take it only when the connection can write it: until then, it stays fresh.
-    pub fn take_push(&self) -> Option<Outbound> {
+    pub fn take_push(&self) -> Option<NextPush> {
         let mut inbox = self.inbox.borrow_mut();
-        let Some((parcel, delay)) = inbox.window.poll_send(self.registry.clock().now().moment)
+        let Some((shared_push, delay)) = inbox.window.poll_send(self.registry.clock().now().moment)
         else {
-            return inbox.fuzzy.poll_send().map(Outbound::Fuzzy);
+            return inbox.fuzzy.poll_send().map(NextPush::Fuzzy);
         };
         let meter = self.registry.meter();
         meter.pushes.add(1);
-        meter.empty_pushes.add(parcel.list.listing.instances().is_empty().into());
+        meter.empty_pushes.add(shared_push.list.content.instances().is_empty().into());
         delay.inspect(|&delay| meter.push_delays_us.record_duration(delay));
-        Some(Outbound::List(parcel))
+        Some(NextPush::List(shared_push))
     }
 
     /// The task that last polled [`poll_can_push`](Self::poll_can_push) is woken for these too.
@@ -250,18 +250,18 @@ impl Session {
         self.inbox.borrow_mut().notices.pop()
     }
 
-    /// Reports that the client has answered after a [`Notice::Doubt`].
-    pub fn vouch(&self) {
-        self.tell_shards(&Command::Vouch { session: self.id });
+    /// Reports that the client has answered after a [`Notice::CheckAlive`].
+    pub fn confirm_alive(&self) {
+        self.tell_shards(&Command::ConfirmAlive { session: self.id });
     }
 
     /// Notes that the connection is being closed because its client does not answer.
     pub fn mark_silent(&self) {
-        self.parting.set(Parting::Silent);
+        self.close_reason.set(CloseReason::Silent);
     }
 
-    pub fn handle_ack(&self, parcel_id: u64) {
-        self.inbox.borrow_mut().window.handle_ack(parcel_id);
+    pub fn handle_ack(&self, push_id: u64) {
+        self.inbox.borrow_mut().window.handle_ack(push_id);
     }
 
     /// When to call [`handle_timeout`](Self::handle_timeout).
@@ -313,13 +313,13 @@ impl Drop for Session {
         self.set_watcher(false);
         self.registry.0.sessions.borrow_mut().close(self.id);
         let inbox = self.inbox.borrow();
-        let parting = if inbox.is_evicted {
-            Parting::Evicted
+        let close_reason = if inbox.is_evicted {
+            CloseReason::Evicted
         } else if self.registry.clock().now().moment.since(inbox.asked_at) < MOVE_WITHIN {
-            Parting::Moving
+            CloseReason::Moving
         } else {
-            self.parting.get()
+            self.close_reason.get()
         };
-        self.tell_shards(&Command::Disconnect { session: self.id, parting });
+        self.tell_shards(&Command::Disconnect { session: self.id, close_reason });
     }
 }

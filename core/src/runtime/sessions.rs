@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rollcall_model::{ServiceKey, SessionId};
 
-use crate::push::{FuzzyWatches, Parcel, Window};
+use crate::push::{FuzzyWatches, SharedPush, Window};
 use crate::time::Moment;
 
 /// A client that leaves this soon after it was asked to is moving. One that leaves later has stayed,
@@ -21,7 +21,7 @@ const EVICTION_WAIT: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     /// Another session has a later claim on one of its addresses. Ask whether it is still there.
-    Doubt,
+    CheckAlive,
     /// Ask it to reconnect, to this host and HTTP port if it can.
     Move(Option<(String, u16)>),
     /// Close the connection, which makes any SDK try its next server.
@@ -107,9 +107,9 @@ impl Sessions {
         self.inboxes.remove(&session);
     }
 
-    pub(super) fn deliver(&self, session: SessionId, parcel: &Rc<Parcel>) {
+    pub(super) fn deliver(&self, session: SessionId, shared_push: &Rc<SharedPush>) {
         if let Some(mut inbox) = self.inboxes.get(&session).map(|inbox| inbox.borrow_mut())
-            && inbox.window.offer(parcel)
+            && inbox.window.offer(shared_push)
         {
             inbox.wake();
         }
@@ -143,8 +143,8 @@ impl Sessions {
         self.inboxes.values().for_each(|inbox| inbox.borrow().wake());
     }
 
-    pub(super) fn doubt(&self, session: SessionId) {
-        self.inboxes.get(&session).inspect(|inbox| inbox.borrow_mut().notify(Notice::Doubt));
+    pub(super) fn check_alive(&self, session: SessionId) {
+        self.inboxes.get(&session).inspect(|inbox| inbox.borrow_mut().notify(Notice::CheckAlive));
     }
 
     pub(super) fn relocate(&self, order: &Relocation, now: Moment) {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::journal_port::JournalLane;
-use super::lane::{Bell, Duplex};
-use super::link_port::LinkLane;
+use super::channel::{Duplex, Notifier};
+use super::journal_port::JournalChannel;
+use super::link_port::LinkChannel;
 use super::{Call, Clock, Event, Signal};
 use crate::metrics::Meter;
 use crate::push::Push;
@@ -22,15 +22,15 @@ const HAND_OVER_MS_MAX: usize = 200;
 pub(super) struct Worker {
     pub(super) shard: Shard,
     pub(super) fronts: Vec<Duplex<Event, Call>>,
-    pub(super) link: LinkLane,
-    pub(super) journal: JournalLane,
+    pub(super) link: LinkChannel,
+    pub(super) journal: JournalChannel,
     pub(super) on_signal: Box<dyn Fn(Signal) + Send>,
     /// What the last signal said of the shard.
     pub(super) was_ready: bool,
     pub(super) clock: Arc<Clock>,
     /// All of the node's, and which is its own.
     pub(super) meter: (Arc<[Meter]>, usize),
-    pub(super) bell: Arc<Bell>,
+    pub(super) notifier: Arc<Notifier>,
     pub(super) stop: Arc<AtomicBool>,
 }
 
@@ -56,12 +56,12 @@ impl Worker {
     /// Gives the other threads a moment to take what found their lanes full.
     fn hand_over(&mut self) {
         for _ in 0..HAND_OVER_MS_MAX {
-            if !self.link.lane.is_backed_up() && !self.journal.lane.is_backed_up() {
+            if !self.link.channel.is_backed_up() && !self.journal.channel.is_backed_up() {
                 return;
             }
             std::thread::sleep(Duration::from_millis(1));
-            self.link.lane.flush();
-            self.journal.lane.flush();
+            self.link.channel.flush();
+            self.journal.channel.flush();
         }
     }
 
@@ -101,9 +101,9 @@ impl Worker {
         }
         // Peers first: theirs is the longer way to a subscriber.
         self.shard.transmit(&mut self.link, now);
-        self.link.lane.flush();
-        while let Some(session) = self.shard.poll_doubt() {
-            self.fronts[usize::from(session.front())].send(Event::Doubt(session));
+        self.link.channel.flush();
+        while let Some(session) = self.shard.poll_suspect() {
+            self.fronts[usize::from(session.front())].send(Event::CheckAlive(session));
         }
         while let Some((front, service, is_populated)) = self.shard.poll_population() {
             self.fronts[usize::from(front)].send(Event::Populated(service, is_populated));
@@ -130,11 +130,11 @@ impl Worker {
 
     /// While a front is behind, its changes coalesce in the shard instead of queueing for it.
     fn flush_fronts(&mut self, now: Now) {
-        for (front, lane) in (0..).zip(&mut self.fronts) {
-            let was_backed_up = lane.is_backed_up();
-            lane.flush();
-            if lane.is_backed_up() != was_backed_up {
-                self.shard.set_backed_up(front, lane.is_backed_up(), now);
+        for (front, channel) in (0..).zip(&mut self.fronts) {
+            let was_backed_up = channel.is_backed_up();
+            channel.flush();
+            if channel.is_backed_up() != was_backed_up {
+                self.shard.set_backed_up(front, channel.is_backed_up(), now);
             }
         }
     }

@@ -61,13 +61,13 @@ pub enum Command {
         address: Address,
     },
     /// Reports that the client of a doubted session has answered.
-    Vouch {
+    ConfirmAlive {
         session: SessionId,
     },
     /// Ends the session's subscriptions, and sooner or later its instances.
     Disconnect {
         session: SessionId,
-        parting: Parting,
+        close_reason: CloseReason,
     },
     /// Registers an instance on a lease, which lasts while beats arrive.
     Register {
@@ -154,7 +154,7 @@ impl Command {
 
 /// How a connection ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Parting {
+pub enum CloseReason {
     /// The client closed it, or died. Its instances go without a wait.
     Closed,
     /// The client fell silent. Its instances go once it is known not to be on another node.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rollcall_model::{BeatTiming, ServiceKey};
 
-use super::{Command, Reply, Scene, Shard, Ticket, leases};
+use super::{ClaimContext, Command, Reply, Shard, Ticket, leases};
 use crate::durable::Fact;
-use crate::history::{Author, Detail, Event, Kind, Reason};
+use crate::history::{Author, Detail, Event, EventKind, Reason};
 use crate::time::Now;
 
 impl Shard {
@@ -23,49 +23,55 @@ impl Shard {
             self.history.record(event.by(author), now.epoch_us);
         };
         self.store.reason = command.reason();
-        let scene = &mut Scene { store: &mut self.store, origins: &self.replica.origins, now };
+        let context =
+            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
         let mut reply = Reply::Done;
         match command {
             Command::Publish { service, instances, .. }
-                if !instances.is_empty() && scene.store.is_persistent(&service) =>
+                if !instances.is_empty() && context.store.is_persistent(&service) =>
             {
                 reply = Reply::Persistent(service);
             }
             Command::Register { service, .. }
             | Command::Beat { service, fallback: Some(_), .. }
-                if scene.store.is_persistent(&service) =>
+                if context.store.is_persistent(&service) =>
             {
                 reply = Reply::Persistent(service);
             }
             Command::Publish { session, service, instances } => {
-                reply =
-                    Reply::Replaced(self.publishers.publish(scene, session, &service, &instances));
+                reply = Reply::Replaced(
+                    self.publishers.publish(context, session, &service, &instances),
+                );
             }
             Command::Withdraw { session, service, address } => {
-                let count = self.publishers.publish(scene, session, &service, &[]);
+                let count = self.publishers.publish(context, session, &service, &[]);
                 if count == 0 {
-                    self.publishers.disown(scene, session, service, address);
+                    self.publishers.disown(context, session, service, address);
                 }
                 reply = Reply::Replaced(count);
             }
-            Command::Vouch { session } => self.publishers.vouch(scene.store, session, now),
-            Command::Disconnect { session, parting } => {
+            Command::ConfirmAlive { session } => {
+                self.publishers.confirm_alive(context.store, session, now)
+            }
+            Command::Disconnect { session, close_reason } => {
                 for service in self.feeds.disconnect(session) {
-                    record(Kind::UnsubscribeService, &service, Reason::Disconnect);
+                    record(EventKind::UnsubscribeService, &service, Reason::Disconnect);
                 }
-                self.publishers.disconnect(scene, session, parting, author);
+                self.publishers.disconnect(context, session, close_reason, author);
                 self.leave_next(now);
             }
-            Command::Register { service, instance } => leases::register(scene, &service, instance),
+            Command::Register { service, instance } => {
+                leases::register(context, &service, instance)
+            }
             Command::Deregister { service, address } => {
-                leases::deregister(scene, &service, &address)
+                leases::deregister(context, &service, &address)
             }
             Command::Beat { service, address, fallback } => {
                 let renewed =
-                    leases::beat(scene, &service, &address, Some(&mut self.replica.beats));
+                    leases::beat(context, &service, &address, Some(&mut self.replica.beats));
                 let timing = renewed.or_else(|| {
                     let timing = fallback.as_ref()?.metadata().beat_timing();
-                    leases::register(scene, &service, fallback?);
+                    leases::register(context, &service, fallback?);
                     Some(timing)
                 });
                 reply = Reply::Beat(timing.map(|timing| match timing {
@@ -75,13 +81,13 @@ impl Shard {
             }
             Command::Subscribe { session, service, filter } => {
                 if self.feeds.subscribe(session, &service, &filter, now.moment) {
-                    record(Kind::SubscribeService, &service, Reason::Request);
+                    record(EventKind::SubscribeService, &service, Reason::Request);
                 }
                 return self.read(ticket, service, filter, now);
             }
             Command::Unsubscribe { session, service } => {
                 if self.feeds.unsubscribe(session, &service) {
-                    record(Kind::UnsubscribeService, &service, Reason::Request);
+                    record(EventKind::UnsubscribeService, &service, Reason::Request);
                 }
             }
             Command::Resend { session, service } => self.feeds.resend(session, service, now.moment),
@@ -100,9 +106,9 @@ impl Shard {
             Command::Facts(facts) => {
                 for (service, fact) in facts {
                     if let Fact::Overlay(address, _) = &fact {
-                        leases::retime(scene, &service, address);
+                        leases::retime(context, &service, address);
                     }
-                    scene.store.apply_fact(&service, fact, now.moment);
+                    context.store.apply_fact(&service, fact, now.moment);
                 }
             }
             Command::Record(events) => events

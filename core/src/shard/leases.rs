@@ -10,91 +10,96 @@ use std::time::Duration;
 
 use rollcall_model::{Address, BeatTiming, Instance, ServiceKey};
 
-use super::Scene;
+use super::ClaimContext;
 use super::retractions::retract;
 use crate::replication::{Beats, Relayed};
-use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
+use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId, Store};
 use crate::time::{Moment, micros};
 
 /// How soon a lease is looked at again while another node may yet report a beat for it.
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) fn register(scene: &mut Scene, service: &ServiceKey, instance: Instance) {
-    let service = scene.store.find_or_create(service);
-    let stamp = scene.store.next_stamp(service, instance.address(), scene.now);
-    grant(scene, service, Record::new(Kind::Lease, stamp, instance), scene.now.moment);
+pub(super) fn register(context: &mut ClaimContext, service: &ServiceKey, instance: Instance) {
+    let service = context.store.find_or_create(service);
+    let stamp = context.store.next_stamp(service, instance.address(), context.now);
+    grant(context, service, Record::new(ClaimKind::Lease, stamp, instance), context.now.moment);
 }
 
-pub(super) fn deregister(scene: &mut Scene, service: &ServiceKey, address: &Address) {
-    let (store, has_peers) = (&mut *scene.store, scene.origins.has_peers());
+pub(super) fn deregister(context: &mut ClaimContext, service: &ServiceKey, address: &Address) {
+    let (store, has_peers) = (&mut *context.store, context.origins.has_peers());
     // The registration may have gone to a peer, and not have arrived here yet.
     let Some(service) =
         store.find(service).or_else(|| has_peers.then(|| store.find_or_create(service)))
     else {
         return;
     };
-    let ended = (Kind::LeaseEnded, store.next_stamp(service, address, scene.now));
-    retract(store, service, address, ended, has_peers, scene.now);
+    let ended = (ClaimKind::LeaseEnded, store.next_stamp(service, address, context.now));
+    retract(store, service, address, ended, has_peers, context.now);
     if let Some(id) = own_lease(store, service, address) {
-        store.erase(id, scene.now.moment);
+        store.erase(id, context.now.moment);
     }
 }
 
 /// Returns the lease's timing, or `None` if there is no such lease. Without `relay`,
 /// the beat is not passed on.
 pub(super) fn beat(
-    scene: &mut Scene,
+    context: &mut ClaimContext,
     service: &ServiceKey,
     address: &Address,
     relay: Option<&mut Beats>,
 ) -> Option<BeatTiming> {
-    let (store, now) = (&*scene.store, scene.now.moment);
+    let (store, now) = (&*context.store, context.now.moment);
     let id = store.find(service)?;
     let (_, lease) = store.best_at(id, address, is_lease)?;
     let timing = store.beat_timing(id, &lease.record.instance);
     let own = own_lease(store, id, address)
         .filter(|&own| store.claim(own).record.stamp == lease.record.stamp);
     let can_relay =
-        lease.record.instance.is_healthy() && scene.origins.is_linked(lease.origin, now);
+        lease.record.instance.is_healthy() && context.origins.is_linked(lease.origin, now);
     match (own, relay) {
-        (Some(own), _) => renew(scene, own),
+        (Some(own), _) => renew(context, own),
         (None, Some(relay)) if can_relay => {
             let beat =
                 Relayed { service: service.clone(), address: address.clone(), heard_at: now };
             relay.relay(lease.origin, store.slot(id), lease.seq, beat);
         }
-        (None, _) => grant(scene, id, in_health(lease, true), now),
+        (None, _) => grant(context, id, in_health(lease, true), now),
     }
     Some(timing)
 }
 
 /// Counts a beat for one of this origin's leases.
-pub(super) fn renew(scene: &mut Scene, id: ClaimId) {
-    let (lease, now) = (scene.store.claim(id), scene.now.moment);
+pub(super) fn renew(context: &mut ClaimContext, id: ClaimId) {
+    let (lease, now) = (context.store.claim(id), context.now.moment);
     match lease.hold {
         Hold::Timer { due, .. } if lease.record.instance.is_healthy() => {
-            scene.store.set_hold(id, Hold::Timer { heard_at: now, due });
+            context.store.set_hold(id, Hold::Timer { heard_at: now, due });
         }
-        _ => grant(scene, lease.service, in_health(lease, true), now),
+        _ => grant(context, lease.service, in_health(lease, true), now),
     }
 }
 
 /// Looks at a lease whose timer is due. Every beat up to `horizon` is known, on whichever node.
-pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment, checking_since: Moment) {
-    let lease = scene.store.claim(id);
+pub(super) fn check(
+    context: &mut ClaimContext,
+    id: ClaimId,
+    horizon: Moment,
+    checking_since: Moment,
+) {
+    let lease = context.store.claim(id);
     let Hold::Timer { heard_at, .. } = lease.hold else { return };
     let expires_after =
-        scene.store.beat_timing(lease.service, &lease.record.instance).expires_after;
-    let allowed = silence_allowed(scene.store, lease.service, &lease.record.instance);
+        context.store.beat_timing(lease.service, &lease.record.instance).expires_after;
+    let allowed = silence_allowed(context.store, lease.service, &lease.record.instance);
     let heard_at =
-        heard_at.max(scene.origins.trust.listening_since(expires_after)).max(checking_since);
+        heard_at.max(context.origins.trust.listening_since(expires_after)).max(checking_since);
     let (instance, silence) = (&lease.record.instance, horizon.since(heard_at));
     // A peer that still times an earlier registration has counted beats towards that one.
     let is_beaten_elsewhere =
-        scene.store.claims_at(lease.service, instance.address()).any(|(_, other)| {
+        context.store.claims_at(lease.service, instance.address()).any(|(_, other)| {
             is_lease(other)
                 && other.record.stamp < lease.record.stamp
-                && scene.origins.is_present(other.origin, scene.now.moment)
+                && context.origins.is_present(other.origin, context.now.moment)
         });
     if silence < allowed || is_beaten_elsewhere {
         let due = (heard_at + allowed).max(if is_beaten_elsewhere {
@@ -102,72 +107,76 @@ pub(super) fn check(scene: &mut Scene, id: ClaimId, horizon: Moment, checking_si
         } else {
             horizon
         });
-        scene.store.set_hold(id, Hold::Timer { heard_at, due });
+        context.store.set_hold(id, Hold::Timer { heard_at, due });
     } else if silence < expires_after {
-        grant(scene, lease.service, in_health(lease, false), heard_at);
+        grant(context, lease.service, in_health(lease, false), heard_at);
     } else {
         // This spares copies of the lease, and covers earlier registrations that it had replaced.
-        let (service, address, ended) =
-            (lease.service, instance.address().clone(), (Kind::LeaseEnded, lease.record.stamp));
-        retract(scene.store, service, &address, ended, scene.origins.has_peers(), scene.now);
-        scene.store.erase(id, scene.now.moment);
+        let (service, address, ended) = (
+            lease.service,
+            instance.address().clone(),
+            (ClaimKind::LeaseEnded, lease.record.stamp),
+        );
+        retract(context.store, service, &address, ended, context.origins.has_peers(), context.now);
+        context.store.erase(id, context.now.moment);
     }
 }
 
 /// Has the lease on `address` looked at soon, because its timeouts may change.
-pub(super) fn retime(scene: &mut Scene, service: &ServiceKey, address: &Address) {
-    let store = &mut *scene.store;
+pub(super) fn retime(context: &mut ClaimContext, service: &ServiceKey, address: &Address) {
+    let store = &mut *context.store;
     if let Some(id) = store.find(service).and_then(|service| own_lease(store, service, address))
         && let Hold::Timer { heard_at, .. } = store.claim(id).hold
     {
-        store.set_hold(id, Hold::Timer { heard_at, due: scene.now.moment });
+        store.set_hold(id, Hold::Timer { heard_at, due: context.now.moment });
     }
 }
 
 /// Reacts to a later write than this origin's lease on `address`.
-pub(super) fn review(scene: &mut Scene, service: ServiceId, address: &Address) {
-    let Some(id) = own_lease(scene.store, service, address) else { return };
-    let own = scene.store.claim(id);
+pub(super) fn review(context: &mut ClaimContext, service: ServiceId, address: &Address) {
+    let Some(id) = own_lease(context.store, service, address) else { return };
+    let own = context.store.claim(id);
     let Hold::Timer { heard_at, .. } = own.hold else { return };
-    let heard_us = scene.now.epoch_us.saturating_sub(micros(scene.now.moment.since(heard_at)));
-    match scene.store.best_at(service, address, is_lease) {
+    let heard_us = context.now.epoch_us.saturating_sub(micros(context.now.moment.since(heard_at)));
+    match context.store.best_at(service, address, is_lease) {
         Some((_, best)) if best.record.stamp == own.record.stamp => {}
         // A beat that came here after the later registration counts for that one.
         Some((_, best)) if heard_us > best.record.stamp => {
-            grant(scene, service, in_health(best, true), heard_at);
+            grant(context, service, in_health(best, true), heard_at);
         }
-        _ => scene.store.erase(id, scene.now.moment),
+        _ => context.store.erase(id, context.now.moment),
     }
 }
 
 /// Takes over a lease whose origin was last heard at `heard_at`, if it still has time to run.
-pub(super) fn inherit(scene: &mut Scene, id: ClaimId, heard_at: Moment) {
-    let store = &*scene.store;
+pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId, heard_at: Moment) {
+    let store = &*context.store;
     let Claim { service, ref record, .. } = *store.claim(id);
     let address = record.instance.address();
-    if scene.now.moment.since(heard_at) < store.beat_timing(service, &record.instance).expires_after
+    if context.now.moment.since(heard_at)
+        < store.beat_timing(service, &record.instance).expires_after
         && store.best_at(service, address, is_lease).is_some_and(|(best, _)| best == id)
         && own_lease(store, service, address).is_none()
     {
-        grant(scene, service, record.clone(), heard_at);
+        grant(context, service, record.clone(), heard_at);
     }
 }
 
 /// Makes `record` this origin's one lease on its address.
-fn grant(scene: &mut Scene, service: ServiceId, record: Record, heard_at: Moment) {
-    let replaced = own_lease(scene.store, service, record.instance.address());
-    let (instance, now) = (record.instance.clone(), scene.now.moment);
+fn grant(context: &mut ClaimContext, service: ServiceId, record: Record, heard_at: Moment) {
+    let replaced = own_lease(context.store, service, record.instance.address());
+    let (instance, now) = (record.instance.clone(), context.now.moment);
     // The times are those of what is listed once it has been written.
-    let id = scene.store.write(service, record, Hold::Peer, now);
-    let due = heard_at + silence_allowed(scene.store, service, &instance);
-    scene.store.set_hold(id, Hold::Timer { heard_at, due });
+    let id = context.store.write(service, record, Hold::Peer, now);
+    let due = heard_at + silence_allowed(context.store, service, &instance);
+    context.store.set_hold(id, Hold::Timer { heard_at, due });
     if let Some(replaced) = replaced {
-        scene.store.erase(replaced, now);
+        context.store.erase(replaced, now);
     }
 }
 
 fn is_lease(claim: &Claim) -> bool {
-    claim.record.kind == Kind::Lease
+    claim.record.kind == ClaimKind::Lease
 }
 
 fn own_lease(store: &Store, service: ServiceId, address: &Address) -> Option<ClaimId> {
@@ -177,7 +186,7 @@ fn own_lease(store: &Store, service: ServiceId, address: &Address) -> Option<Cla
 
 /// The same registration, so with the same stamp.
 fn in_health(lease: &Claim, healthy: bool) -> Record {
-    Record::new(Kind::Lease, lease.record.stamp, lease.record.instance.with_health(healthy))
+    Record::new(ClaimKind::Lease, lease.record.stamp, lease.record.instance.with_health(healthy))
 }
 
 /// How long `instance` may be silent before its state changes.

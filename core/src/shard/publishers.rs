@@ -1,22 +1,22 @@
 //! Claims that last as long as a session.
 
-mod leavers;
+mod closed_sessions;
 mod suspects;
 
 use std::collections::{BTreeSet, VecDeque};
 
+use closed_sessions::ClosedSessions;
 use hashbrown::HashMap;
-use leavers::Leavers;
 use rollcall_model::{Address, Instance, ServiceKey, SessionId};
 use smallvec::SmallVec;
 use suspects::{Suspect, Suspects};
 
 use super::retractions::retract;
-use super::{Parting, Scene};
+use super::{ClaimContext, CloseReason};
 use crate::history::{Author, Reason};
 use crate::replication::PRESENT_FOR;
 use crate::shrink::Shrink;
-use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
+use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId, Store};
 use crate::time::{Moment, Now};
 
 /// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
@@ -36,7 +36,7 @@ pub(super) struct Publishers {
     doubted: BTreeSet<SessionId>,
     /// When to look again at each, and the stamp of the request.
     disowned: VecDeque<(Moment, ServiceKey, Address, u64)>,
-    pub(super) leavers: Leavers,
+    pub(super) closed_sessions: ClosedSessions,
     suspects: Suspects,
 }
 
@@ -45,26 +45,26 @@ impl Publishers {
     /// address. Returns how many instances that was.
     pub(super) fn publish(
         &mut self,
-        scene: &mut Scene,
+        context: &mut ClaimContext,
         session: SessionId,
         service: &ServiceKey,
         instances: &[Instance],
     ) -> usize {
-        let now = scene.now;
+        let now = context.now;
         // A request shows that the client is there, and must find all that the session holds.
-        self.restore_suspended(scene.store, session, now);
-        let service = match scene.store.find(service) {
+        self.restore_suspended(context.store, session, now);
+        let service = match context.store.find(service) {
             Some(service) => service,
             None if instances.is_empty() => return 0,
-            None => scene.store.find_or_create(service),
+            None => context.store.find_or_create(service),
         };
         let held = self.sessions.entry(session).or_default();
         let before = take_claims(held, service);
 
         let mut after = Claims::with_capacity(instances.len());
         for instance in instances {
-            self.leavers.park_at(scene, service, instance.address());
-            let store = &mut *scene.store;
+            self.closed_sessions.park_at(context, service, instance.address());
+            let store = &mut *context.store;
             for rival in rival_sessions(store, service, instance.address(), session) {
                 let key = store.key(service).clone();
                 self.suspects.add(rival, key, instance.address().clone(), now.moment);
@@ -76,17 +76,17 @@ impl Publishers {
             });
             after.push(unchanged.map(|(id, _)| id).unwrap_or_else(|| {
                 let stamp = store.next_stamp(service, instance.address(), now);
-                let record = Record::new(Kind::Session, stamp, instance.clone());
+                let record = Record::new(ClaimKind::Session, stamp, instance.clone());
                 store.write(service, record, Hold::Session(session), now.moment)
             }));
         }
         after.sort_unstable();
         for &id in before.iter().filter(|id| after.binary_search(id).is_err()) {
-            let address = scene.store.claim(id).record.instance.address();
+            let address = context.store.claim(id).record.instance.address();
             if instances.binary_search_by(|kept| kept.address().cmp(address)).is_ok() {
-                scene.store.erase(id, now.moment);
+                context.store.erase(id, now.moment);
             } else {
-                self.leavers.release(scene, id);
+                self.closed_sessions.release(context, id);
             }
         }
         held.extend(after.into_iter().map(|id| (service, id)));
@@ -94,14 +94,14 @@ impl Publishers {
     }
 
     /// The next session to ask whether its client is still there.
-    pub(super) fn poll_doubt(&mut self) -> Option<SessionId> {
+    pub(super) fn poll_suspect(&mut self) -> Option<SessionId> {
         self.doubted.pop_first().or_else(|| self.suspects.unprobed.pop_first())
     }
 
     pub(super) fn shrink(&mut self) {
         self.sessions.shrink_if_sparse();
         self.disowned.shrink_if_sparse();
-        self.leavers.shrink();
+        self.closed_sessions.shrink();
     }
 
     pub(super) fn published_by(
@@ -120,52 +120,52 @@ impl Publishers {
     /// another node.
     pub(super) fn disconnect(
         &mut self,
-        scene: &Scene,
+        context: &ClaimContext,
         session: SessionId,
-        parting: Parting,
+        close_reason: CloseReason,
         author: Option<&Author>,
     ) {
         self.suspects.clear(session);
         if let Some(ended) = self.sessions.remove_entry(&session) {
-            self.leavers.add(scene, ended, parting, author);
+            self.closed_sessions.add(context, ended, close_reason, author);
         }
     }
 
     /// Notes that the session's client has answered, and so did not make the later claims.
-    pub(super) fn vouch(&mut self, store: &mut Store, session: SessionId, now: Now) {
+    pub(super) fn confirm_alive(&mut self, store: &mut Store, session: SessionId, now: Now) {
         self.restore_suspended(store, session, now);
         let Some(held) = self.sessions.get_mut(&session) else { return };
-        let vouch = |(service, id)| {
+        let confirm_alive = |(service, id)| {
             let record = &store.claim(id).record;
             if record.as_of >= latest_session(store, service, record.instance.address(), false) {
                 return (service, id);
             }
             let as_of = store.next_stamp(service, record.instance.address(), now);
             let record = Record { as_of, ..record.clone() };
-            let vouched = store.write(service, record, Hold::Session(session), now.moment);
+            let confirmed = store.write(service, record, Hold::Session(session), now.moment);
             store.erase(id, now.moment);
-            (service, vouched)
+            (service, confirmed)
         };
-        *held = std::mem::take(held).into_iter().map(vouch).collect();
+        *held = std::mem::take(held).into_iter().map(confirm_alive).collect();
     }
 
     /// Sets aside one claim whose session has not answered its probe. Returns whether a probe was due.
-    pub(super) fn suspend_next(&mut self, scene: &mut Scene) -> bool {
-        let Some((suspect, is_silent)) = self.suspects.pop_due(scene.now.moment) else {
+    pub(super) fn suspend_next(&mut self, context: &mut ClaimContext) -> bool {
+        let Some((suspect, is_silent)) = self.suspects.pop_due(context.now.moment) else {
             return false;
         };
         let Suspect { session, service: key, address, .. } = suspect;
         let is_suspect = |claim: &Claim| matches!(claim.hold, Hold::Session(one) if one == session);
         if is_silent
-            && let Some(service) = scene.store.find(&key)
+            && let Some(service) = context.store.find(&key)
             && let Some(held) = self.sessions.get_mut(&session)
         {
-            let found = scene.store.claims_at(service, &address).find(|(_, one)| is_suspect(one));
+            let found = context.store.claims_at(service, &address).find(|(_, one)| is_suspect(one));
             if let Some((id, record)) = found.map(|(id, claim)| (id, claim.record.clone())) {
                 held.remove(&(service, id));
                 self.suspects.set_aside(session, key, record);
-                scene.store.reason = Some(Reason::Disconnect);
-                scene.store.erase(id, scene.now.moment);
+                context.store.reason = Some(Reason::Disconnect);
+                context.store.erase(id, context.now.moment);
             }
         }
         true
@@ -196,7 +196,7 @@ impl Publishers {
         let (mut sessions, mut taken_over) = (SmallVec::<[_; 2]>::new(), Claims::new());
         for (id, Claim { record, hold, .. }) in own {
             match (record.kind, hold) {
-                (Kind::Parked, _) if record.as_of < anywhere => taken_over.push(id),
+                (ClaimKind::Parked, _) if record.as_of < anywhere => taken_over.push(id),
                 (_, Hold::Session(session)) => {
                     sessions.push((record.stamp, record.as_of, *session))
                 }
@@ -214,29 +214,29 @@ impl Publishers {
     /// Ends what the client of `session` left at `address` on an earlier connection.
     pub(super) fn disown(
         &mut self,
-        scene: &mut Scene,
+        context: &mut ClaimContext,
         session: SessionId,
         service: ServiceKey,
         address: Address,
     ) {
-        let Some(id) = scene.store.find(&service) else { return };
-        self.leavers.park_at(scene, id, &address);
-        for rival in rival_sessions(scene.store, id, &address, session) {
-            self.suspects.add(rival, service.clone(), address.clone(), scene.now.moment);
+        let Some(id) = context.store.find(&service) else { return };
+        self.closed_sessions.park_at(context, id, &address);
+        for rival in rival_sessions(context.store, id, &address, session) {
+            self.suspects.add(rival, service.clone(), address.clone(), context.now.moment);
         }
-        let before = scene.store.next_stamp(id, &address, scene.now);
-        if retract_orphans(scene, id, &address, before) {
-            self.disowned.push_back((scene.now.moment + PRESENT_FOR, service, address, before));
+        let before = context.store.next_stamp(id, &address, context.now);
+        if retract_orphans(context, id, &address, before) {
+            self.disowned.push_back((context.now.moment + PRESENT_FOR, service, address, before));
         }
     }
 
     /// Looks again at one disowned address. Returns whether one was due.
-    pub(super) fn disown_next(&mut self, scene: &mut Scene) -> bool {
-        let due = self.disowned.pop_front_if(|(due, ..)| *due <= scene.now.moment);
+    pub(super) fn disown_next(&mut self, context: &mut ClaimContext) -> bool {
+        let due = self.disowned.pop_front_if(|(due, ..)| *due <= context.now.moment);
         let Some((_, service, address, before)) = due else { return false };
-        if let Some(id) = scene.store.find(&service) {
-            scene.store.reason = Some(Reason::Request);
-            retract_orphans(scene, id, &address, before);
+        if let Some(id) = context.store.find(&service) {
+            context.store.reason = Some(Reason::Request);
+            retract_orphans(context, id, &address, before);
         }
         true
     }
@@ -271,21 +271,33 @@ fn rival_sessions(
 
 /// Covers the claims from `before` that no connection holds any more. Returns whether there are
 /// others, whose node seems to be running but may have just died.
-fn retract_orphans(scene: &mut Scene, service: ServiceId, address: &Address, before: u64) -> bool {
+fn retract_orphans(
+    context: &mut ClaimContext,
+    service: ServiceId,
+    address: &Address,
+    before: u64,
+) -> bool {
     let (mut latest, mut are_others) = (None, false);
     for (_, claim) in
-        scene.store.claims_at(service, address).filter(|(_, claim)| claim.record.as_of < before)
+        context.store.claims_at(service, address).filter(|(_, claim)| claim.record.as_of < before)
     {
         match claim.record.kind {
-            Kind::Session if scene.origins.is_present(claim.origin, scene.now.moment) => {
-                are_others |= claim.origin != scene.store.origin;
+            ClaimKind::Session if context.origins.is_present(claim.origin, context.now.moment) => {
+                are_others |= claim.origin != context.store.origin;
             }
-            Kind::Session | Kind::Parked => latest = latest.max(Some(claim.record.as_of)),
+            ClaimKind::Session | ClaimKind::Parked => latest = latest.max(Some(claim.record.as_of)),
             _ => {}
         }
     }
     if let Some(latest) = latest {
-        retract(scene.store, service, address, (Kind::SessionEnded, latest + 1), true, scene.now);
+        retract(
+            context.store,
+            service,
+            address,
+            (ClaimKind::SessionEnded, latest + 1),
+            true,
+            context.now,
+        );
     }
     are_others
 }
@@ -293,8 +305,8 @@ fn retract_orphans(scene: &mut Scene, service: ServiceId, address: &Address, bef
 /// The stamp of the last connection to have claimed `address`, on other nodes or on any.
 fn latest_session(store: &Store, service: ServiceId, address: &Address, own_too: bool) -> u64 {
     let claims = store.claims_at(service, address).map(|(_, claim)| claim);
-    let sessions =
-        claims.filter(|claim| !matches!(claim.record.kind, Kind::Lease | Kind::LeaseEnded));
+    let sessions = claims
+        .filter(|claim| !matches!(claim.record.kind, ClaimKind::Lease | ClaimKind::LeaseEnded));
     sessions
         .filter(|claim| own_too || claim.origin != store.origin)
         .map(|claim| claim.record.stamp)

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use rollcall_model::{Address, Instance};
 
-use super::Scene;
+use super::ClaimContext;
 use crate::replication::HOLD;
-use crate::store::{Claim, ClaimId, Hold, Kind, Record, ServiceId, Store};
+use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId, Store};
 use crate::time::Now;
 
 const RETRACTION_LIFE: Duration = Duration::from_secs(300);
@@ -27,12 +27,12 @@ pub(super) fn retract(
     store: &mut Store,
     service: ServiceId,
     address: &Address,
-    (kind, stamp): (Kind, u64),
+    (kind, stamp): (ClaimKind, u64),
     has_peers: bool,
     now: Now,
 ) {
     let could_linger =
-        |claim: &Claim| claim.origin != store.origin || claim.record.kind == Kind::Parked;
+        |claim: &Claim| claim.origin != store.origin || claim.record.kind == ClaimKind::Parked;
     if has_peers || store.claims_at(service, address).any(|(_, claim)| could_linger(claim)) {
         let instance = Instance::bare(address.clone());
         keep(store, service, Record { kind, stamp, as_of: now.epoch_us, instance }, now);
@@ -80,7 +80,7 @@ fn time_left(retraction: &Record, now: Now) -> Duration {
 }
 
 /// Ends one retraction whose time is up. Returns whether there was one.
-pub(super) fn expire_next(Scene { store, origins, now }: &mut Scene) -> bool {
+pub(super) fn expire_next(ClaimContext { store, origins, now }: &mut ClaimContext) -> bool {
     let due_by = match now.moment {
         now if store.retractions.len() > RETRACTIONS_MAX => now + RETRACTION_LIFE,
         // It may cover a claim of an origin that has yet to be buried.

@@ -9,7 +9,7 @@ use crate::time::Moment;
 
 /// What a claim says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
-pub(crate) enum Kind {
+pub(crate) enum ClaimKind {
     /// A connection to the origin holds the address.
     Session,
     /// One did, and its client has been sent to another node.
@@ -22,7 +22,7 @@ pub(crate) enum Kind {
     LeaseEnded,
 }
 
-impl Kind {
+impl ClaimKind {
     pub(crate) fn is_retraction(self) -> bool {
         matches!(self, Self::SessionEnded | Self::LeaseEnded)
     }
@@ -31,7 +31,7 @@ impl Kind {
 /// The part of a claim that is replicated. It never changes: a new claim replaces it.
 #[derive(Clone, Debug)]
 pub(crate) struct Record {
-    pub(crate) kind: Kind,
+    pub(crate) kind: ClaimKind,
     /// Orders the claims on an address: a hybrid of the clock and of the claims that the writer
     /// could see there.
     pub(crate) stamp: u64,
@@ -43,7 +43,7 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(crate) fn new(kind: Kind, stamp: u64, instance: Instance) -> Self {
+    pub(crate) fn new(kind: ClaimKind, stamp: u64, instance: Instance) -> Self {
         Self { kind, stamp, as_of: stamp, instance }
     }
 }
@@ -78,10 +78,10 @@ impl Claim {
     /// Whether this is a retraction that keeps `other` off the list.
     pub(crate) fn retracts(&self, other: &Self) -> bool {
         match (self.record.kind, other.record.kind) {
-            (Kind::LeaseEnded, Kind::Lease) => self.record.stamp > other.record.stamp,
+            (ClaimKind::LeaseEnded, ClaimKind::Lease) => self.record.stamp > other.record.stamp,
             // An origin knows its own connections, and ends their claims itself.
-            (Kind::SessionEnded, Kind::Session) if self.origin == other.origin => false,
-            (Kind::SessionEnded, Kind::Session | Kind::Parked) => {
+            (ClaimKind::SessionEnded, ClaimKind::Session) if self.origin == other.origin => false,
+            (ClaimKind::SessionEnded, ClaimKind::Session | ClaimKind::Parked) => {
                 self.record.stamp > other.record.as_of
             }
             _ => false,

@@ -2,7 +2,7 @@
 
 use rollcall_model::{Instance, Search, ServiceKey};
 
-use super::{Census, Description, Hold, Holder, Kind, Outline, ServicePage, Store};
+use super::{Census, ClaimKind, Description, Hold, Holder, Outline, ServicePage, Store};
 
 impl Store {
     pub(crate) fn outline(&self, service: &ServiceKey) -> Option<Outline> {
@@ -58,7 +58,7 @@ impl Store {
         let claimed = service.claims.iter().map(|&id| self.claim(id)).filter_map(|claim| {
             let holder = match (claim.hold, claim.record.kind) {
                 (Hold::Session(session), _) => Holder::Session(session),
-                (hold, Kind::Lease) if claim.listed => {
+                (hold, ClaimKind::Lease) if claim.listed => {
                     Holder::Beats { is_own: !matches!(hold, Hold::Peer) }
                 }
                 _ => return None,

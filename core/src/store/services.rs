@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::catalog::Catalog;
 use super::durable::Durable;
-use super::{ClaimId, Kind};
+use super::{ClaimId, ClaimKind};
 use crate::layout::{Layout, Slot};
 use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
@@ -53,7 +53,7 @@ impl Service {
         }
     }
 
-    pub(super) fn table_for(&mut self, kind: Kind) -> &mut HashTable<ClaimId> {
+    pub(super) fn table_for(&mut self, kind: ClaimKind) -> &mut HashTable<ClaimId> {
         if kind.is_retraction() { &mut self.retractions } else { &mut self.claims }
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use rollcall_core::layout::Layout;
 use rollcall_core::replication::{Link, LinkEvent};
-use rollcall_core::shard::{Command, Parting, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::shard::{CloseReason, Command, Reply, Shard, ShardConfig, Ticket};
 use rollcall_core::time::{Moment, Now};
 use rollcall_model::{
     Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
@@ -103,7 +103,7 @@ fn converse() -> Vec<Bytes> {
             4 => drop((far.call(beat(1)), near.call(beat(2)))),
             5 => drop(far.call(Command::Disconnect {
                 session: SessionId::new(0, 1),
-                parting: Parting::Closed,
+                close_reason: CloseReason::Closed,
             })),
             _ => {}
         }
@@ -142,6 +142,6 @@ pub(crate) fn survives(input: &[u8]) -> bool {
     else {
         panic!("the shard no longer answers");
     };
-    assert!(list.listing.instances().iter().any(|one| one.address().port() == 999));
+    assert!(list.content.instances().iter().any(|one| one.address().port() == 999));
     refused > 0
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rollcall_core::push::StampedList;
-use rollcall_core::shard::{Command, Parting, Reply, TICK};
+use rollcall_core::shard::{CloseReason, Command, Reply, TICK};
 use rollcall_core::store::Lookup;
 use rollcall_model::{Filter, Group, Instance, InstanceSpec, Metadata, ServiceKey, SessionId};
 
@@ -165,7 +165,7 @@ impl Run {
             Operation::Disconnect(by) => {
                 node.call_all(&Command::Disconnect {
                     session: session(by),
-                    parting: Parting::Closed,
+                    close_reason: CloseReason::Closed,
                 });
                 model.claims.retain(|claim| claim.by != Some(by));
                 model.subscriptions.retain(|(who, _), _| *who != session(by));
@@ -208,7 +208,7 @@ impl Run {
             }
             Operation::Query(service, clusters, healthy_only) => {
                 let list = node.query(&service, Filter::new(clusters, healthy_only).unwrap());
-                assert_eq!(list.listing.instances(), model.list(&service, clusters, healthy_only));
+                assert_eq!(list.content.instances(), model.list(&service, clusters, healthy_only));
             }
             Operation::Lookup(service, port) => {
                 let mut latest = model.latest(&service);
@@ -244,17 +244,17 @@ impl Run {
         for (now, push) in self.node.pushes.drain(..) {
             assert!(push.list.stamp_ms.abs_diff(now.epoch_ms()) <= 1);
             for session in push.sessions {
-                let key = (session, push.list.listing.service().clone());
-                assert_eq!(push.list.listing.filter().clusters(), self.model.subscriptions[&key]);
+                let key = (session, push.list.content.service().clone());
+                assert_eq!(push.list.content.filter().clusters(), self.model.subscriptions[&key]);
                 let earlier = self.held.insert(key.clone(), push.list.clone()).unwrap();
                 // The very same push may come twice. A client's window sends it once.
-                let repeat = Arc::ptr_eq(&earlier.listing, &push.list.listing);
+                let repeat = Arc::ptr_eq(&earlier.content, &push.list.content);
                 assert!(earlier.stamp_ms + u64::from(!repeat) <= push.list.stamp_ms);
                 reached.insert(key);
             }
         }
         for (key, expected) in self.model.views() {
-            assert_eq!(self.held[&key].listing.instances(), expected);
+            assert_eq!(self.held[&key].content.instances(), expected);
         }
         reached
     }

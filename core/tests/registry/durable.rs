@@ -1,7 +1,7 @@
 //! Durable data in a node's shards: persistent instances, overlays, thresholds and switches.
 
 use rollcall_core::durable::{Rejection, Row, Tables, Verdict, Write, read_rows, write_rows};
-use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
 use rollcall_core::store::OVERLAY_LIFE;
 use rollcall_model::{
     Filter, Group, Instance, InstanceSpec, Metadata, OverlayEdit, ServiceKey, ServiceSettings,
@@ -80,16 +80,17 @@ fn a_disabled_instance_stays_disabled_until_it_has_been_gone_for_a_minute() {
     logged.edit(&pay, 80, DISABLE).unwrap();
     logged.node.subscribe(9, &pay, Filter::default());
     for client in 1..4 {
-        logged
-            .node
-            .call(&pay, Command::Disconnect { session: session(client), parting: Parting::Closed });
+        logged.node.call(
+            &pay,
+            Command::Disconnect { session: session(client), close_reason: CloseReason::Closed },
+        );
         logged.node.wait(OVERLAY_LIFE - ms(1));
         assert!(logged.expired().is_empty());
         logged.node.publish(client + 1, &pay, &[instance(80, client as f64)]);
     }
     logged.node.wait(10 * OVERLAY_LIFE);
     assert!(logged.expired().is_empty());
-    assert!(logged.node.pushes.iter().all(|(_, push)| push.list.listing.instances().is_empty()));
+    assert!(logged.node.pushes.iter().all(|(_, push)| push.list.content.instances().is_empty()));
 
     logged.node.publish(4, &pay, &[]);
     logged.node.wait(OVERLAY_LIFE);
@@ -157,12 +158,12 @@ fn a_threshold_shows_in_pushes_as_soon_as_it_is_set() {
     logged.node.wait(ms(500));
     let pushed = [0.5, 0.4].map(|share| {
         logged.write(threshold(&db, share)).unwrap();
-        let listing = &logged.node.pushes.last().unwrap().1.list.listing;
-        (listing.is_protected(), listing.instances()[1].is_healthy())
+        let content = &logged.node.pushes.last().unwrap().1.list.content;
+        (content.is_protected(), content.instances()[1].is_healthy())
     });
     assert_eq!(pushed, [(true, true), (false, false)]);
     logged.write(threshold(&db, 0.9)).unwrap();
-    let healthy = logged.node.query(&db, Filter::new("", true).unwrap()).listing;
+    let healthy = logged.node.query(&db, Filter::new("", true).unwrap()).content;
     assert_eq!((healthy.is_protected(), healthy.instances().len()), (false, 1));
 }
 
@@ -208,9 +209,9 @@ fn switches_hold_back_expiry_and_pushes_without_losing_either() {
         logged.write(Write::Switch(on(true))).unwrap();
     }
     logged.node.wait(ms(14_900));
-    assert_eq!(logged.node.pushes.last().unwrap().1.list.listing.instances(), [instance(80, 1.0)]);
+    assert_eq!(logged.node.pushes.last().unwrap().1.list.content.instances(), [instance(80, 1.0)]);
     logged.node.wait(ms(15_300));
-    assert_eq!(logged.node.pushes.last().unwrap().1.list.listing.instances(), []);
+    assert_eq!(logged.node.pushes.last().unwrap().1.list.content.instances(), []);
 }
 
 fn random_write(random: &mut fastrand::Rng) -> Write {

@@ -106,9 +106,9 @@ impl Node {
                 shard.handle_timeout(self.now);
             }
             // Every client here answers its probes.
-            while let Some(session) = shard.poll_doubt() {
+            while let Some(session) = shard.poll_suspect() {
                 let ticket = Ticket { call: PROBE_CALL, ..Ticket::default() };
-                shard.handle_command(ticket, Command::Vouch { session }, None, self.now);
+                shard.handle_command(ticket, Command::ConfirmAlive { session }, None, self.now);
             }
             let due = std::iter::from_fn(|| shard.poll_push(self.now));
             self.pushes.extend(due.map(|push| (self.now, push)));
@@ -151,7 +151,7 @@ impl Node {
     }
 
     pub(crate) fn listed(&mut self, service: &ServiceKey) -> Vec<Instance> {
-        self.query(service, Filter::default()).listing.instances().to_vec()
+        self.query(service, Filter::default()).content.instances().to_vec()
     }
 
     pub(crate) fn services(&mut self, group: Group, skip: usize, take: usize) -> ServicePage {

@@ -1,12 +1,12 @@
 //! The reason that each change is recorded with.
 
-use rollcall_core::history::{Event, Kind, Order, Query, Reason};
-use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_core::history::{Event, EventKind, Order, Query, Reason};
+use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
 use rollcall_model::Filter;
 
 use crate::harness::{Node, address, instance, ms, service, session};
 
-fn events(node: &mut Node, kinds: Vec<Kind>) -> Vec<Event> {
+fn events(node: &mut Node, kinds: Vec<EventKind>) -> Vec<Event> {
     let (namespace, service, address) = Default::default();
     let (time_us, order) = (0..u64::MAX, Order::OldestFirst);
     let query =
@@ -17,7 +17,7 @@ fn events(node: &mut Node, kinds: Vec<Kind>) -> Vec<Event> {
     }
 }
 
-fn story(node: &mut Node) -> Vec<(Kind, Reason)> {
+fn story(node: &mut Node) -> Vec<(EventKind, Reason)> {
     events(node, Vec::new()).iter().map(|event| (event.kind, event.reason)).collect()
 }
 
@@ -32,15 +32,15 @@ fn an_instance_that_beats_tells_its_story() {
     node.beat(&pay, address(1), None);
     node.wait(ms(31_000));
     let expected = [
-        (Kind::RegisterInstance, Reason::Request),
-        (Kind::UpdateInstance, Reason::Request),
-        (Kind::HealthStateChange, Reason::MissedBeats),
-        (Kind::HealthStateChange, Reason::Beat),
-        (Kind::HealthStateChange, Reason::MissedBeats),
-        (Kind::DeregisterInstance, Reason::MissedBeats),
+        (EventKind::RegisterInstance, Reason::Request),
+        (EventKind::UpdateInstance, Reason::Request),
+        (EventKind::HealthStateChange, Reason::MissedBeats),
+        (EventKind::HealthStateChange, Reason::Beat),
+        (EventKind::HealthStateChange, Reason::MissedBeats),
+        (EventKind::DeregisterInstance, Reason::MissedBeats),
     ];
     assert_eq!(story(&mut node), expected);
-    let update = events(&mut node, vec![Kind::UpdateInstance]).remove(0).detail;
+    let update = events(&mut node, vec![EventKind::UpdateInstance]).remove(0).detail;
     assert_eq!(
         (update.address, update.weight, update.enabled),
         (Some(address(1)), Some(2.0), None)
@@ -49,22 +49,22 @@ fn an_instance_that_beats_tells_its_story() {
 
 #[test]
 fn a_connection_takes_its_instances_along_however_it_ends() {
-    for parting in [Parting::Closed, Parting::Silent, Parting::Moving] {
+    for close_reason in [CloseReason::Closed, CloseReason::Silent, CloseReason::Moving] {
         let (mut node, pay) = (Node::new(1), service("pay"));
         node.subscribe(1, &pay, Filter::default());
         node.subscribe(1, &pay, Filter::default());
         node.publish(1, &pay, &[instance(1, 1.0)]);
         node.wait(ms(1000));
-        node.call(&pay, Command::Disconnect { session: session(1), parting });
+        node.call(&pay, Command::Disconnect { session: session(1), close_reason });
         node.wait(ms(31_000));
         let expected = [
-            (Kind::SubscribeService, Reason::Request),
-            (Kind::RegisterInstance, Reason::Request),
-            (Kind::UnsubscribeService, Reason::Disconnect),
-            (Kind::DeregisterInstance, Reason::Disconnect),
+            (EventKind::SubscribeService, Reason::Request),
+            (EventKind::RegisterInstance, Reason::Request),
+            (EventKind::UnsubscribeService, Reason::Disconnect),
+            (EventKind::DeregisterInstance, Reason::Disconnect),
         ];
-        assert_eq!(story(&mut node), expected, "{parting:?}");
-        let pushes = events(&mut node, vec![Kind::PushService]);
+        assert_eq!(story(&mut node), expected, "{close_reason:?}");
+        let pushes = events(&mut node, vec![EventKind::PushService]);
         let sizes = pushes.iter().map(|push| (push.detail.subscribers, push.detail.instances));
         assert_eq!(Vec::from_iter(sizes), [(Some(1), Some(1))]);
         let census = node.call_all(&Command::Inquire(Inquiry::Census)).pop();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rollcall_core::durable::{Tables, Write};
-use rollcall_core::health_check::{Finding, Probes};
+use rollcall_core::health_check::{CheckSchedule, Finding};
 use rollcall_core::time::Moment;
 use rollcall_model::{Checker, ClusterSettings, Switches};
 
@@ -15,7 +15,7 @@ const UP: Finding = Finding::Up(Duration::from_millis(1));
 /// Nodes that share one log.
 struct Cluster {
     tables: Tables,
-    nodes: BTreeMap<u32, Probes>,
+    nodes: BTreeMap<u32, CheckSchedule>,
     now: Moment,
     /// How often each port's health has been set, and to what last.
     health: BTreeMap<u16, (usize, bool)>,
@@ -23,7 +23,7 @@ struct Cluster {
 
 impl Cluster {
     fn new(nodes: u32, instances: u16) -> Self {
-        let nodes = (0..nodes).map(|node| (node, Probes::new(node))).collect();
+        let nodes = (0..nodes).map(|node| (node, CheckSchedule::new(node))).collect();
         let mut cluster =
             Self { tables: Tables::default(), nodes, now: Moment::START, health: BTreeMap::new() };
         cluster.introduce();
@@ -36,8 +36,9 @@ impl Cluster {
 
     fn introduce(&mut self) {
         let all = Vec::from_iter(self.nodes.keys().copied());
-        for (node, probes) in &mut self.nodes {
-            probes.set_peers(all.iter().copied().filter(|other| other != node).collect(), self.now);
+        for (node, schedule) in &mut self.nodes {
+            schedule
+                .set_peers(all.iter().copied().filter(|other| other != node).collect(), self.now);
         }
     }
 
@@ -50,19 +51,22 @@ impl Cluster {
         for (service, fact) in self.tables.take_changes().facts {
             self.nodes
                 .values_mut()
-                .for_each(|probes| probes.handle_fact(&service, fact.clone(), self.now));
+                .for_each(|schedule| schedule.handle_fact(&service, fact.clone(), self.now));
         }
     }
 
     /// Makes the next probe that any node has due. Returns that node and the port.
     fn probe(&mut self, finding: Finding) -> Option<(u32, u16)> {
-        let due = self.nodes.iter().filter_map(|(node, probes)| Some((probes.probe_at()?, *node)));
+        let due = self
+            .nodes
+            .iter()
+            .filter_map(|(node, schedule)| Some((schedule.next_check_at()?, *node)));
         let (at, node) = due.min()?;
         self.now = at;
-        let probes = self.nodes.get_mut(&node).unwrap();
-        let probe = probes.poll_probe(at).unwrap();
+        let schedule = self.nodes.get_mut(&node).unwrap();
+        let probe = schedule.poll_check(at).unwrap();
         let port = probe.address.port();
-        if let Some(write) = probes.handle_finding(probe, finding, &Switches::default(), at) {
+        if let Some(write) = schedule.handle_finding(probe, finding, &Switches::default(), at) {
             self.write(write);
         }
         Some((node, port))
@@ -115,7 +119,7 @@ fn the_interval_settles_at_the_ends_of_its_range() {
     let mut cluster = Cluster::new(1, 1);
     let intervals = [UP, Finding::Slow].map(|finding| {
         (0..50).for_each(|_| assert!(cluster.probe(finding).is_some()));
-        cluster.nodes[&0].probe_at().unwrap().since(cluster.now)
+        cluster.nodes[&0].next_check_at().unwrap().since(cluster.now)
     });
     assert_eq!(intervals, [ms(1000), ms(5000)]);
 }
@@ -134,10 +138,12 @@ fn a_finding_does_not_outlive_its_checker_or_its_instance() {
     {
         let mut cluster = Cluster::new(1, 1);
         let later = cluster.now + ms(7000);
-        let probe = cluster.nodes.get_mut(&0).unwrap().poll_probe(later).unwrap();
+        let probe = cluster.nodes.get_mut(&0).unwrap().poll_check(later).unwrap();
         cluster.write(meanwhile);
-        let probes = cluster.nodes.get_mut(&0).unwrap();
-        assert!(probes.handle_finding(probe, Finding::Down, &Switches::default(), later).is_none());
-        assert_eq!(probes.probe_at().is_some(), goes_on);
+        let schedule = cluster.nodes.get_mut(&0).unwrap();
+        assert!(
+            schedule.handle_finding(probe, Finding::Down, &Switches::default(), later).is_none()
+        );
+        assert_eq!(schedule.next_check_at().is_some(), goes_on);
     }
 }

@@ -23,7 +23,7 @@ fn subscribers_and_queries_share_one_encoding() {
     let queried = node.query(&pay, Filter::default());
     let [(_, push)] = &node.pushes[..] else { panic!("{:?}", node.pushes) };
     assert_eq!(push.sessions.len(), 100);
-    assert!(Arc::ptr_eq(&push.list.listing, &queried.listing));
+    assert!(Arc::ptr_eq(&push.list.content, &queried.content));
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn filters_that_select_the_same_instances_share_one_encoding() {
     let (mut node, pay) = (Node::new(1), service("pay"));
     node.register(&pay, instance(80, 1.0));
     let [all, same, none] = ["", "DEFAULT,other", "other"]
-        .map(|clusters| node.query(&pay, Filter::new(clusters, false).unwrap()).listing);
+        .map(|clusters| node.query(&pay, Filter::new(clusters, false).unwrap()).content);
     assert_eq!(all.encoded().as_ptr(), same.encoded().as_ptr());
     assert!(none.encoded().is_empty());
 }
@@ -50,7 +50,7 @@ fn a_thread_that_defers_a_service_gets_its_last_list_once_the_delay_is_over() {
     let [(now, push)] = &node.pushes[..] else { panic!("{:?}", node.pushes) };
     assert_eq!(now.moment.since(deferred_at), ms(500));
     assert_eq!(push.sessions, [session(0), session(1)]);
-    assert_eq!(push.list.listing.instances(), [instance(80, 3.0)]);
+    assert_eq!(push.list.content.instances(), [instance(80, 3.0)]);
 
     node.register(&pay, instance(80, 4.0));
     assert_eq!(node.pushes.len(), 2);
@@ -92,10 +92,10 @@ fn a_storm_coalesces_and_does_not_delay_a_quiet_service() {
 
     node.register(&quiet, instance(80, 1.0));
     let (at, push) = node.pushes.pop().unwrap();
-    assert_eq!((at, push.list.listing.service()), (node.now, &quiet));
+    assert_eq!((at, push.list.content.service()), (node.now, &quiet));
 
     node.wait(ms(20));
-    assert_eq!(node.pushes.pop().unwrap().1.list.listing.instances(), [instance(80, 1000.0)]);
+    assert_eq!(node.pushes.pop().unwrap().1.list.content.instances(), [instance(80, 1000.0)]);
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn stamps_rise_strictly_and_stay_near_the_clock_however_fast_a_list_changes() {
     for weight in 1..=2000 {
         node.register(&pay, instance(80, weight.into()));
         let list = node.query(&pay, Filter::default());
-        assert_eq!(list.listing.instances(), [instance(80, weight.into())]);
+        assert_eq!(list.content.instances(), [instance(80, weight.into())]);
         assert!(previous < list.stamp_ms && list.stamp_ms <= node.now.epoch_ms() + 50);
         previous = list.stamp_ms;
         node.wait(Duration::from_micros(20));
@@ -116,7 +116,7 @@ fn stamps_rise_strictly_and_stay_near_the_clock_however_fast_a_list_changes() {
 fn a_new_list_outranks_stamps_that_other_threads_gave_the_old_one() {
     let (mut node, pay) = (Node::new(1), service("pay"));
     node.register(&pay, instance(80, 1.0));
-    let old = node.query(&pay, Filter::default()).listing;
+    let old = node.query(&pay, Filter::default()).content;
     let read_elsewhere = old.clone().stamp(node.now.epoch_ms() + 7).unwrap();
 
     node.register(&pay, instance(80, 2.0));
@@ -129,7 +129,7 @@ fn lists_are_kept_only_for_a_few_filters_and_for_a_while() {
     let (mut node, pay) = (Node::new(1), service("pay"));
     node.register(&pay, instance(80, 1.0));
     let mut keep = |service, clusters: &str| {
-        Arc::downgrade(&node.query(service, Filter::new(clusters, false).unwrap()).listing)
+        Arc::downgrade(&node.query(service, Filter::new(clusters, false).unwrap()).content)
     };
     let nowhere = service("nowhere");
     assert_eq!(keep(&nowhere, "").strong_count(), 0);

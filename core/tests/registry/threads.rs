@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::{FutureExt, join_all, try_join_all};
 use rollcall_core::history::Author;
 use rollcall_core::push::{Encoder, FuzzyPush};
-use rollcall_core::runtime::{Builder, Executor, Outbound, Ports, Signal};
+use rollcall_core::runtime::{Builder, Executor, NextPush, Ports, Signal};
 use rollcall_core::shard::ShardConfig;
 use rollcall_core::{Registry, Session, Unavailable};
 use rollcall_model::{Filter, FuzzyPattern, Group, Instance};
@@ -25,14 +25,14 @@ fn with_registry(
     let (signal, signals) = mpsc::channel();
     let builder = Builder::new(ShardConfig { encoder, ..config(4) });
     let on_signal = move |news| signal.send(news).unwrap();
-    let (_shards, Ports { plugs, requests, .. }) =
+    let (_shards, Ports { connectors, requests, .. }) =
         builder.start(NonZeroU16::new(2).unwrap(), executor, on_signal).unwrap();
     drop(requests);
     assert_eq!(Vec::from_iter(signals.iter().take(4)), [Signal::Ready; 4]);
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
-    let mut handles = plugs.into_iter().map(|plug| {
-        let (registry, pump) = plug.attach(|cx| cx.waker().wake_by_ref());
-        runtime.spawn_local(pump);
+    let mut handles = connectors.into_iter().map(|connector| {
+        let (registry, driver) = connector.attach(|cx| cx.waker().wake_by_ref());
+        runtime.spawn_local(driver);
         registry
     });
     runtime.block_on(test(handles.next().unwrap(), handles.next().unwrap(), signals));
@@ -42,9 +42,9 @@ fn with_registry(
 async fn pushed(subscriber: &Session, expected: &[Instance]) {
     loop {
         poll_fn(|cx| subscriber.poll_can_push(cx)).await;
-        let Some(Outbound::List(parcel)) = subscriber.take_push() else { panic!() };
-        subscriber.handle_ack(parcel.id);
-        if parcel.list.listing.instances() == expected {
+        let Some(NextPush::List(shared_push)) = subscriber.take_push() else { panic!() };
+        subscriber.handle_ack(shared_push.id);
+        if shared_push.list.content.instances() == expected {
             break;
         }
     }
@@ -53,11 +53,11 @@ async fn pushed(subscriber: &Session, expected: &[Instance]) {
 #[test]
 fn a_front_that_does_not_read_its_lane_stops_no_others_pushes_and_catches_up() {
     let builder = Builder::new(config(1));
-    let (_shards, Ports { mut plugs, .. }) =
+    let (_shards, Ports { mut connectors, .. }) =
         builder.start(NonZeroU16::new(2).unwrap(), Executor::best(), |_| {}).unwrap();
-    let [(slow, slow_pump), (quick, quick_pump)] =
-        [(); 2].map(|()| plugs.remove(0).attach(|cx| cx.waker().wake_by_ref()));
-    let mut slow_pump = Box::pin(slow_pump);
+    let [(slow, slow_driver), (quick, quick_driver)] =
+        [(); 2].map(|()| connectors.remove(0).attach(|cx| cx.waker().wake_by_ref()));
+    let mut slow_driver = Box::pin(slow_driver);
     let ip = [127, 0, 0, 1].into();
     let test = async {
         let [lagging, subscriber] = [&slow, &quick].map(|front| front.open_session(ip));
@@ -65,7 +65,7 @@ fn a_front_that_does_not_read_its_lane_stops_no_others_pushes_and_catches_up() {
         subscribe(&subscriber).await.unwrap();
         tokio::select! {
             _ = subscribe(&lagging) => {}
-            () = &mut slow_pump => {}
+            () = &mut slow_driver => {}
         }
         // Each push is a batch of its own, and a lane holds 32.
         let publisher = quick.open_session(ip);
@@ -74,11 +74,11 @@ fn a_front_that_does_not_read_its_lane_stops_no_others_pushes_and_catches_up() {
             publisher.publish(service("pay"), batch.iter().cloned().collect()).await.unwrap();
             pushed(&subscriber, &batch).await;
         }
-        tokio::task::spawn_local(slow_pump);
+        tokio::task::spawn_local(slow_driver);
         pushed(&lagging, &[instance(80, 100.0)]).await;
     };
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
-    runtime.spawn_local(quick_pump);
+    runtime.spawn_local(quick_driver);
     runtime.block_on(async { tokio::time::timeout(Duration::from_secs(60), test).await.unwrap() });
 }
 
@@ -111,7 +111,7 @@ fn deregistrations_pass_when_other_calls_are_refused() {
         drop(waiting);
         for (name, count) in [("leased", 0), ("withdrawn", 0), ("emptied", 0), ("reduced", 2)] {
             let list = registry.query(service(name), Filter::default()).await.unwrap();
-            assert_eq!(list.listing.instances().len(), count, "{name}");
+            assert_eq!(list.content.instances().len(), count, "{name}");
         }
     });
 }
@@ -128,7 +128,7 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
                 publisher.publish(service("pay"), batch.iter().cloned().collect()).await.unwrap();
                 for _ in 0..2 {
                     let list = far.query(service("pay"), Filter::default()).await.unwrap();
-                    assert_eq!(list.listing.instances(), batch);
+                    assert_eq!(list.content.instances(), batch);
                 }
             }
             pushed(&subscriber, &[instance(80, 100.0)]).await;
@@ -154,7 +154,7 @@ fn every_fuzzy_watcher_hears_of_every_service_however_many_come_at_once() {
             let mut unheard = services.clone();
             while !unheard.is_empty() {
                 poll_fn(|cx| watcher.poll_can_push(cx)).await;
-                let Some(Outbound::Fuzzy(FuzzyPush::Changed { service, is_populated: true })) =
+                let Some(NextPush::Fuzzy(FuzzyPush::Changed { service, is_populated: true })) =
                     watcher.take_push()
                 else {
                     panic!()

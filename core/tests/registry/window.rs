@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use rollcall_core::push::{ACK_TIMEOUT, Parcel, Window};
+use rollcall_core::push::{ACK_TIMEOUT, SharedPush, Window};
 use rollcall_core::time::Moment;
 use rollcall_model::Filter;
 
@@ -11,11 +11,11 @@ use crate::harness::{Node, instance, ms, service};
 const START: Moment = Moment::START;
 
 /// Successive lists of the service `name`, with the given ids.
-fn parcels<const N: usize>(name: &str, ids: [u64; N]) -> [Rc<Parcel>; N] {
+fn shared_pushes<const N: usize>(name: &str, ids: [u64; N]) -> [Rc<SharedPush>; N] {
     let mut node = Node::new(1);
     ids.map(|id| {
         node.register(&service(name), instance(80, id as f64));
-        Parcel::new(id, node.query(&service(name), Filter::default()), None)
+        SharedPush::new(id, node.query(&service(name), Filter::default()), None)
     })
 }
 
@@ -26,18 +26,18 @@ fn subscribed(names: &[&str]) -> Window {
 }
 
 fn sent(window: &mut Window) -> Vec<u64> {
-    std::iter::from_fn(|| window.poll_send(START)).map(|(parcel, _)| parcel.id).collect()
+    std::iter::from_fn(|| window.poll_send(START)).map(|(shared_push, _)| shared_push.id).collect()
 }
 
 #[test]
 fn only_the_latest_list_waits_for_the_ack() {
     let mut window = subscribed(&["pay", "cart"]);
-    let [first, second, third] = parcels("pay", [1, 2, 3]);
+    let [first, second, third] = shared_pushes("pay", [1, 2, 3]);
     window.offer(&first);
     assert_eq!(sent(&mut window), [1]);
 
-    for parcel in [&second, &third, &second, &parcels("cart", [4])[0]] {
-        window.offer(parcel);
+    for shared_push in [&second, &third, &second, &shared_pushes("cart", [4])[0]] {
+        window.offer(shared_push);
     }
     assert_eq!(sent(&mut window), [4]);
     assert_eq!([&first, &second].map(Rc::strong_count), [1, 1]);
@@ -48,7 +48,7 @@ fn only_the_latest_list_waits_for_the_ack() {
 #[test]
 fn an_unacknowledged_push_is_fetched_again_unless_a_newer_one_waits() {
     let mut window = subscribed(&["pay", "cart"]);
-    let ([old, new], [only]) = (parcels("pay", [1, 2]), parcels("cart", [3]));
+    let ([old, new], [only]) = (shared_pushes("pay", [1, 2]), shared_pushes("cart", [3]));
     window.offer(&old);
     window.offer(&only);
     assert_eq!(sent(&mut window), [1, 3]);
@@ -63,7 +63,7 @@ fn an_unacknowledged_push_is_fetched_again_unless_a_newer_one_waits() {
 #[test]
 fn pushes_for_an_ended_or_replaced_subscription_are_dropped() {
     let mut window = subscribed(&["pay", "cart"]);
-    let ([pay], [cart]) = (parcels("pay", [1]), parcels("cart", [2]));
+    let ([pay], [cart]) = (shared_pushes("pay", [1]), shared_pushes("cart", [2]));
     window.offer(&pay);
     window.unsubscribe(&service("pay"));
     window.subscribe(&service("cart"), &Filter::new("east", false).unwrap());
@@ -74,9 +74,9 @@ fn pushes_for_an_ended_or_replaced_subscription_are_dropped() {
 fn subscriptions_keep_their_turns_when_another_ends_and_starts_again() {
     let mut window = subscribed(&["pay", "cart", "mail"]);
     let ([pay], [cart, later], [mail]) =
-        (parcels("pay", [1]), parcels("cart", [2, 4]), parcels("mail", [3]));
-    for parcel in [&pay, &cart, &mail] {
-        window.offer(parcel);
+        (shared_pushes("pay", [1]), shared_pushes("cart", [2, 4]), shared_pushes("mail", [3]));
+    for shared_push in [&pay, &cart, &mail] {
+        window.offer(shared_push);
     }
     window.unsubscribe(&service("cart"));
     window.subscribe(&service("cart"), &Filter::default());

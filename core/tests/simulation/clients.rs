@@ -1,7 +1,7 @@
 //! Clients that behave as SDKs do, and now and then register, deregister, move or die.
 
 use rollcall_core::push::StampedList;
-use rollcall_core::shard::{Command, Parting, Reply};
+use rollcall_core::shard::{CloseReason, Command, Reply};
 use rollcall_model::{Origin, SessionId};
 
 use crate::oracle::{address_of, instance_of, service_of};
@@ -86,14 +86,14 @@ impl World {
         };
         if process.is_paused {
             if self.now - self.clients[id].served_at > secs(8) {
-                self.hang_up(id, Far::Closed(Parting::Closed), secs(3));
+                self.hang_up(id, Far::Closed(CloseReason::Closed), secs(3));
             }
             return false;
         }
         if !process.is_ready() {
             // A node that is behind answers nothing, and evicts its clients if a peer is ready.
             if !self.usable_nodes().is_empty() {
-                self.hang_up(id, Far::Closed(Parting::Evicted), secs(3));
+                self.hang_up(id, Far::Closed(CloseReason::Evicted), secs(3));
             }
             return false;
         }
@@ -102,7 +102,7 @@ impl World {
             (_, None) => {}
             (Some(_), Some(0)) => {
                 self.end_life(id, None, "is killed");
-                self.hang_up(id, Far::Closed(Parting::Closed), secs(3));
+                self.hang_up(id, Far::Closed(CloseReason::Closed), secs(3));
             }
             (Some(_), Some(1)) => {
                 self.end_life(id, None, "loses power");
@@ -110,10 +110,10 @@ impl World {
             }
             (Some(_), Some(2)) => self.hang_up(id, Far::Nobody, secs(10)),
             (Some(_), Some(3)) => {
-                self.hang_up(id, Far::Closed(Parting::Evicted), self.grace_left())
+                self.hang_up(id, Far::Closed(CloseReason::Evicted), self.grace_left())
             }
             (Some(_), Some(6)) if self.network.cuts.is_empty() => {
-                self.hang_up(id, Far::Closed(Parting::Moving), secs(6));
+                self.hang_up(id, Far::Closed(CloseReason::Moving), secs(6));
             }
             (Some(_), Some(4 | 5)) => {
                 self.end_life(id, Some(node), "deregisters");

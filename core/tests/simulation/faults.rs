@@ -41,7 +41,7 @@ pub(crate) fn run(seed: u64) -> u64 {
             world.oracle.check_subscriber(
                 node.node,
                 id,
-                &client.cache.as_ref().unwrap().listing,
+                &client.cache.as_ref().unwrap().content,
                 world.now,
             );
         }

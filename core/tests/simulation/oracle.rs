@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rollcall_core::push::Listing;
+use rollcall_core::push::ListContent;
 use rollcall_model::{Address, Instance, InstanceSpec, Metadata, ServiceKey};
 
 use crate::Time;
@@ -68,12 +68,12 @@ impl Oracle {
         Some(self.views.get(&node)?[client].listed?.0)
     }
 
-    pub(crate) fn observe(&mut self, node: u32, listing: &Listing, now: Time) {
+    pub(crate) fn observe(&mut self, node: u32, content: &ListContent, now: Time) {
         let (view, is_excused) =
             (self.views.entry(node).or_default(), self.excused.contains(&node));
-        for client in (0..CLIENTS).filter(|&client| service_of(client) == *listing.service()) {
+        for client in (0..CLIENTS).filter(|&client| service_of(client) == *content.service()) {
             let found =
-                listing.instances().iter().find(|one| usize::from(one.address().port()) == client);
+                content.instances().iter().find(|one| usize::from(one.address().port()) == client);
             let listed = found.map(|one| (one.weight() as u32, one.is_healthy()));
             let (seen, truth) = (&mut view[client], self.truths[client]);
             let before = std::mem::replace(&mut seen.listed, listed);
@@ -115,7 +115,7 @@ impl Oracle {
     }
 
     /// Checks what a subscriber of the service of `client` holds against its node.
-    pub(crate) fn check_subscriber(&self, node: u32, client: usize, held: &Listing, now: Time) {
+    pub(crate) fn check_subscriber(&self, node: u32, client: usize, held: &ListContent, now: Time) {
         let held = held.instances().iter().map(|one| (one.weight() as u32, one.is_healthy()));
         let listed = (client % SERVICES..CLIENTS)
             .step_by(SERVICES)

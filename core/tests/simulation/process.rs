@@ -8,9 +8,9 @@ use bytes::Bytes;
 use rollcall_core::date::Date;
 use rollcall_core::layout::Layout;
 use rollcall_core::liveness::{Liveness, Verdict};
-use rollcall_core::push::{Parcel, StampedList, Window};
+use rollcall_core::push::{SharedPush, StampedList, Window};
 use rollcall_core::replication::{JournalRecord, Link, LinkEvent, slots_of_frame};
-use rollcall_core::shard::{Command, Parting, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::shard::{CloseReason, Command, Reply, Shard, ShardConfig, Ticket};
 use rollcall_core::time::{Moment, Now};
 use rollcall_model::{Filter, Origin, ServiceKey, SessionId};
 
@@ -45,7 +45,7 @@ pub(crate) enum Far {
     /// Nobody, though the socket is still open.
     Nobody,
     /// The socket has closed, and the node has yet to notice.
-    Closed(Parting),
+    Closed(CloseReason),
 }
 
 pub(crate) struct Connection {
@@ -204,12 +204,12 @@ impl Process {
         let mut doubted = Vec::new();
         for (shard, link) in &mut self.shards {
             shard.receive(link, now, |_, error| panic!("{error}"));
-            doubted.extend(std::iter::from_fn(|| shard.poll_doubt()));
+            doubted.extend(std::iter::from_fn(|| shard.poll_suspect()));
         }
         for session in doubted {
             if self.connections.get(&session).is_some_and(|open| matches!(open.far, Far::Client(_)))
             {
-                self.tell_all(&Command::Vouch { session }, now);
+                self.tell_all(&Command::ConfirmAlive { session }, now);
             }
         }
         for index in 0..self.shards.len() {
@@ -225,17 +225,19 @@ impl Process {
     fn serve_connections(&mut self, now: Now) {
         let mut ended = Vec::new();
         self.connections.retain(|&session, connection| {
-            let parting = match connection.far {
-                Far::Closed(parting) => Some(parting),
+            let close_reason = match connection.far {
+                Far::Closed(close_reason) => Some(close_reason),
                 Far::Nobody => (connection.liveness.handle_timeout(now.moment) == Verdict::Dead)
-                    .then_some(Parting::Silent),
+                    .then_some(CloseReason::Silent),
                 Far::Client(_) | Far::Oracle => {
                     connection.liveness.handle_activity(false, now.moment);
                     None
                 }
             };
-            ended.extend(parting.map(|parting| Command::Disconnect { session, parting }));
-            parting.is_none()
+            ended.extend(
+                close_reason.map(|close_reason| Command::Disconnect { session, close_reason }),
+            );
+            close_reason.is_none()
         });
         ended.iter().for_each(|command| self.tell_all(command, now));
     }
@@ -250,10 +252,10 @@ impl Process {
     fn push(&mut self, shard: usize, now: Now) {
         while let Some(push) = self.shards[shard].0.poll_push(now) {
             self.numbers += 1;
-            let parcel = Parcel::new(self.numbers, push.list, push.changed_at);
+            let shared_push = SharedPush::new(self.numbers, push.list, push.changed_at);
             for session in push.sessions {
                 let Connection { far, window, .. } = self.connections.get_mut(&session).unwrap();
-                window.offer(&parcel);
+                window.offer(&shared_push);
                 if let Some((sent, _)) = window.poll_send(now.moment) {
                     self.pushed.push((*far, sent.list.clone()));
                     window.handle_ack(sent.id);

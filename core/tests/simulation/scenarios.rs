@@ -1,7 +1,7 @@
 //! Stories that random clients do not tell: they share no address, and have usual timeouts.
 
-use rollcall_core::history::{Kind, Order, Query, Reason};
-use rollcall_core::shard::{Answer, Command, Inquiry, Parting, Reply};
+use rollcall_core::history::{EventKind, Order, Query, Reason};
+use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
 use rollcall_core::store::Lookup;
 use rollcall_model::{Filter, Instance, Metadata, ServiceKey, SessionId};
 
@@ -66,7 +66,7 @@ impl World {
         match self
             .command(node, Command::Query { service: service_of(GUEST), filter: Filter::default() })
         {
-            Some(Reply::List(list)) => list.listing.instances().to_vec(),
+            Some(Reply::List(list)) => list.content.instances().to_vec(),
             other => panic!("{other:?}"),
         }
     }
@@ -77,7 +77,7 @@ fn a_client_that_outlasted_a_rival_keeps_its_grace_period() {
     let mut world = quiet_cluster();
     let (session, rival) = (world.publish(0, 1), world.publish(1, 2));
     world.withdraw(1, rival);
-    world.command(0, Command::Disconnect { session, parting: Parting::Evicted });
+    world.command(0, Command::Disconnect { session, close_reason: CloseReason::Evicted });
     world.wait(secs(29));
     assert_eq!(world.listed(2), [guest(1)]);
     world.wait(secs(3));
@@ -88,7 +88,7 @@ fn a_client_that_outlasted_a_rival_keeps_its_grace_period() {
 fn a_client_that_was_asked_to_move_and_died_goes_when_a_move_would_be_over() {
     let mut world = quiet_cluster();
     let session = world.publish(0, 1);
-    world.command(0, Command::Disconnect { session, parting: Parting::Moving });
+    world.command(0, Command::Disconnect { session, close_reason: CloseReason::Moving });
     world.wait(secs(6));
     assert_eq!(world.listed(2), [guest(1)]);
     world.wait(secs(3));
@@ -110,7 +110,7 @@ fn a_deregistration_ends_what_its_client_left_on_the_same_node_unless_that_conne
         assert_eq!([0, 1].map(|node| world.listed(node)), [[], []]);
 
         set_far(&mut world, Far::Client(0));
-        world.command(0, Command::Vouch { session: old });
+        world.command(0, Command::ConfirmAlive { session: old });
         assert_eq!([0, 1].map(|node| world.listed(node)), [[guest(1)], [guest(1)]]);
     }
 }
@@ -139,7 +139,7 @@ fn a_client_that_died_while_its_node_was_paused_and_given_up_does_not_come_back(
     let mut world = quiet_cluster();
     let session = world.publish(2, 1);
     let connection = world.process_of(2).unwrap().connections.get_mut(&session).unwrap();
-    connection.far = Far::Closed(Parting::Closed);
+    connection.far = Far::Closed(CloseReason::Closed);
     world.pause_unlinked(2, secs(60));
     for _ in 0..600 {
         assert_eq!(world.listed(0), []);
@@ -307,7 +307,7 @@ fn a_client_that_leaves_a_stuttering_node_has_its_grace_period() {
         world.wait(span);
     }
     world.pause(0, false);
-    world.command(0, Command::Disconnect { session, parting: Parting::Closed });
+    world.command(0, Command::Disconnect { session, close_reason: CloseReason::Closed });
     world.wait(secs(29));
     assert_eq!(world.listed(1), [guest(1)]);
 }
@@ -327,5 +327,5 @@ fn the_survivors_record_what_went_with_a_node() {
         panic!()
     };
     let story = excerpt.events.iter().map(|event| (event.kind, event.reason));
-    assert_eq!(Vec::from_iter(story), [(Kind::DeregisterInstance, Reason::NodeLost)]);
+    assert_eq!(Vec::from_iter(story), [(EventKind::DeregisterInstance, Reason::NodeLost)]);
 }

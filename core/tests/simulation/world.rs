@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 use rollcall_core::replication::{GRACE, HOLD, LinkEvent};
-use rollcall_core::shard::Parting;
+use rollcall_core::shard::CloseReason;
 use rollcall_model::{Metadata, Origin};
 
 use crate::clients::Client;
@@ -130,7 +130,7 @@ impl World {
         }
         self.disperse(
             origin,
-            Parting::Evicted,
+            CloseReason::Evicted,
             if is_paused { secs(1) } else { self.grace_left() },
         );
         // A write that no other node has is lost with this one, and nothing can promise otherwise.
@@ -147,13 +147,13 @@ impl World {
         let Some(process) = self.process_of(id) else { return };
         process.is_draining = true;
         let origin = process.origin;
-        self.disperse(origin, Parting::Moving, secs(4));
+        self.disperse(origin, CloseReason::Moving, secs(4));
     }
 
-    fn disperse(&mut self, from: Origin, parting: Parting, away_max: Duration) {
+    fn disperse(&mut self, from: Origin, close_reason: CloseReason, away_max: Duration) {
         for id in 0..CLIENTS {
             if self.clients[id].connection.is_some_and(|(node, _)| node == from) {
-                self.hang_up(id, Far::Closed(parting), away_max);
+                self.hang_up(id, Far::Closed(close_reason), away_max);
             }
         }
     }
@@ -231,7 +231,7 @@ impl World {
         }
         for (far, list) in process.pushed.drain(..) {
             match far {
-                Far::Oracle => self.oracle.observe(id, &list.listing, self.now),
+                Far::Oracle => self.oracle.observe(id, &list.content, self.now),
                 Far::Client(client) => self.clients[client].receive(list),
                 Far::Nobody | Far::Closed(_) => {}
             }

@@ -26,12 +26,12 @@ pub(super) enum Damage {
 }
 
 #[derive(Debug)]
-pub(super) struct Log {
+pub(super) struct JournalFile {
     pub(super) writer: BufWriter<File>,
     pub(super) bytes: u64,
 }
 
-impl Log {
+impl JournalFile {
     pub(super) fn new(file: File, bytes: u64) -> Self {
         Self { writer: BufWriter::with_capacity(BUFFER_BYTES, file), bytes }
     }
@@ -97,7 +97,7 @@ mod tests {
 
     fn written() -> Vec<u8> {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut log = Log::new(file.reopen().unwrap(), 0);
+        let mut log = JournalFile::new(file.reopen().unwrap(), 0);
         FRAMES.iter().for_each(|frame| log.append(frame).unwrap());
         drop(log);
         std::fs::read(file).unwrap()

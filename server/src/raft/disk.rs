@@ -17,10 +17,10 @@ use super::{Entry, LogId, StoreError, Vote};
 use crate::files::{create_private, rename_durably};
 use crate::note;
 
-/// Entries by index, as JSON, and the [`Marks`] after the last possible one. One table takes
+/// Entries by index, as JSON, and the [`HardState`] after the last possible one. One table takes
 /// fewer pages for each sync than two.
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
-const MARKS_KEY: u64 = u64::MAX;
+const HARD_STATE_KEY: u64 = u64::MAX;
 
 /// The file is read only at the start, so the cache needs to hold no more than one sync's pages.
 const CACHE_BYTES: usize = 4 * 1024 * 1024;
@@ -29,7 +29,7 @@ pub(super) const FULL_RETRY: Duration = Duration::from_secs(1);
 
 /// All that a node remembers of Raft besides entries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Marks {
+pub(super) struct HardState {
     pub(super) group: Option<u64>,
     pub(super) vote: Option<Vote>,
     pub(super) committed: Option<LogId>,
@@ -44,7 +44,7 @@ pub(super) enum Edit {
     Truncate(u64),
     /// Removes this index and all before it.
     Purge(u64),
-    MarksOnly,
+    HardStateOnly,
 }
 
 #[derive(Debug)]
@@ -64,25 +64,31 @@ impl LogFile {
     }
 
     /// Checks every page, and reads everything. Only a file that a crash left open is written to.
-    pub(super) fn open(volume: Arc<dyn Volume>) -> Result<(Self, Marks, Vec<Entry>), StoreError> {
+    pub(super) fn open(
+        volume: Arc<dyn Volume>,
+    ) -> Result<(Self, HardState, Vec<Entry>), StoreError> {
         let rows = match volume.open_log_read_only(&builder()) {
             Err(DatabaseError::RepairAborted) => read_all(&volume.open_log(&builder())?),
             read_only => read_all(&read_only?),
         };
-        let (mut marks, mut entries) = (None, Vec::new());
+        let (mut hard_state, mut entries) = (None, Vec::new());
         for (key, json) in rows? {
             match key {
-                MARKS_KEY => marks = Some(serde_json::from_slice(&json)?),
+                HARD_STATE_KEY => hard_state = Some(serde_json::from_slice(&json)?),
                 _ => entries.push(serde_json::from_slice(&json)?),
             }
         }
-        Ok((Self { volume, database: None }, marks.ok_or(StoreError::Incomplete)?, entries))
+        Ok((Self { volume, database: None }, hard_state.ok_or(StoreError::Incomplete)?, entries))
     }
 
     /// Returns when all of it has been synced.
-    pub(super) fn write(&mut self, edits: &[Edit], marks: &Marks) -> Result<(), redb::Error> {
+    pub(super) fn write(
+        &mut self,
+        edits: &[Edit],
+        hard_state: &HardState,
+    ) -> Result<(), redb::Error> {
         let database = self.database.take().map_or_else(|| self.volume.open_log(&builder()), Ok)?;
-        commit(&database, edits, marks)?;
+        commit(&database, edits, hard_state)?;
         self.database = Some(database);
         Ok(())
     }
@@ -90,10 +96,10 @@ impl LogFile {
 
 /// Makes a new database an empty log.
 pub(super) fn initialize(database: &Database) -> Result<(), redb::Error> {
-    commit(database, &[], &Marks::default())
+    commit(database, &[], &HardState::default())
 }
 
-fn commit(database: &Database, edits: &[Edit], marks: &Marks) -> Result<(), redb::Error> {
+fn commit(database: &Database, edits: &[Edit], hard_state: &HardState) -> Result<(), redb::Error> {
     let transaction = database.begin_write()?;
     let mut log = transaction.open_table(LOG)?;
     for edit in edits {
@@ -103,12 +109,12 @@ fn commit(database: &Database, edits: &[Edit], marks: &Marks) -> Result<(), redb
                     log.insert(entry.log_id.index, &*json(entry)?)?;
                 }
             }
-            Edit::Truncate(first) => log.retain_in(*first..MARKS_KEY, |_, _| false)?,
+            Edit::Truncate(first) => log.retain_in(*first..HARD_STATE_KEY, |_, _| false)?,
             Edit::Purge(last) => log.retain_in(..=*last, |_, _| false)?,
-            Edit::MarksOnly => {}
+            Edit::HardStateOnly => {}
         }
     }
-    log.insert(MARKS_KEY, &*json(marks)?)?;
+    log.insert(HARD_STATE_KEY, &*json(hard_state)?)?;
     drop(log);
     Ok(transaction.commit()?)
 }
@@ -135,7 +141,7 @@ pub(super) fn is_lack_of_room(error: &io::Error) -> bool {
     matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
 }
 
-type Job = (Edit, Marks, oneshot::Sender<io::Result<()>>);
+type Job = (Edit, HardState, oneshot::Sender<io::Result<()>>);
 
 /// The way to the task that writes the log. The task ends once this is dropped.
 #[derive(Debug)]
@@ -159,11 +165,11 @@ impl Disk {
     pub(super) fn write(
         &self,
         edit: Edit,
-        marks: Marks,
+        hard_state: HardState,
     ) -> impl Future<Output = io::Result<()>> + use<> {
         let (done, synced) = oneshot::channel();
         // If the task has ended, `done` is dropped, which is the error below.
-        let _ = self.jobs.send((edit, marks, done));
+        let _ = self.jobs.send((edit, hard_state, done));
         async { synced.await.map_err(|_| io::Error::other("the log is closed"))? }
     }
 
@@ -186,10 +192,10 @@ impl Disk {
 
 async fn run(mut file: LogFile, queue: flume::Receiver<Job>, is_full: Rc<Cell<bool>>) {
     while let Ok(first) = queue.recv_async().await {
-        let (edits, marks, waiting): (Vec<_>, Vec<_>, Vec<_>) =
+        let (edits, hard_state, waiting): (Vec<_>, Vec<_>, Vec<_>) =
             [first].into_iter().chain(queue.drain()).collect();
-        let marks = marks.last().copied().unwrap_or_default();
-        match write_when_there_is_room(file, edits.into(), marks, &is_full).await {
+        let hard_state = hard_state.last().copied().unwrap_or_default();
+        match write_when_there_is_room(file, edits.into(), hard_state, &is_full).await {
             Ok(written) => {
                 file = written;
                 waiting.into_iter().for_each(|done| drop(done.send(Ok(()))));
@@ -208,13 +214,13 @@ async fn run(mut file: LogFile, queue: flume::Receiver<Job>, is_full: Rc<Cell<bo
 async fn write_when_there_is_room(
     mut file: LogFile,
     edits: Arc<[Edit]>,
-    marks: Marks,
+    hard_state: HardState,
     is_full: &Cell<bool>,
 ) -> Result<LogFile, redb::Error> {
     loop {
         let edits = edits.clone();
         let outcome;
-        (outcome, file) = spawn_blocking(move || (file.write(&edits, &marks), file))
+        (outcome, file) = spawn_blocking(move || (file.write(&edits, &hard_state), file))
             .await
             .map_err(io::Error::other)?;
         match outcome {

@@ -94,8 +94,7 @@ async fn catch_up(group: &Group, backlog: &RefCell<Backlog>, from: Freshness) {
         sleep(BEHIND_MIN).await;
     }
     // The link lists the peers when it starts to look for them.
-    let is_looking =
-        |peers: &Vec<_>| !peers.is_empty() || group.state.standing.borrow().members <= 1;
+    let is_looking = |peers: &Vec<_>| !peers.is_empty() || group.state.raft.borrow().members <= 1;
     let _ = group.state.peers.subscribe().wait_for(is_looking).await;
 
     let deadline = Instant::now() + LEADER_WAIT;
@@ -163,14 +162,14 @@ impl Backlog {
     fn update(&mut self, group: &Group) {
         let own_group = group.log.group();
         for peer in group.state.peers.borrow().iter() {
-            if let Some(standing) = peer.report.map(|report| report.standing)
-                && let Some(peer_group) = standing.group
+            if let Some(raft) = peer.report.map(|report| report.raft)
+                && let Some(peer_group) = raft.group
                 && own_group.map_or(peer.is_listed, |own| own == peer_group)
             {
                 let missing = self.groups.entry(peer_group).or_default();
-                if missing.back().is_none_or(|last| last.index < standing.last_write) {
+                if missing.back().is_none_or(|last| last.index < raft.last_write) {
                     let known_since = Instant::now();
-                    missing.push_back(Missing { index: standing.last_write, known_since });
+                    missing.push_back(Missing { index: raft.last_write, known_since });
                 }
             }
         }

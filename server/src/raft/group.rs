@@ -19,7 +19,7 @@ use rollcall_transport::{Member, NodeState};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::log::Log;
+use super::log::LogStore;
 use super::machine::Sink;
 use super::network::{Network, Request};
 use super::snapshot::SnapshotFile;
@@ -42,7 +42,7 @@ type Receipt = (u64, Vec<Verdict>);
 
 pub(super) struct Group {
     pub(super) raft: Raft,
-    pub(super) log: Log,
+    pub(super) log: LogStore,
     pub(super) tables: Rc<RefCell<Tables>>,
     pub(super) snapshot: Rc<SnapshotFile>,
     /// The index of the last applied entry that had writes.
@@ -221,7 +221,7 @@ impl Group {
 
     /// Its list has no other node, and none has connected.
     pub(super) fn stands_alone(&self) -> bool {
-        self.state.standing.borrow().members == 1 && self.state.peers.borrow().is_empty()
+        self.state.raft.borrow().members == 1 && self.state.peers.borrow().is_empty()
     }
 
     async fn try_commit(&self, batch: &Batch) -> Result<Vec<Verdict>, Unavailable> {

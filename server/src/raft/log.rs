@@ -9,7 +9,7 @@ use std::rc::Rc;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 
-use super::disk::{Disk, Edit, Marks};
+use super::disk::{Disk, Edit, HardState};
 use super::runtime::spawn_local;
 use super::{Entry, LogId, Types, Vote};
 
@@ -20,33 +20,38 @@ const CALL_BYTES: u64 = 1024 * 1024;
 
 /// Cheap to clone.
 #[derive(Clone, Debug)]
-pub(super) struct Log(Rc<Shared>);
+pub(super) struct LogStore(Rc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
     /// By index, each with the bytes of all entries up to its end.
     entries: RefCell<BTreeMap<u64, (Entry, u64)>>,
     /// They go to the disk with every edit.
-    marks: Cell<Marks>,
-    saved_marks: Cell<Marks>,
+    hard_state: Cell<HardState>,
+    saved_hard_state: Cell<HardState>,
     disk: Disk,
 }
 
-impl Log {
-    pub(super) fn new(disk: Disk, marks: Marks, entries: Vec<Entry>) -> Self {
-        let (marks, saved_marks) = (marks.into(), marks.into());
-        let log = Self(Rc::new(Shared { entries: RefCell::default(), marks, saved_marks, disk }));
+impl LogStore {
+    pub(super) fn new(disk: Disk, hard_state: HardState, entries: Vec<Entry>) -> Self {
+        let (hard_state, saved_hard_state) = (hard_state.into(), hard_state.into());
+        let log = Self(Rc::new(Shared {
+            entries: RefCell::default(),
+            hard_state,
+            saved_hard_state,
+            disk,
+        }));
         log.extend(entries);
         log
     }
 
     pub(super) fn group(&self) -> Option<u64> {
-        self.0.marks.get().group
+        self.0.hard_state.get().group
     }
 
     /// Makes `group` this node's, unless it has one. It is saved with the first vote or entry.
     pub(super) fn adopt(&self, group: u64) {
-        self.mark(|marks| marks.group = marks.group.or(Some(group)));
+        self.mark(|hard_state| hard_state.group = hard_state.group.or(Some(group)));
     }
 
     pub(super) fn is_disk_full(&self) -> bool {
@@ -54,11 +59,11 @@ impl Log {
     }
 
     /// Syncs the commit index, if no edit has taken it along.
-    pub(super) async fn save_marks(&self) -> io::Result<()> {
-        if self.0.saved_marks.get().committed == self.0.marks.get().committed {
+    pub(super) async fn save_hard_state(&self) -> io::Result<()> {
+        if self.0.saved_hard_state.get().committed == self.0.hard_state.get().committed {
             return Ok(());
         }
-        self.write(Edit::MarksOnly).await
+        self.write(Edit::HardStateOnly).await
     }
 
     /// The size of the entries that follow `index`.
@@ -86,15 +91,15 @@ impl Log {
         }
     }
 
-    fn mark(&self, change: impl FnOnce(&mut Marks)) {
-        let mut marks = self.0.marks.get();
-        change(&mut marks);
-        self.0.marks.set(marks);
+    fn mark(&self, change: impl FnOnce(&mut HardState)) {
+        let mut hard_state = self.0.hard_state.get();
+        change(&mut hard_state);
+        self.0.hard_state.set(hard_state);
     }
 
     fn write(&self, edit: Edit) -> impl Future<Output = io::Result<()>> + use<> {
-        self.0.saved_marks.set(self.0.marks.get());
-        self.0.disk.write(edit, self.0.marks.get())
+        self.0.saved_hard_state.set(self.0.hard_state.get());
+        self.0.disk.write(edit, self.0.hard_state.get())
     }
 }
 
@@ -105,7 +110,7 @@ fn bytes(entry: &Entry) -> u64 {
     }
 }
 
-impl RaftLogReader<Types> for Log {
+impl RaftLogReader<Types> for LogStore {
     async fn try_get_log_entries<R: RangeBounds<u64>>(
         &mut self,
         range: R,
@@ -128,16 +133,16 @@ impl RaftLogReader<Types> for Log {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.0.marks.get().vote)
+        Ok(self.0.hard_state.get().vote)
     }
 }
 
-impl RaftLogStorage<Types> for Log {
+impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let last = self.0.entries.borrow().last_key_value().map(|(_, (entry, _))| entry.log_id);
-        let last_purged_log_id = self.0.marks.get().purged;
+        let last_purged_log_id = self.0.hard_state.get().purged;
         Ok(LogState { last_purged_log_id, last_log_id: last.or(last_purged_log_id) })
     }
 
@@ -146,19 +151,19 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.mark(|marks| marks.vote = Some(*vote));
-        self.write(Edit::MarksOnly).await
+        self.mark(|hard_state| hard_state.vote = Some(*vote));
+        self.write(Edit::HardStateOnly).await
     }
 
     /// Not worth a sync of its own: it only tells a node without a quorum how much to show.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
-        self.mark(|marks| marks.committed = committed);
+        self.mark(|hard_state| hard_state.committed = committed);
         committed.inspect(|&committed| self.0.disk.note_committed(committed));
         Ok(())
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
-        Ok(self.0.marks.get().committed)
+        Ok(self.0.hard_state.get().committed)
     }
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
@@ -181,7 +186,7 @@ impl RaftLogStorage<Types> for Log {
     /// Raft need not wait: the disk keeps its order, and a failure fails the next edit too.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         self.0.entries.replace_with(|entries| entries.split_off(&(last.index + 1)));
-        self.mark(|marks| marks.purged = Some(last));
+        self.mark(|hard_state| hard_state.purged = Some(last));
         drop(self.write(Edit::Purge(last.index)));
         Ok(())
     }

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::group::Group;
-use super::log::Log;
+use super::log::LogStore;
 use super::runtime::spawn_local;
 use super::{Address, Batch, LogId, SnapshotMeta, Types, Vote};
 
@@ -42,7 +42,7 @@ pub(super) enum Request {
 #[derive(Clone)]
 pub(super) struct Network {
     pub(super) state: Arc<NodeState>,
-    pub(super) log: Log,
+    pub(super) log: LogStore,
 }
 
 /// The way to one node.
@@ -62,7 +62,7 @@ impl Network {
         let mut line =
             serde_json::to_vec(&(self.log.group(), request)).map_err(|_| CallError::Unreachable)?;
         line.push(b'\n');
-        let answer = self.state.calls.call(node, Topic::Durable, [line.into(), rows]).await?;
+        let answer = self.state.rpc.call(node, Topic::Durable, [line.into(), rows]).await?;
         serde_json::from_slice(&answer).map_err(|_| CallError::Unanswered)
     }
 }
@@ -152,7 +152,7 @@ impl RaftNetworkV2<Types> for Peer {
 
 /// Answers the other nodes.
 pub(super) async fn serve(group: &Rc<Group>) {
-    let calls = group.state.calls.incoming(Topic::Durable);
+    let calls = group.state.rpc.incoming(Topic::Durable);
     while let Ok(call) = calls.recv_async().await {
         let group = group.clone();
         spawn_local(async move {

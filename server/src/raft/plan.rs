@@ -23,14 +23,14 @@ pub(super) fn roster(all: &[Member]) -> Option<u64> {
 pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address>> {
     let roster = roster(all)?;
     let founder = |member: &Member| {
-        let Report { origin, standing, .. } = member.report?;
-        (standing.group.is_none() && standing.roster == Some(roster))
+        let Report { origin, raft, .. } = member.report?;
+        (raft.group.is_none() && raft.roster == Some(roster))
             .then(|| (origin.node.into(), member.address.to_string()))
     };
     let founders: BTreeMap<_, _> =
         all.iter().filter(|one| one.is_listed).map(founder).collect::<Option<_>>()?;
     let is_any_in_a_group =
-        all.iter().any(|one| one.report.is_some_and(|it| it.standing.group.is_some()));
+        all.iter().any(|one| one.report.is_some_and(|it| it.raft.group.is_some()));
     (founders.len() > 1 && !is_any_in_a_group && founders.keys().next() == Some(&own))
         .then_some(founders)
 }
@@ -67,8 +67,7 @@ pub(super) fn next_change(
     is_level: impl Fn(u64) -> bool,
 ) -> Option<ChangeMembers<u64, Address>> {
     let own = all.first()?.report?;
-    let is_ours =
-        |report: &Report| report.standing.group.is_none_or(|it| Some(it) == own.standing.group);
+    let is_ours = |report: &Report| report.raft.group.is_none_or(|it| Some(it) == own.raft.group);
     let linked: BTreeMap<u64, (&Member, Report)> = (all.iter())
         .filter_map(|member| {
             member.report.filter(is_ours).map(|it| (it.origin.node.into(), (member, it)))
@@ -91,7 +90,7 @@ pub(super) fn next_change(
     };
     // One list that is wrong, or half written, takes no vote away.
     let do_lists_agree = (linked.iter().filter(|(node, _)| voters.contains(node)))
-        .all(|(_, (_, report))| [0, own.standing.members].contains(&report.standing.members));
+        .all(|(_, (_, report))| [0, own.raft.members].contains(&report.raft.members));
     let staying = voters
         .iter()
         .filter(|node| is_listed(node) || !do_lists_agree || **node == u64::from(own.origin.node));
@@ -112,7 +111,7 @@ pub(super) fn next_change(
 #[cfg(test)]
 mod tests {
     use rollcall_model::Origin;
-    use rollcall_transport::{Phase, Standing};
+    use rollcall_transport::{Phase, RaftStatus};
 
     use super::*;
 
@@ -131,7 +130,7 @@ mod tests {
     }
 
     fn up(host: u64, node: u32, group: Option<u64>, members: usize) -> Member {
-        let standing = Standing { group, members, ..Standing::default() };
+        let raft = RaftStatus { group, members, ..RaftStatus::default() };
         let origin = Origin { node, run: 0 };
         let report = Report {
             origin,
@@ -140,7 +139,7 @@ mod tests {
             write_format: 0,
             connections: 0,
             is_shedding: false,
-            standing,
+            raft,
         };
         Member::new(down(host).address, report)
     }
@@ -204,9 +203,7 @@ mod tests {
     fn only_the_lowest_node_founds_and_only_when_all_are_new() {
         let meet = |mut all: Vec<Member>| {
             let roster = roster(&all);
-            all.iter_mut()
-                .flat_map(|one| &mut one.report)
-                .for_each(|it| it.standing.roster = roster);
+            all.iter_mut().flat_map(|one| &mut one.report).for_each(|it| it.raft.roster = roster);
             all
         };
         let new = |node: u32| up(node.into(), node, None, 3);

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use openraft::EntryPayload;
 use rollcall_core::durable::{Rejection, RowError, Tables};
 
-use super::disk::{Disk, Edit, LogFile, Marks};
-use super::log::Log;
+use super::disk::{Disk, Edit, HardState, LogFile};
+use super::log::LogStore;
 use super::machine::{Machine, Sink};
 use super::snapshot::SnapshotFile;
 use super::volume::{COMMIT_FILE, Directory, LOG_FILE, SNAPSHOT_FILE, Volume};
@@ -22,7 +22,7 @@ use crate::note;
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("its {LOG_FILE} is damaged or missing: {0}")]
-    Log(#[from] redb::Error),
+    LogStore(#[from] redb::Error),
     #[error("its {SNAPSHOT_FILE} is damaged: the checksum does not match")]
     Checksum,
     #[error("its {LOG_FILE} or {SNAPSHOT_FILE} is incomplete: entries are missing")]
@@ -41,7 +41,7 @@ pub enum StoreError {
 
 impl From<redb::DatabaseError> for StoreError {
     fn from(error: redb::DatabaseError) -> Self {
-        Self::Log(error.into())
+        Self::LogStore(error.into())
     }
 }
 
@@ -49,7 +49,7 @@ impl From<redb::DatabaseError> for StoreError {
 #[derive(Debug)]
 pub(crate) struct Store {
     file: LogFile,
-    marks: Marks,
+    hard_state: HardState,
     entries: Vec<Entry>,
     snapshot: SnapshotFile,
     meta: SnapshotMeta,
@@ -72,8 +72,8 @@ impl Store {
     pub(super) fn open_on(volume: Arc<dyn Volume>) -> Result<Self, StoreError> {
         let (snapshot, meta, tables) = SnapshotFile::open(volume.clone())?;
         let commit_note = volume.read(COMMIT_FILE)?;
-        let (file, mut marks, entries) = LogFile::open(volume)?;
-        if marks.purged > meta.last_log_id {
+        let (file, mut hard_state, entries) = LogFile::open(volume)?;
+        if hard_state.purged > meta.last_log_id {
             return Err(StoreError::Incomplete);
         }
         if let Some(noted) = commit_note.and_then(|file| note::decode::<LogId>(&file)) {
@@ -81,13 +81,13 @@ impl Store {
             // committed with it, but those of another leader may have been replaced.
             let ids = entries.iter().map(|entry| entry.log_id);
             let committed = ids.filter(|id| id.leader_id == noted.leader_id && *id <= noted).max();
-            marks.committed = marks.committed.max(committed);
+            hard_state.committed = hard_state.committed.max(committed);
         }
-        Ok(Self { file, marks, entries, snapshot, meta, tables })
+        Ok(Self { file, hard_state, entries, snapshot, meta, tables })
     }
 
     pub(crate) fn group(&self) -> Option<u64> {
-        self.marks.group
+        self.hard_state.group
     }
 
     /// Makes all that this copy holds the start of a new group, with `node` as its one member.
@@ -98,22 +98,24 @@ impl Store {
         let members = BTreeMap::from([(node.into(), String::new())]).into();
         let append =
             Edit::Append(vec![Entry { log_id, payload: EntryPayload::Membership(members) }]);
-        let marks = Marks { group: Some(fastrand::u64(..)), ..self.marks };
+        let hard_state = HardState { group: Some(fastrand::u64(..)), ..self.hard_state };
         // A crash may have left entries from before a snapshot that came from the leader.
-        let (edits, marks) = match self.meta.last_log_id.filter(|covered| *covered == last) {
-            Some(last) => (vec![Edit::Truncate(0), append], Marks { purged: Some(last), ..marks }),
-            None => (vec![append], marks),
+        let (edits, hard_state) = match self.meta.last_log_id.filter(|covered| *covered == last) {
+            Some(last) => {
+                (vec![Edit::Truncate(0), append], HardState { purged: Some(last), ..hard_state })
+            }
+            None => (vec![append], hard_state),
         };
-        Ok(self.file.write(&edits, &marks)?)
+        Ok(self.file.write(&edits, &hard_state)?)
     }
 
     /// Call it on the group's thread. `node` is this node.
-    pub(super) async fn start(mut self, node: u64, sink: Sink) -> (Log, Machine) {
+    pub(super) async fn start(mut self, node: u64, sink: Sink) -> (LogStore, Machine) {
         // A sole voter is its own quorum, so it need not win an election to know what is committed.
         // On a full disk, it could not.
         if self.is_sole_voter(node) {
             let last = self.entries.last().map(|entry| entry.log_id);
-            self.marks.committed = self.marks.committed.max(last);
+            self.hard_state.committed = self.hard_state.committed.max(last);
         }
         let mut machine = Machine {
             tables: Rc::new(RefCell::new(self.tables)),
@@ -124,7 +126,7 @@ impl Store {
         };
         machine.set_applied(self.meta);
         machine.publish().await;
-        (Log::new(Disk::start(self.file), self.marks, self.entries), machine)
+        (LogStore::new(Disk::start(self.file), self.hard_state, self.entries), machine)
     }
 
     fn is_sole_voter(&self, node: u64) -> bool {
@@ -150,8 +152,8 @@ mod tests {
 
     struct Builder;
 
-    impl StoreBuilder<Types, Log, Machine, TempDir> for Builder {
-        async fn build(&self) -> Result<(TempDir, Log, Machine), StorageError<Types>> {
+    impl StoreBuilder<Types, LogStore, Machine, TempDir> for Builder {
+        async fn build(&self) -> Result<(TempDir, LogStore, Machine), StorageError<Types>> {
             let home = TempDir::new().unwrap();
             Store::create(home.path()).unwrap();
             let store = Store::open(home.path()).unwrap();

@@ -111,7 +111,7 @@ async fn fill(
         Subject::Impossible => return Err(ResponseCode::NXDomain),
         Subject::Parent => {}
         Subject::Apex => {
-            let records = [Some(start_of_authority()), name_server(&front.site.state.address)];
+            let records = [Some(start_of_authority()), name_server(&front.context.state.address)];
             let records = records.into_iter().flatten();
             response.answers.extend(records.filter(|it| selects(query_type, it.record_type())));
         }
@@ -121,7 +121,7 @@ async fn fill(
         }
         Subject::Service(service) => match find(front, &service).await? {
             Some(list) => {
-                add_instances(response, &name, query_type, list.listing.instances(), bytes_max)
+                add_instances(response, &name, query_type, list.content.instances(), bytes_max)
             }
             // RFC 8020 lets a resolver take NXDOMAIN to deny all longer names too.
             None if front
@@ -165,16 +165,16 @@ fn add_instances(
 
 /// Names in DNS have no letter case. The service spelt as `asked` wins, or else the only one alike.
 async fn find(
-    Front { registry, site }: &Front,
+    Front { registry, context }: &Front,
     asked: &ServiceKey,
 ) -> Result<Option<StampedList>, ResponseCode> {
     let is_served = |is_it: &dyn Fn(&String) -> bool| {
-        site.dns_namespaces.as_ref().is_none_or(|namespaces| namespaces.iter().any(is_it))
+        context.dns_namespaces.as_ref().is_none_or(|namespaces| namespaces.iter().any(is_it))
     };
     if !is_served(&|id| id.eq_ignore_ascii_case(asked.namespace())) {
         return Err(ResponseCode::Refused);
     }
-    if site.state.check_serving().is_err() {
+    if context.state.check_serving().is_err() {
         return Err(ResponseCode::ServFail);
     }
     let is_open = |service: &ServiceKey| is_served(&|id| id == service.namespace());
@@ -184,7 +184,7 @@ async fn find(
     };
     if is_open(asked) {
         let list = list(asked.clone()).await?;
-        if !list.listing.instances().is_empty() {
+        if !list.content.instances().is_empty() {
             return Ok(Some(list));
         }
     }

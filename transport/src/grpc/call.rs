@@ -23,14 +23,14 @@ use super::framing::{Message, StreamError, ok_trailers, response_head};
 use super::grants::Grants;
 use super::pacing::{Pacing, Wanted};
 use super::reader::ChargedReader;
-use super::request::{self, Kind, Operation, Refusal};
+use super::request::{self, Operation, Refusal, RequestKind};
 use super::response::{self, Answer};
-use crate::auth::{Credentials, Denied, Identity, Visitor, permit};
+use crate::auth::{Credentials, Denied, Identity, TokenCache, permit};
 use crate::budget::{Account, Charge, Evicted};
 use crate::directory::{self, ClientInfo, Entry};
 use crate::front::Front;
-use crate::outgoing::{Charged, Outgoing};
-use crate::{Site, weights};
+use crate::outgoing::{Charged, OutgoingBytes};
+use crate::{NodeContext, weights};
 
 /// Some SDKs do not wait for their setup to arrive, so a call may overtake it by this much.
 const SETUP_WAIT: Duration = Duration::from_secs(1);
@@ -53,17 +53,17 @@ pub(super) struct Caller {
     /// Fails the calls whose requests are still arriving.
     pub(super) eviction: Notify,
     pacing: Pacing,
-    site: Arc<Site>,
+    context: Arc<NodeContext>,
     peer: SocketAddr,
     opened_ms: u64,
-    visitor: Visitor,
+    token_cache: TokenCache,
     listed: OnceCell<Entry>,
 }
 
 /// A request that has been read.
 struct Received {
     id: CompactString,
-    kind: Kind,
+    kind: RequestKind,
     request: Result<(Operation, Identity), Refusal>,
     charge: Charge,
 }
@@ -75,7 +75,7 @@ enum Question {
 }
 
 impl Caller {
-    pub(super) fn new(Front { registry, site }: Front, peer: SocketAddr) -> Self {
+    pub(super) fn new(Front { registry, context }: Front, peer: SocketAddr) -> Self {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
         Self {
             session: registry.open_session(peer.ip()),
@@ -84,10 +84,10 @@ impl Caller {
             account: Account::default(),
             eviction: Notify::new(),
             pacing: Pacing::default(),
-            site,
+            context,
             peer,
             opened_ms: registry.clock().now().epoch_ms(),
-            visitor: Visitor::default(),
+            token_cache: TokenCache::default(),
             listed: OnceCell::new(),
         }
     }
@@ -110,7 +110,7 @@ impl Caller {
                 agent: directory::label(agent),
                 since_ms: self.opened_ms,
             };
-            self.site.directory.enter(self.session.id(), client)
+            self.context.directory.enter(self.session.id(), client)
         });
     }
 
@@ -146,12 +146,12 @@ impl Caller {
     fn try_admit(
         &self,
         outcome: Result<Answer, Refusal>,
-        encode: impl Fn(&Result<Answer, Refusal>) -> Outgoing,
+        encode: impl Fn(&Result<Answer, Refusal>) -> OutgoingBytes,
     ) -> Result<Charged, Box<(Question, Wanted)>> {
         let message = encode(&outcome);
         let permit = match (self.pacing.try_admit(&message), outcome) {
-            (Err(wanted), Ok(Answer::List(StampedList { listing, .. }))) => {
-                let question = Question::List(listing.service().clone(), listing.filter().clone());
+            (Err(wanted), Ok(Answer::List(StampedList { content, .. }))) => {
+                let question = Question::List(content.service().clone(), content.filter().clone());
                 return Err(Box::new((question, wanted)));
             }
             (Err(wanted), Ok(Answer::Services(_, asked))) => {
@@ -166,7 +166,7 @@ impl Caller {
     async fn answer_later(
         &self,
         postponed: Box<(Question, Wanted)>,
-        encode: impl Fn(&Result<Answer, Refusal>) -> Outgoing,
+        encode: impl Fn(&Result<Answer, Refusal>) -> OutgoingBytes,
     ) -> Charged {
         let (question, wanted) = *postponed;
         let permit = self.pacing.wait_for(wanted).await;
@@ -198,9 +198,9 @@ impl Caller {
         let message = message?.ok_or(StreamError::Malformed)?;
         let (id, kind, operation) = request::decode(&message);
         // This comes before the login is checked, because the accounts may be outdated too.
-        let operation = self.site.state.check_serving().map_err(Refusal::from).and(operation);
+        let operation = self.context.state.check_serving().map_err(Refusal::from).and(operation);
         let request = match operation {
-            Ok(operation) if self.site.guard.is_on() && operation.need().is_some() => {
+            Ok(operation) if self.context.authenticator.is_on() && operation.need().is_some() => {
                 self.identify(&message).await.map(|identity| (operation, identity))
             }
             operation => operation.map(|operation| (operation, None)),
@@ -226,11 +226,16 @@ impl Caller {
             token.as_ref().map(|token: &Bytes| token.strip_prefix(b"Bearer ").unwrap_or(token));
         let credentials =
             token.filter(|token| !token.is_empty()).map_or(Credentials::None, Credentials::Token);
-        let guard = &self.site.guard;
+        let authenticator = &self.context.authenticator;
         let client = self.peer.ip();
-        let user = guard.identify(self.session.registry(), &self.visitor, || client, &credentials);
+        let user = authenticator.identify(
+            self.session.registry(),
+            &self.token_cache,
+            || client,
+            &credentials,
+        );
         let log = |cause: &Denied| {
-            guard.log_refusal(client, cause.explanation(), || credentials.claimed_user())
+            authenticator.log_refusal(client, cause.explanation(), || credentials.claimed_user())
         };
         Ok(Some(user.await.inspect_err(log)?))
     }
@@ -250,7 +255,7 @@ impl Caller {
         }
         if let Some(Err(cause)) = operation.need().map(|need| permit(registry, &identity, need)) {
             let user = || identity.map(|user| user.name.as_str().into());
-            self.site.guard.log_refusal(self.peer.ip(), cause.explanation(), user);
+            self.context.authenticator.log_refusal(self.peer.ip(), cause.explanation(), user);
             return Err(cause.into());
         }
         match operation {
@@ -259,12 +264,12 @@ impl Caller {
             Operation::Publish(service, instances) => {
                 instances
                     .iter()
-                    .try_for_each(|instance| weights::check(&self.site.state, instance))?;
+                    .try_for_each(|instance| weights::check(&self.context.state, instance))?;
                 session.publish(service, instances).await?;
             }
             Operation::Withdraw(service, address) => session.withdraw(service, address).await?,
             Operation::RegisterPersistent(service, instance) => {
-                weights::check(&self.site.state, &instance)?;
+                weights::check(&self.context.state, &instance)?;
                 Box::pin(registry.register_persistent(service, instance, session.author())).await?;
             }
             Operation::DeregisterPersistent(service, address) => {

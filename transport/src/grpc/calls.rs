@@ -7,12 +7,12 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 
 /// Most clients make one call at a time. That one runs in place, with no allocation and without
 /// the extra wake that [`FuturesUnordered`] gives its task.
-pub(super) struct Calls<'a, Call> {
+pub(super) struct RunningCalls<'a, Call> {
     first: Pin<&'a mut Option<Call>>,
     more: FuturesUnordered<Call>,
 }
 
-impl<'a, Call: Future<Output = ()>> Calls<'a, Call> {
+impl<'a, Call: Future<Output = ()>> RunningCalls<'a, Call> {
     pub(super) fn new(first: Pin<&'a mut Option<Call>>) -> Self {
         Self { first, more: FuturesUnordered::new() }
     }

@@ -16,11 +16,11 @@ use rollcall_core::time::Moment;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use super::call::{Caller, reject};
-use super::calls::Calls;
+use super::calls::RunningCalls;
 use super::cork::Corked;
 use super::framing::StreamError;
-use super::gate::Gate;
 use super::push_stream::{Heard, PushStream};
+use super::wake_filter::WakeFilter;
 use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
 use crate::Phase;
 use crate::budget::Charge;
@@ -86,21 +86,21 @@ fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxFuture<'stat
             _ => return,
         };
 
-        let Front { registry, site } = front.clone();
-        if site.state.phase() != Phase::Ready {
+        let Front { registry, context } = front.clone();
+        if context.state.phase() != Phase::Ready {
             return;
         }
-        let _counted = site.state.count_connection();
+        let _counted = context.state.count_connection();
         let (now, caller) = (registry.clock().now(), Caller::new(front, peer));
         let timer = pin!(sleep_until(registry.clock().instant(now.moment).into()));
         let first_call = pin!(None);
         let mut connection = Connection {
             http2,
-            gate: Gate::new().await,
+            wake_filter: WakeFilter::new().await,
             socket,
             caller: &caller,
             start_call: |body, respond| caller.answer(body, respond),
-            calls: Calls::new(first_call),
+            calls: RunningCalls::new(first_call),
             stream: None,
             is_evicted: false,
             buffers: caller.account.charge(0),
@@ -123,12 +123,12 @@ enum Ending {
 
 struct Connection<'a, Start, Call> {
     http2: h2::server::Connection<Corked, Charged>,
-    gate: Gate,
+    wake_filter: WakeFilter,
     socket: Corked,
     caller: &'a Caller,
     /// Calls run within the connection's task: spawning would cost more than most of them do.
     start_call: Start,
-    calls: Calls<'a, Call>,
+    calls: RunningCalls<'a, Call>,
     stream: Option<PushStream>,
     /// Whether the node wants the client gone, whatever its SDK.
     is_evicted: bool,
@@ -151,14 +151,14 @@ where
         let mut heard = Heard::Nothing;
         let mut is_stream_due = true;
         loop {
-            self.gate.shut();
+            self.wake_filter.shut();
             self.calls.poll(cx);
             // If more arrives on the stream in this turn, h2 wakes the task for it.
             if std::mem::take(&mut is_stream_due) {
                 heard = heard.max(self.drive_stream(cx));
             }
             // This writes what the above produced, and reads what has arrived.
-            match self.http2.poll_accept(&mut self.gate.open()) {
+            match self.http2.poll_accept(&mut self.wake_filter.open()) {
                 Poll::Ready(Some(Ok((request, respond)))) => {
                     is_stream_due = self.accept(request, respond)
                 }
@@ -168,9 +168,9 @@ where
             heard = heard.max(Heard::Something);
         }
         if heard != Heard::Nothing
-            && self.liveness.handle_activity(heard == Heard::ProbeAnswer, self.now())
+            && self.liveness.handle_activity(heard == Heard::PingAnswer, self.now())
         {
-            self.caller.session.vouch();
+            self.caller.session.confirm_alive();
         }
         if self.is_evicted {
             self.say_goodbye(cx, &StreamError::Closing);
@@ -248,12 +248,14 @@ where
         while let Some(notice) = session.take_notice() {
             match notice {
                 Notice::Move(to) => stream.request(response::reset(to.as_ref())),
-                Notice::Doubt
-                    if self.liveness.handle_doubt(session.registry().clock().now().moment) =>
+                Notice::CheckAlive
+                    if self
+                        .liveness
+                        .handle_check_request(session.registry().clock().now().moment) =>
                 {
                     stream.request(response::detection());
                 }
-                Notice::Doubt => {}
+                Notice::CheckAlive => {}
                 Notice::Close => self.is_evicted = true,
             }
         }
@@ -282,7 +284,7 @@ where
             self.caller.session.handle_timeout(now);
             match (self.liveness.handle_timeout(now), &mut self.stream) {
                 (Verdict::Dead, _) => return Poll::Ready(()),
-                (Verdict::Probe, Some(stream)) => stream.request(response::detection()),
+                (Verdict::Ping, Some(stream)) => stream.request(response::detection()),
                 _ => {}
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Buf;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::outgoing::Outgoing;
+use crate::outgoing::OutgoingBytes;
 
 /// With this much of long replies unwritten, further ones wait. A longer reply goes out alone.
 const UNSENT_BYTES_MAX: u32 = 16 * 1024 * 1024;
@@ -32,7 +32,7 @@ impl Pacing {
     /// Returns what `reply` has to hold until it is written, if it may be sent now.
     pub(super) fn try_admit(
         &self,
-        reply: &Outgoing,
+        reply: &OutgoingBytes,
     ) -> Result<Option<OwnedSemaphorePermit>, Wanted> {
         if reply.remaining() < LONG_REPLY_BYTES {
             return Ok(None);

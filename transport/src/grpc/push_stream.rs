@@ -13,7 +13,7 @@ use super::reader::ChargedReader;
 use super::response;
 use crate::budget::Account;
 use crate::json::{self, Text};
-use crate::outgoing::{Charged, Outgoing};
+use crate::outgoing::{Charged, OutgoingBytes};
 
 /// A setup or an acknowledgement is small, and so needs no deadline.
 const INCOMING_BYTES_MAX: usize = 64 * 1024;
@@ -41,7 +41,7 @@ struct Labels<'a> {
 pub(super) enum Heard {
     Nothing,
     Something,
-    ProbeAnswer,
+    PingAnswer,
 }
 
 #[derive(Debug)]
@@ -78,7 +78,7 @@ impl PushStream {
             };
             self.handle(&message, caller)?;
             let is_answer = message.kind == "ClientDetectionResponse";
-            heard = heard.max(if is_answer { Heard::ProbeAnswer } else { Heard::Something });
+            heard = heard.max(if is_answer { Heard::PingAnswer } else { Heard::Something });
         }
         Ok(heard)
     }
@@ -122,12 +122,12 @@ impl PushStream {
     }
 
     /// Sends a request other than a push.
-    pub(super) fn request(&mut self, message: Outgoing) {
+    pub(super) fn request(&mut self, message: OutgoingBytes) {
         // This fails only if the stream has ended, which the next turn finds.
         let _ = self.send(message);
     }
 
-    fn send(&mut self, message: Outgoing) -> Result<(), h2::Error> {
+    fn send(&mut self, message: OutgoingBytes) -> Result<(), h2::Error> {
         self.writer.send_data(Charged::new(message, &self.account), false)
     }
 

@@ -20,7 +20,7 @@ const RECEIVED_KEYS_MAX: usize = super::MESSAGE_BYTES_MAX / 16;
 
 /// A request's type, which decides its response's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum RequestKind {
     ServerCheck,
     HealthCheck,
     Register,
@@ -37,7 +37,7 @@ pub(super) enum Kind {
     Unknown,
 }
 
-impl Kind {
+impl RequestKind {
     pub(super) fn purpose(self) -> Purpose {
         match self {
             Self::Register | Self::RegisterPersistent | Self::Batch => Purpose::Register,
@@ -146,7 +146,9 @@ struct Fields<'a> {
 }
 
 /// Returns the request's id, if it has one, its type, and what it asks for.
-pub(super) fn decode(message: &Message) -> (CompactString, Kind, Result<Operation, Refusal>) {
+pub(super) fn decode(
+    message: &Message,
+) -> (CompactString, RequestKind, Result<Operation, Refusal>) {
     let fields = json::parse_request::<Fields>(&message.json);
     let (id, action) =
         fields.as_ref().map_or(("", ""), |fields| (&fields.request_id, &fields.action));
@@ -156,22 +158,22 @@ pub(super) fn decode(message: &Message) -> (CompactString, Kind, Result<Operatio
         (_, Ok(kind)) if !is_id_short => {
             (id, kind, Err(Invalid::TooLong { param: "requestId", max: ID_BYTES_MAX }.into()))
         }
-        (Err(_), Ok(kind @ Kind::Config(_))) => (id, kind, Err(Refusal::Config)),
-        (Err(malformed), _) => (id, Kind::Unknown, Err(malformed.into())),
-        (_, Err(refusal)) => (id, Kind::Unknown, Err(refusal)),
+        (Err(_), Ok(kind @ RequestKind::Config(_))) => (id, kind, Err(Refusal::Config)),
+        (Err(malformed), _) => (id, RequestKind::Unknown, Err(malformed.into())),
+        (_, Err(refusal)) => (id, RequestKind::Unknown, Err(refusal)),
         (Ok(fields), Ok(kind)) => (id, kind, fields.validate(kind)),
     }
 }
 
-fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
+fn kind(name: &[u8], action: &str) -> Result<RequestKind, Refusal> {
     Ok(match (name, action) {
-        (b"InstanceRequest", "registerInstance") => Kind::Register,
-        (b"InstanceRequest", "deregisterInstance") => Kind::Deregister,
-        (b"PersistentInstanceRequest", "registerInstance") => Kind::RegisterPersistent,
-        (b"PersistentInstanceRequest", "deregisterInstance") => Kind::DeregisterPersistent,
+        (b"InstanceRequest", "registerInstance") => RequestKind::Register,
+        (b"InstanceRequest", "deregisterInstance") => RequestKind::Deregister,
+        (b"PersistentInstanceRequest", "registerInstance") => RequestKind::RegisterPersistent,
+        (b"PersistentInstanceRequest", "deregisterInstance") => RequestKind::DeregisterPersistent,
         // The C# SDK labels its batches as subscriptions.
         (b"BatchInstanceRequest" | b"SubscribeServiceRequest", "batchRegisterInstance") => {
-            Kind::Batch
+            RequestKind::Batch
         }
         (b"InstanceRequest" | b"PersistentInstanceRequest", _) => {
             return Err(unknown_action(action, "registerInstance or deregisterInstance"));
@@ -179,17 +181,17 @@ fn kind(name: &[u8], action: &str) -> Result<Kind, Refusal> {
         (b"BatchInstanceRequest", _) => {
             return Err(unknown_action(action, "batchRegisterInstance"));
         }
-        (b"SubscribeServiceRequest", _) => Kind::Subscribe,
-        (b"ServiceQueryRequest", _) => Kind::Query,
-        (b"ServiceListRequest", _) => Kind::ListServices,
-        (b"NamingFuzzyWatchRequest", _) => Kind::FuzzyWatch,
-        (b"ConfigQueryRequest", _) => Kind::Config("ConfigQueryResponse"),
-        (b"ConfigPublishRequest", _) => Kind::Config("ConfigPublishResponse"),
-        (b"ConfigRemoveRequest", _) => Kind::Config("ConfigRemoveResponse"),
-        (b"ConfigBatchListenRequest", _) => Kind::Config("ConfigChangeBatchListenResponse"),
-        (b"ConfigFuzzyWatchRequest", _) => Kind::Config("ConfigFuzzyWatchResponse"),
-        (b"HealthCheckRequest", _) => Kind::HealthCheck,
-        (b"ServerCheckRequest", _) => Kind::ServerCheck,
+        (b"SubscribeServiceRequest", _) => RequestKind::Subscribe,
+        (b"ServiceQueryRequest", _) => RequestKind::Query,
+        (b"ServiceListRequest", _) => RequestKind::ListServices,
+        (b"NamingFuzzyWatchRequest", _) => RequestKind::FuzzyWatch,
+        (b"ConfigQueryRequest", _) => RequestKind::Config("ConfigQueryResponse"),
+        (b"ConfigPublishRequest", _) => RequestKind::Config("ConfigPublishResponse"),
+        (b"ConfigRemoveRequest", _) => RequestKind::Config("ConfigRemoveResponse"),
+        (b"ConfigBatchListenRequest", _) => RequestKind::Config("ConfigChangeBatchListenResponse"),
+        (b"ConfigFuzzyWatchRequest", _) => RequestKind::Config("ConfigFuzzyWatchResponse"),
+        (b"HealthCheckRequest", _) => RequestKind::HealthCheck,
+        (b"ServerCheckRequest", _) => RequestKind::ServerCheck,
         _ => return Err(Refusal::UnknownType(CompactString::from_utf8_lossy(name))),
     })
 }
@@ -199,46 +201,50 @@ fn unknown_action(given: &str, allowed: &'static str) -> Refusal {
 }
 
 impl Fields<'_> {
-    fn validate(self, kind: Kind) -> Result<Operation, Refusal> {
+    fn validate(self, kind: RequestKind) -> Result<Operation, Refusal> {
         const NO_INSTANCE: Invalid = Invalid::Missing("instance");
         let service = || ServiceKey::new(&self.namespace, &self.group_name, &self.service_name);
         let clusters = if self.cluster.is_empty() { &self.clusters } else { &self.cluster };
         Ok(match kind {
-            Kind::ServerCheck => Operation::ServerCheck,
-            Kind::HealthCheck => Operation::HealthCheck,
-            Kind::Register => publish(service()?, [*self.instance.ok_or(NO_INSTANCE)?])?,
-            Kind::RegisterPersistent => {
+            RequestKind::ServerCheck => Operation::ServerCheck,
+            RequestKind::HealthCheck => Operation::HealthCheck,
+            RequestKind::Register => publish(service()?, [*self.instance.ok_or(NO_INSTANCE)?])?,
+            RequestKind::RegisterPersistent => {
                 let service = service()?;
                 let instance = self.instance.ok_or(NO_INSTANCE)?.validate(&service, "")?;
                 Operation::RegisterPersistent(service, instance)
             }
-            Kind::DeregisterPersistent => Operation::DeregisterPersistent(
+            RequestKind::DeregisterPersistent => Operation::DeregisterPersistent(
                 service()?,
                 self.instance.ok_or(NO_INSTANCE)?.address()?,
             ),
-            Kind::Batch => {
+            RequestKind::Batch => {
                 publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?.0)?
             }
             // Nacos empties the connection's slot whatever the request names, even nothing valid.
-            Kind::Deregister => match self.instance.and_then(|instance| instance.address().ok()) {
-                Some(address) => Operation::Withdraw(service()?, address),
-                None => publish(service()?, [])?,
-            },
-            Kind::Subscribe if self.subscribe == Some(true) => {
+            RequestKind::Deregister => {
+                match self.instance.and_then(|instance| instance.address().ok()) {
+                    Some(address) => Operation::Withdraw(service()?, address),
+                    None => publish(service()?, [])?,
+                }
+            }
+            RequestKind::Subscribe if self.subscribe == Some(true) => {
                 Operation::Subscribe(service()?, Filter::new(clusters, false)?)
             }
-            Kind::Subscribe => Operation::Unsubscribe(service()?, Filter::new(clusters, false)?),
-            Kind::Query => {
+            RequestKind::Subscribe => {
+                Operation::Unsubscribe(service()?, Filter::new(clusters, false)?)
+            }
+            RequestKind::Query => {
                 let healthy_only = self.healthy_only.or(self.health_only).unwrap_or(false);
                 Operation::Query(service()?, Filter::new(clusters, healthy_only)?)
             }
-            Kind::ListServices => {
+            RequestKind::ListServices => {
                 let [number, size] = [self.page_no, self.page_size]
                     .map(|value| value.and_then(|value| value.try_into().ok()).unwrap_or(0));
                 let group = Group::new(&self.namespace, &self.group_name)?;
                 Operation::ListServices { group, number, size }
             }
-            Kind::FuzzyWatch => match (self.group_key_pattern.parse()?, &*self.watch_type) {
+            RequestKind::FuzzyWatch => match (self.group_key_pattern.parse()?, &*self.watch_type) {
                 (pattern, "CANCEL_WATCH") => Operation::Unwatch(pattern),
                 (pattern, "WATCH") => {
                     let keys = self.received_group_keys.unwrap_or_default().0;
@@ -251,7 +257,7 @@ impl Fields<'_> {
                 }
                 (_, other) => return Err(unknown_action(other, "WATCH or CANCEL_WATCH")),
             },
-            Kind::Config(_) | Kind::Unknown => return Err(Refusal::Config),
+            RequestKind::Config(_) | RequestKind::Unknown => return Err(Refusal::Config),
         })
     }
 }

@@ -6,16 +6,16 @@
 use bytes::{Buf, Bytes};
 use rollcall_core::Error;
 use rollcall_core::durable::Rejection;
-use rollcall_core::push::{FuzzyPush, Parcel, StampedList};
-use rollcall_core::runtime::Outbound;
+use rollcall_core::push::{FuzzyPush, SharedPush, StampedList};
+use rollcall_core::runtime::NextPush;
 use rollcall_core::store::ServicePage;
 use rollcall_model::{Group, ServiceKey};
 use serde_json::json;
 
 use super::framing::{encode, encode_head};
-use super::request::{Kind, Refusal};
+use super::request::{Refusal, RequestKind};
 use crate::json::{Naming, Writer, write_list_head};
-use crate::outgoing::{Outgoing, unshared};
+use crate::outgoing::{OutgoingBytes, unshared};
 
 /// A refusal may quote its request, which may be megabytes long.
 const REFUSAL_BYTES_MAX: usize = 1024;
@@ -35,7 +35,7 @@ pub(super) enum Answer {
     Services(ServicePage, Box<(Group, usize, usize)>),
 }
 
-pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing {
+pub(super) fn success(kind: RequestKind, request_id: &str, answer: &Answer) -> OutgoingBytes {
     let (name, own_fields) = response_of(kind);
     let mut json = start(r#"{"resultCode":200,"errorCode":0,"success":true"#, request_id);
     json.raw(own_fields);
@@ -51,7 +51,7 @@ pub(super) fn success(kind: Kind, request_id: &str, answer: &Answer) -> Outgoing
     unshared(encode(name, json.raw("}").as_bytes()))
 }
 
-pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoing {
+pub(super) fn failure(kind: RequestKind, request_id: &str, refusal: &Refusal) -> OutgoingBytes {
     // SDKs retry an `ErrorResponse`, and then doubt a connection that may hold instances. So what
     // would fail again gets the usual type. Only there does Java take a 403 as a cue to log in.
     let usual = |error_code| (response_of(kind).0, 500, error_code);
@@ -60,7 +60,7 @@ pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoi
         Refusal::UnknownType(_) => ("ErrorResponse", 500, 302),
         Refusal::Malformed(_) => ("ErrorResponse", 500, 502),
         Refusal::Failed(Error::Rejected(Rejection::TooMany { .. })) => {
-            usual(if kind == Kind::FuzzyWatch { 50310 } else { 400 })
+            usual(if kind == RequestKind::FuzzyWatch { 50310 } else { 400 })
         }
         Refusal::UnknownAction { .. } | Refusal::Failed(Error::Rejected(_)) => {
             ("ErrorResponse", 400, 400)
@@ -89,15 +89,15 @@ pub(super) fn failure(kind: Kind, request_id: &str, refusal: &Refusal) -> Outgoi
     unshared(encode(name, json.raw("}").as_bytes()))
 }
 
-pub(super) fn push(push: &Outbound) -> Outgoing {
+pub(super) fn push(push: &NextPush) -> OutgoingBytes {
     match push {
-        Outbound::List(parcel) => list_push(parcel),
-        Outbound::Fuzzy(push) => fuzzy_push(push),
+        NextPush::List(shared_push) => list_push(shared_push),
+        NextPush::Fuzzy(push) => fuzzy_push(push),
     }
 }
 
 /// It needs no acknowledgement: the stream loses nothing, and a client watches anew on the next.
-fn fuzzy_push(push: &FuzzyPush) -> Outgoing {
+fn fuzzy_push(push: &FuzzyPush) -> OutgoingBytes {
     const SYNC: &str = "NamingFuzzyWatchSyncRequest";
     let change = |service: &ServiceKey, is_populated| {
         json!({
@@ -133,16 +133,16 @@ fn fuzzy_push(push: &FuzzyPush) -> Outgoing {
     unshared(encode(name, json.to_string().as_bytes()))
 }
 
-fn list_push(parcel: &Parcel) -> Outgoing {
-    let head = parcel.message.get_or_init(|| {
+fn list_push(shared_push: &SharedPush) -> OutgoingBytes {
+    let head = shared_push.message.get_or_init(|| {
         let json =
-            start(r#"{"headers":{},"module":"naming""#, itoa::Buffer::new().format(parcel.id));
-        list_head("NotifySubscriberRequest", json, &parcel.list)
+            start(r#"{"headers":{},"module":"naming""#, itoa::Buffer::new().format(shared_push.id));
+        list_head("NotifySubscriberRequest", json, &shared_push.list)
     });
-    with_list(head.clone(), &parcel.list)
+    with_list(head.clone(), &shared_push.list)
 }
 
-pub(super) fn setup_ack() -> Outgoing {
+pub(super) fn setup_ack() -> OutgoingBytes {
     let json = concat!(
         r#"{"headers":{},"module":"internal","requestId":"0","abilityTable":"#,
         r#"{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":true,"lock":false,"mcp":false}}"#
@@ -151,7 +151,7 @@ pub(super) fn setup_ack() -> Outgoing {
 }
 
 /// Its id is that of no push.
-pub(super) fn detection() -> Outgoing {
+pub(super) fn detection() -> OutgoingBytes {
     unshared(encode(
         "ClientDetectionRequest",
         br#"{"headers":{},"module":"internal","requestId":"0"}"#,
@@ -159,7 +159,7 @@ pub(super) fn detection() -> Outgoing {
 }
 
 /// Asks the client to reconnect. The Go SDK moves only if it is given somewhere to go.
-pub(super) fn reset(to: Option<&(String, u16)>) -> Outgoing {
+pub(super) fn reset(to: Option<&(String, u16)>) -> OutgoingBytes {
     let mut json = start(r#"{"headers":{},"module":"internal""#, "0");
     let (host, port) = to.map_or(("", String::new()), |(host, port)| (host, port.to_string()));
     json.raw(r#","serverIp":"#).value(host).raw(r#","serverPort":"#).value(&port);
@@ -167,23 +167,23 @@ pub(super) fn reset(to: Option<&(String, u16)>) -> Outgoing {
 }
 
 /// The response's type, and the fields that it always has.
-fn response_of(kind: Kind) -> (&'static str, &'static str) {
+fn response_of(kind: RequestKind) -> (&'static str, &'static str) {
     match kind {
-        Kind::ServerCheck => ("ServerCheckResponse", r#","supportAbilityNegotiation":true"#),
-        Kind::HealthCheck => ("HealthCheckResponse", ""),
-        Kind::Register | Kind::RegisterPersistent => {
+        RequestKind::ServerCheck => ("ServerCheckResponse", r#","supportAbilityNegotiation":true"#),
+        RequestKind::HealthCheck => ("HealthCheckResponse", ""),
+        RequestKind::Register | RequestKind::RegisterPersistent => {
             ("InstanceResponse", r#","type":"registerInstance""#)
         }
-        Kind::Deregister | Kind::DeregisterPersistent => {
+        RequestKind::Deregister | RequestKind::DeregisterPersistent => {
             ("InstanceResponse", r#","type":"deregisterInstance""#)
         }
-        Kind::Batch => ("BatchInstanceResponse", r#","type":"batchRegisterInstance""#),
-        Kind::Subscribe => ("SubscribeServiceResponse", ""),
-        Kind::Query => ("QueryServiceResponse", ""),
-        Kind::ListServices => ("ServiceListResponse", ""),
-        Kind::FuzzyWatch => ("NamingFuzzyWatchResponse", ""),
-        Kind::Config(name) => (name, ""),
-        Kind::Unknown => ("ErrorResponse", ""),
+        RequestKind::Batch => ("BatchInstanceResponse", r#","type":"batchRegisterInstance""#),
+        RequestKind::Subscribe => ("SubscribeServiceResponse", ""),
+        RequestKind::Query => ("QueryServiceResponse", ""),
+        RequestKind::ListServices => ("ServiceListResponse", ""),
+        RequestKind::FuzzyWatch => ("NamingFuzzyWatchResponse", ""),
+        RequestKind::Config(name) => (name, ""),
+        RequestKind::Unknown => ("ErrorResponse", ""),
     }
 }
 
@@ -198,9 +198,9 @@ fn start(opening: &str, request_id: &str) -> Writer {
 
 fn list_head(name: &str, mut json: Writer, list: &StampedList) -> Bytes {
     write_list_head(json.raw(r#","serviceInfo":"#), list, Naming::Bare);
-    encode_head(name, json.as_bytes(), list.listing.encoded().len() + LIST_TAIL.len())
+    encode_head(name, json.as_bytes(), list.content.encoded().len() + LIST_TAIL.len())
 }
 
-fn with_list(head: Bytes, list: &StampedList) -> Outgoing {
-    head.chain(list.listing.encoded().clone()).chain(LIST_TAIL)
+fn with_list(head: Bytes, list: &StampedList) -> OutgoingBytes {
+    head.chain(list.content.encoded().clone()).chain(LIST_TAIL)
 }

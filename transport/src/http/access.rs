@@ -11,7 +11,7 @@ use rollcall_core::history::Author;
 use rollcall_model::{Action, Resource, User};
 
 use super::{Call, Refusal};
-use crate::auth::{Credentials, Denied, Identity, Need, Visitor, permit};
+use crate::auth::{Credentials, Denied, Identity, Need, TokenCache, permit};
 
 const ACCESS_TOKEN: HeaderName = HeaderName::from_static("accesstoken");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
@@ -61,19 +61,19 @@ impl Call<'_> {
     pub(super) async fn check(
         &self,
         access: Access,
-        visitor: &Visitor,
+        token_cache: &TokenCache,
     ) -> Result<Identity, Refusal> {
         let (registry, params) = (self.registry, &self.params);
-        let is_guarded = match access {
+        let needs_login = match access {
             Access::Open | Access::Page => false,
             Access::AnyAccount | Access::AdminAccount => true,
             Access::AllData if !registry.durable().accounts().is_empty() => true,
-            _ => self.site.guard.is_on(),
+            _ => self.context.authenticator.is_on(),
         };
-        if !is_guarded {
+        if !needs_login {
             return Ok(None);
         }
-        let identity = Some(self.identify(access, visitor).await?);
+        let identity = Some(self.identify(access, token_cache).await?);
         let (action, scope) = match access {
             Access::Open | Access::Page | Access::User | Access::AnyAccount => return Ok(identity),
             Access::Admin | Access::AdminAccount | Access::AllData => {
@@ -105,12 +105,19 @@ impl Call<'_> {
 
     /// A request may show several credentials, as when a proxy adds a login of its own to the
     /// client's. The first that proves a user counts. If none does, the first says why.
-    async fn identify(&self, access: Access, visitor: &Visitor) -> Result<Arc<User>, Denied> {
+    async fn identify(
+        &self,
+        access: Access,
+        token_cache: &TokenCache,
+    ) -> Result<Arc<User>, Denied> {
         let mut refusal = None;
         for credentials in self.credentials(access) {
             let from = || self.client_ip();
-            let mut user =
-                self.site.guard.identify(self.registry, visitor, from, &credentials).await;
+            let mut user = self
+                .context
+                .authenticator
+                .identify(self.registry, token_cache, from, &credentials)
+                .await;
             if user.is_ok() && access.manages_accounts() {
                 user = credentials.check_current(self.registry).and(user);
             }
@@ -130,7 +137,7 @@ impl Call<'_> {
             _ => return,
         };
         let user = || self.credentials(access).find_map(|one| one.claimed_user());
-        self.site.guard.log_refusal(self.client_ip(), cause, user);
+        self.context.authenticator.log_refusal(self.client_ip(), cause, user);
     }
 
     /// Tokens come before passwords, as in Nacos.
@@ -183,7 +190,7 @@ impl Call<'_> {
 
     /// The address that the request came from, or that a trusted proxy vouches for.
     pub(super) fn client_ip(&self) -> IpAddr {
-        if !self.site.door.trusts(self.peer) {
+        if !self.context.acceptor.trusts(self.peer) {
             return self.peer.to_canonical();
         }
         let lines = self
@@ -192,7 +199,7 @@ impl Call<'_> {
             .get_all(FORWARDED_FOR)
             .into_iter()
             .map(|line| line.to_str().unwrap_or(""));
-        self.site.door.client_of(self.peer, lines.flat_map(|line| line.split(',')))
+        self.context.acceptor.client_of(self.peer, lines.flat_map(|line| line.split(',')))
     }
 
     /// Who the history is to name.

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::paging::Paging;
 use super::reply::Outcome;
 use super::{Call, Dialect, Params};
-use crate::auth::{Denied, Need, Visitor, hash_password, new_token_key, permit};
+use crate::auth::{Denied, Need, TokenCache, hash_password, new_token_key, permit};
 
 /// How long a login that proves no user is said to last, with auth off. Most SDKs log in again only
 /// when that time is nearly over, so this is how soon they get a real token once their account
@@ -19,18 +19,24 @@ use crate::auth::{Denied, Need, Visitor, hash_password, new_token_key, permit};
 const PLACEHOLDER_LIFE: Duration = Duration::from_secs(11);
 
 /// With auth off any login passes, so that SDKs can be given theirs before it is turned on.
-pub(super) async fn log_in(call @ Call { registry, site, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn log_in(call @ Call { registry, context, .. }: &Call<'_>) -> Outcome {
     let has_accounts = !registry.durable().accounts().is_empty();
     let credentials = call.password();
     let user = if has_accounts {
-        site.guard.identify(registry, &Visitor::default(), || call.client_ip(), &credentials).await
+        context
+            .authenticator
+            .identify(registry, &TokenCache::default(), || call.client_ip(), &credentials)
+            .await
     } else {
         Err(Denied::UnknownUser)
     };
     let (token, life) = match &user {
-        Ok(user) => (site.guard.issue(registry, user)?, site.guard.token_life()),
-        Err(cause) if site.guard.is_on() => {
-            site.guard
+        Ok(user) => {
+            (context.authenticator.issue(registry, user)?, context.authenticator.token_life())
+        }
+        Err(cause) if context.authenticator.is_on() => {
+            context
+                .authenticator
                 .log_refusal(call.client_ip(), cause.explanation(), || credentials.claimed_user());
             return Ok(Dialect::V1.refuse(&(*cause).into()));
         }
@@ -68,7 +74,7 @@ pub(super) async fn set_password(call @ Call { params, identity, .. }: &Call<'_>
     let user = name(params, "username")?;
     match (permit(call.registry, identity, Need::Admin), identity) {
         (Err(_), Some(caller)) if caller.name == user => {
-            call.site.guard.count_new_password(caller)?
+            call.context.authenticator.count_new_password(caller)?
         }
         (verdict, _) => verdict?,
     }

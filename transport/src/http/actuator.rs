@@ -8,10 +8,10 @@ use super::reply::{self, Outcome};
 use super::{Call, cluster};
 
 pub(super) async fn index(call: &Call<'_>) -> Outcome {
-    let scheme = if call.site.door.has_tls() { "https" } else { "http" };
-    let own_address = call.site.state.address.to_string();
+    let scheme = if call.context.acceptor.has_tls() { "https" } else { "http" };
+    let own_address = call.context.state.address.to_string();
     let host = call.header(&HOST).unwrap_or(&own_address);
-    let base = format!("{scheme}://{host}{}/actuator", call.site.context_path.prefix());
+    let base = format!("{scheme}://{host}{}/actuator", call.context.context_path.prefix());
     let link =
         |path: &str| json!({ "href": format!("{base}{path}"), "templated": path.ends_with('}') });
     Ok(call.dialect.data(&json!({

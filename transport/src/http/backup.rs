@@ -45,11 +45,11 @@ pub(super) async fn restore(
     }
     for row in &rows {
         if let Row::Instance { instance, .. } = row {
-            weights::check(&call.site.state, instance)?;
+            weights::check(&call.context.state, instance)?;
         }
     }
     for user in rows.iter_mut().filter_map(Row::user_mut) {
-        if !user.public_keys.is_empty() && call.site.state.has_older_peer() {
+        if !user.public_keys.is_empty() && call.context.state.has_older_peer() {
             let why = "some nodes run a release that cannot read this backup: upgrade them first";
             return Err(Code::other(StatusCode::CONFLICT).saying(why));
         }

@@ -13,7 +13,7 @@ use super::Refusal;
 use super::wire::Exchange;
 use crate::budget::Account;
 use crate::json::Writer;
-use crate::outgoing::{Charged, Outgoing, unshared};
+use crate::outgoing::{Charged, OutgoingBytes, unshared};
 
 /// A chunk is sent once it has this much.
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -21,7 +21,7 @@ const CHUNK_BYTES: usize = 64 * 1024;
 #[derive(Debug)]
 pub(super) struct Body {
     /// What is ready to go out.
-    first: Option<Outgoing>,
+    first: Option<OutgoingBytes>,
     /// `None` if nothing follows.
     rest: Option<mpsc::Receiver<Chunk>>,
 }
@@ -44,7 +44,7 @@ pub(super) struct Output {
 }
 
 impl Body {
-    pub(super) fn whole(message: Outgoing) -> Self {
+    pub(super) fn whole(message: OutgoingBytes) -> Self {
         Self { first: Some(message).filter(Buf::has_remaining), rest: None }
     }
 
@@ -71,7 +71,7 @@ impl Body {
         }
     }
 
-    fn poll_next(&mut self, cx: &mut Context) -> Poll<Option<Result<Outgoing, Refusal>>> {
+    fn poll_next(&mut self, cx: &mut Context) -> Poll<Option<Result<OutgoingBytes, Refusal>>> {
         if let Some(first) = self.first.take() {
             return Poll::Ready(Some(Ok(first)));
         }

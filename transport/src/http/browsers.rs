@@ -40,12 +40,12 @@ impl Call<'_> {
             let host = host.host();
             host.parse::<IpAddr>().is_ok()
                 || host.rsplit('.').next() == Some("localhost")
-                || host == self.site.state.address.host()
+                || host == self.context.state.address.host()
         };
-        !self.site.guard.is_on()
+        !self.context.authenticator.is_on()
             && self.peer.to_canonical().is_loopback()
             && is_browser()
-            && !self.site.door.trusts(self.peer)
+            && !self.context.acceptor.trusts(self.peer)
             && !self.header(&HOST).is_none_or(|host| {
                 let host = host
                     .rsplit_once(':')
@@ -59,7 +59,7 @@ impl Call<'_> {
         match (self.header(&FETCH_SITE), self.header(&ORIGIN)) {
             (Some(site), _) => !matches!(site, "same-origin" | "none"),
             (None, None) => false,
-            // Over plain HTTP a browser sends no `Sec-Fetch-Site`, and a proxy may have replaced
+            // Over plain HTTP a browser sends no `Sec-Fetch-NodeContext`, and a proxy may have replaced
             // the `Host` that `Origin` would be compared with.
             (None, Some(_)) if self.header(&CONSOLE).is_some() => false,
             (None, Some(origin)) => {

@@ -18,7 +18,7 @@ use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Refusal};
-use crate::survey::{ClientReport, Clients, Published, Question};
+use crate::scatter_gather::{ClientReport, Clients, Published, Question};
 
 /// About what a client's id takes in memory, and what a report on a client or an instance does.
 const ID_BYTES: usize = 96;
@@ -53,8 +53,9 @@ pub(super) async fn list(call: &Call<'_>) -> Outcome {
 pub(super) async fn roll(call: &Call<'_>) -> Result<Roll, Unavailable> {
     let _turn = TURNS.acquire().await;
     let mut roll = Roll::default();
-    let mut own_ids =
-        BTreeSet::from_iter(call.site.directory.all().iter().map(|(_, client)| client.id.clone()));
+    let mut own_ids = BTreeSet::from_iter(
+        call.context.directory.all().iter().map(|(_, client)| client.id.clone()),
+    );
     let gathering = by_address(call.registry, Search::default()).await?.try_for_each(|found| {
         for Unconnected { client_id, holder, .. } in found {
             roll.persistent_instances += usize::from(holder == Holder::Disk);

@@ -11,15 +11,16 @@ use crate::{Member, Phase};
 const STATES: [&str; 5] = ["STARTING", "UP", "SUSPICIOUS", "DOWN", "ISOLATION"];
 
 pub(super) async fn itself(call: &Call<'_>) -> Outcome {
-    Ok(call.dialect.result(&describe(&call.site.state.as_member())))
+    Ok(call.dialect.result(&describe(&call.context.state.as_member())))
 }
 
 pub(super) async fn state(call: &Call<'_>) -> Outcome {
-    Ok(call.dialect.result(&state_of(&call.site.state.as_member())))
+    Ok(call.dialect.result(&state_of(&call.context.state.as_member())))
 }
 
 pub(super) async fn addresses(call: &Call<'_>) -> Outcome {
-    let addresses = call.site.state.members().into_iter().map(|member| member.address.to_string());
+    let addresses =
+        call.context.state.members().into_iter().map(|member| member.address.to_string());
     Ok(call.dialect.result(&Vec::from_iter(addresses)))
 }
 
@@ -36,8 +37,9 @@ pub(super) async fn nodes(call @ Call { dialect, params, .. }: &Call<'_>) -> Out
         member.address.to_string().starts_with(&prefix)
             && state.as_ref().is_none_or(|state| state == state_of(member))
     };
-    Ok(dialect
-        .result(&Vec::from_iter(call.site.state.members().iter().filter(is_wanted).map(describe))))
+    Ok(dialect.result(&Vec::from_iter(
+        call.context.state.members().iter().filter(is_wanted).map(describe),
+    )))
 }
 
 pub(super) async fn liveness(call: &Call<'_>) -> Outcome {
@@ -59,15 +61,19 @@ pub(super) async fn readiness(call: &Call<'_>) -> Outcome {
 /// As 1.x servers list them.
 pub(super) async fn servers(call: &Call<'_>) -> Outcome {
     let only_up = call.params.flag("healthy")? == Some(true);
-    let members =
-        call.site.state.members().into_iter().filter(|member| !only_up || state_of(member) == "UP");
+    let members = call
+        .context
+        .state
+        .members()
+        .into_iter()
+        .filter(|member| !only_up || state_of(member) == "UP");
     Ok(call
         .dialect
         .data(&json!({ "servers": Vec::from_iter(members.map(|member| describe(&member))) })))
 }
 
 pub(super) fn is_ready(call: &Call) -> bool {
-    call.site.state.phase() == Phase::Ready && !call.registry.durable().switches().reports_down
+    call.context.state.phase() == Phase::Ready && !call.registry.durable().switches().reports_down
 }
 
 fn describe(member: &Member) -> Value {
@@ -76,7 +82,7 @@ fn describe(member: &Member) -> Value {
         json!({
             "nodeId": report.origin.node,
             "connections": report.connections,
-            "raftRole": report.standing.role,
+            "raftRole": report.raft.role,
         })
     });
     json!({

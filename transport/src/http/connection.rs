@@ -23,7 +23,7 @@ use super::reply::{self, Outcome, Response};
 use super::routes::{self, Audience, Route};
 use super::wire::{Wire, refuse_and_close};
 use super::{BODY_BYTES_MAX, HEAD_BYTES_MAX, Refusal, run};
-use crate::auth::{Denied, Visitor};
+use crate::auth::{Denied, TokenCache};
 use crate::budget::Evicted;
 use crate::front::{Front, Transport, TurnedAway};
 use crate::lazy_timeout::lazy_timeout;
@@ -54,7 +54,7 @@ pub static TRANSPORT: Transport = Transport {
 struct Client {
     front: Front,
     wire: Rc<Wire>,
-    visitor: Visitor,
+    token_cache: TokenCache,
     peer: IpAddr,
     /// If this is set, the connection gets one answer, which is usually a refusal.
     turned_away: Option<TurnedAway>,
@@ -62,7 +62,8 @@ struct Client {
 
 async fn serve(socket: Socket, peer: SocketAddr, front: Front, turned_away: Option<TurnedAway>) {
     let wire = Wire::new(socket);
-    let client = Client { front, wire, visitor: Visitor::default(), peer: peer.ip(), turned_away };
+    let client =
+        Client { front, wire, token_cache: TokenCache::default(), peer: peer.ip(), turned_away };
     let ending = {
         let service = service_fn(|request| {
             let exchange = client.wire.open_exchange();
@@ -125,11 +126,11 @@ fn last_words(
 }
 
 async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
-    let Client { front, visitor, peer, .. } = client;
+    let Client { front, token_cache, peer, .. } = client;
     let peer = *peer;
     let (started, (head, body)) = (Instant::now(), request.into_parts());
     let now_ms = || front.registry.clock().now().epoch_ms();
-    let context = &front.site.context_path;
+    let context = &front.context.context_path;
     let Some((route, audience, purpose)) = routes::find(context, &head.method, head.uri.path())
     else {
         return reply::no_such_route(
@@ -143,19 +144,19 @@ async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
         let body = read(body).await?;
         check_admission(client.turned_away, route, purpose)?;
         if matches!(audience, Audience::Clients | Audience::Operators) {
-            front.site.state.check_serving()?;
+            front.context.state.check_serving()?;
         }
         match audience {
             Audience::Probes | Audience::Clients => {
-                run(front, visitor, peer, route, &head, &body).await
+                run(front, token_cache, peer, route, &head, &body).await
             }
             Audience::Operators | Audience::Monitors => {
                 let writes = !head.method.is_safe();
                 let head = head.clone();
                 let job = async move |front: Front| {
-                    run(&front, &Visitor::default(), peer, route, &head, &body).await
+                    run(&front, &TokenCache::default(), peer, route, &head, &body).await
                 };
-                Box::pin(ask_office(client, writes, job)).await
+                Box::pin(ask_admin_worker(client, writes, job)).await
             }
         }
     };
@@ -170,7 +171,7 @@ async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
         outcome
         && matches!(purpose, Purpose::Beat | Purpose::Register)
     {
-        front.site.state.note_shedding();
+        front.context.state.note_shedding();
     }
     outcome.unwrap_or_else(|refusal| match refusal {
         Refusal::Denied(_) => {
@@ -198,14 +199,14 @@ fn check_admission(
 }
 
 /// Has the office thread run `job`. A job that only reads stops if its client hangs up.
-async fn ask_office(
+async fn ask_admin_worker(
     client: &Client,
     writes: bool,
     job: impl AsyncFnOnce(Front) -> Outcome + Send + 'static,
 ) -> Outcome {
     tokio::select! {
         biased;
-        outcome = client.front.site.office.run(writes, job) => outcome?,
+        outcome = client.front.context.office.run(writes, job) => outcome?,
         () = client.wire.hung_up(), if !writes => {
             let reason = "this answer takes a while: keep the connection open both ways for it";
             Err(Code::other(StatusCode::SERVICE_UNAVAILABLE).saying(reason))

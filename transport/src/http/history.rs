@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use http::header::HeaderName;
-use rollcall_core::history::{Detail, Event, Excerpt, Kind, Order, Query, Reason};
+use rollcall_core::history::{Detail, Event, EventKind, Excerpt, Order, Query, Reason};
 use rollcall_core::runtime::Clock;
 use rollcall_model::{AccountName, Action, Invalid, Resource};
 use serde::Serialize;
@@ -21,7 +21,7 @@ use super::{Call, Params};
 use crate::Member;
 use crate::auth::{Identity, Need, permit};
 use crate::front::Front;
-use crate::survey::{History, ask_all};
+use crate::scatter_gather::{History, ask_all};
 
 const PAGE_DEFAULT: usize = 100;
 const PAGE_MAX: usize = 1000;
@@ -42,7 +42,7 @@ static FOLLOWERS: Semaphore = Semaphore::const_new(FOLLOWERS_MAX);
 struct Shown<'a> {
     time_us: u64,
     #[serde(rename = "type")]
-    kind: Kind,
+    kind: EventKind,
     namespace_id: &'a str,
     group_name: &'a str,
     service_name: &'a str,

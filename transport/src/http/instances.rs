@@ -89,7 +89,7 @@ pub(super) async fn list(call @ Call { registry, dialect, params, .. }: &Call<'_
     let filter = Filter::new(clusters, params.flag("healthyOnly") == Ok(Some(true)))?;
     let service = params.service()?;
     // A datagram would give away what TLS is there to hide.
-    if let Some(port) = udp_port(params, *dialect).filter(|_| !call.site.door.has_tls()) {
+    if let Some(port) = udp_port(params, *dialect).filter(|_| !call.context.acceptor.has_tls()) {
         subscribe(call, port, &service, Filter::new(clusters, false)?);
     }
     Ok(dialect.list(&registry.query(service, filter).await?))
@@ -107,7 +107,7 @@ fn udp_port(params: &Params, dialect: Dialect) -> Option<u16> {
 /// `clientIP` is not looked at: anyone could have lists sent to anyone.
 fn subscribe(call: &Call, udp_port: u16, service: &ServiceKey, filter: Filter) {
     const CLIENT_VERSION: HeaderName = HeaderName::from_static("client-version");
-    call.site.polls.send(Poll {
+    call.context.polls.send(Poll {
         from: (call.client_ip(), udp_port).into(),
         service: service.clone(),
         filter,
@@ -137,7 +137,7 @@ pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Out
         Some(json) => {
             let mut beat: InstanceJson = json::parse_param("beat", json)?;
             let instance = beat.validate(&service, params.cluster())?;
-            weights::check(&call.site.state, &instance)?;
+            weights::check(&call.context.state, &instance)?;
             if beat.ephemeral == Some(false) {
                 Box::pin(beat_persistent(call, service, instance)).await?.or(Some(usual_interval))
             } else {

@@ -7,14 +7,14 @@ use super::reply::{self, Outcome, Response};
 use super::{Call, Dialect};
 use crate::Endpoint;
 use crate::directory::ClientInfo;
-use crate::survey::{self, Load, Shed};
+use crate::scatter_gather::{self, Load, Shed};
 
 /// How far above the mean a node may be after a smart reload, unless the request says.
 const LOADER_FACTOR: f64 = 0.1;
 
 /// This node's gRPC connections, by id.
 pub(super) async fn connections(call: &Call<'_>) -> Outcome {
-    let clients = call.site.directory.all();
+    let clients = call.context.directory.all();
     let answering = envelope(call).stream(async move |json| {
         let _charge = json.charge(size_of_val(&*clients));
         json.open_object();
@@ -29,7 +29,7 @@ pub(super) async fn connections(call: &Call<'_>) -> Outcome {
 /// How many connections each node has.
 pub(super) async fn cluster(call: &Call<'_>) -> Outcome {
     let is_v3 = call.dialect == Dialect::V3;
-    let nodes = survey::ask_all(call.front, &Load).await?;
+    let nodes = scatter_gather::ask_all(call.front, &Load).await?;
     let mut counts = Vec::new();
     let mut detail = Vec::new();
     for (member, report) in &nodes {
@@ -68,14 +68,14 @@ pub(super) async fn cluster(call: &Call<'_>) -> Outcome {
 /// Asks this node's clients beyond the first `count` to move.
 pub(super) async fn reload_current(call: &Call<'_>) -> Outcome {
     let kept: usize = call.params.number("count")?.ok_or(Invalid::Missing("count"))?;
-    let excess = call.site.state.report().connections.saturating_sub(kept);
+    let excess = call.context.state.report().connections.saturating_sub(kept);
     relocate(call, excess, None)
 }
 
 /// Asks one of this node's clients to move. As in Nacos, an unknown id is no error.
 pub(super) async fn reload_client(call: &Call<'_>) -> Outcome {
     let id = call.params.required("connectionId")?;
-    match call.site.directory.all().into_iter().find(|(_, client)| client.id == id) {
+    match call.context.directory.all().into_iter().find(|(_, client)| client.id == id) {
         Some((session, _)) => relocate(call, usize::MAX, Some(session)),
         None => Ok(done(call, "success")),
     }
@@ -87,11 +87,11 @@ pub(super) async fn reload_cluster(call: &Call<'_>) -> Outcome {
     if !(0.0..).contains(&factor) {
         return Err(Invalid::Value { param: "loaderFactor", expected: "0 or more" }.into());
     }
-    let members = call.site.state.members();
+    let members = call.context.state.members();
     let counts = members.iter().filter_map(|member| Some(member.report?.connections));
     let mean = counts.clone().sum::<usize>().div_ceil(counts.count().max(1));
     let order = Shed { mean, connections_max: (mean as f64 * (1.0 + factor)) as usize };
-    survey::ask_all(call.front, &order).await?;
+    scatter_gather::ask_all(call.front, &order).await?;
     Ok(done(call, "Ok"))
 }
 
@@ -102,7 +102,7 @@ fn relocate(call: &Call, count: usize, session: Option<SessionId>) -> Outcome {
             let target = address.parse::<Endpoint>().map_err(|_| invalid)?;
             vec![(target.host().to_owned(), target.http().1)]
         }
-        None => call.site.state.targets(usize::MAX),
+        None => call.context.state.targets(usize::MAX),
     };
     call.front.ask_to_move(count, session, targets)?;
     Ok(done(call, "success"))

@@ -9,7 +9,7 @@ use rollcall_core::metrics::{Counter, Meter, Protocol, Purpose, Tally, sum, tota
 
 use super::Call;
 use super::reply::{self, Outcome};
-use crate::trend::last_minute;
+use crate::samples::last_minute;
 use crate::{Role, budget};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -44,10 +44,12 @@ pub(super) async fn scrape(call: &Call<'_>) -> Outcome {
 }
 
 /// What dashboards for Nacos read.
-async fn of_nacos(Call { registry, site, .. }: &Call<'_>) -> Result<[Family; 3], super::Refusal> {
-    let (census, report) = (registry.census().await?, site.state.report());
+async fn of_nacos(
+    Call { registry, context, .. }: &Call<'_>,
+) -> Result<[Family; 3], super::Refusal> {
+    let (census, report) = (registry.census().await?, context.state.report());
     let count = |part: fn(&Meter) -> &Counter| sum(registry.meters(), part) as f64;
-    let delays_us = last_minute(&site.trend.samples(), |sample| &sample.push_delays_us);
+    let delays_us = last_minute(&context.samples.samples(), |sample| &sample.push_delays_us);
     let naming = [
         ("serviceCount", census.services as f64),
         ("ipCount", census.instances as f64),
@@ -58,10 +60,10 @@ async fn of_nacos(Call { registry, site, .. }: &Call<'_>) -> Result<[Family; 3],
         ("avgPushCost", delays_us.sum as f64 / delays_us.count().max(1) as f64 / 1000.0),
         ("maxPushCost", delays_us.quantile(1.0).unwrap_or(0.0) / 1000.0),
         ("pushPendingTaskCount", census.pushes_owed as f64),
-        ("tcpHealthCheck", count(|meter| &meter.tcp_probes)),
-        ("httpHealthCheck", count(|meter| &meter.http_probes)),
-        ("mysqlHealthCheck", count(|meter| &meter.mysql_probes)),
-        ("leaderStatus", f64::from(report.standing.role == Role::Leader)),
+        ("tcpHealthCheck", count(|meter| &meter.tcp_checks)),
+        ("httpHealthCheck", count(|meter| &meter.http_checks)),
+        ("mysqlHealthCheck", count(|meter| &meter.mysql_checks)),
+        ("leaderStatus", f64::from(report.raft.role == Role::Leader)),
     ];
     let monitors = (naming.into_iter().map(|(name, value)| ("naming", name, value)))
         .chain([("core", "longConnection", report.connections as f64)])
@@ -72,7 +74,7 @@ async fn of_nacos(Call { registry, site, .. }: &Call<'_>) -> Result<[Family; 3],
         [("v1", v1), ("v2", v2)]
             .map(|(version, count)| (vec![("version", version.into())], Value::Gauge(count as f64)))
     };
-    let over_udp = site.polls.subscriptions();
+    let over_udp = context.polls.subscriptions();
     Ok([
         Family::new("nacos_monitor", "Nacos's gauges", monitors),
         Family::new(
@@ -88,8 +90,8 @@ async fn of_nacos(Call { registry, site, .. }: &Call<'_>) -> Result<[Family; 3],
     ])
 }
 
-fn own(Call { registry, site, .. }: &Call) -> Vec<Family> {
-    let (meters, report) = (registry.meters(), site.state.report());
+fn own(Call { registry, context, .. }: &Call) -> Vec<Family> {
+    let (meters, report) = (registry.meters(), context.state.report());
     let (mut durations, mut refusals) = (Vec::new(), Vec::new());
     for (protocol, purpose) in Protocol::ALL.into_iter().flat_map(|a| Purpose::ALL.map(|b| (a, b)))
     {
@@ -102,7 +104,8 @@ fn own(Call { registry, site, .. }: &Call) -> Vec<Family> {
         }
     }
     let one = |name, help, value| Family::new(name, help, [(Vec::new(), value)]);
-    let peers_in_reach = site.state.peers.borrow().iter().filter(|it| it.report.is_some()).count();
+    let peers_in_reach =
+        context.state.peers.borrow().iter().filter(|it| it.report.is_some()).count();
     let buffers = budget::usage();
     vec![
         one(
@@ -136,12 +139,12 @@ fn own(Call { registry, site, .. }: &Call) -> Vec<Family> {
         one(
             "rollcall_durable_writable",
             "Whether it has a leader, and room on its disk",
-            Value::Gauge(report.standing.can_write.into()),
+            Value::Gauge(report.raft.can_write.into()),
         ),
         one(
             "rollcall_log_index",
             "The last Raft entry applied",
-            Value::Gauge(site.state.log_index() as f64),
+            Value::Gauge(context.state.log_index() as f64),
         ),
     ]
 }

@@ -9,7 +9,7 @@ use tracing::Level;
 use super::access::Access;
 use super::reply::{self, Outcome};
 use super::{Call, Dialect, clients, cluster};
-use crate::auth::Visitor;
+use crate::auth::TokenCache;
 use crate::json::{self, Text};
 use crate::lock;
 
@@ -37,7 +37,7 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
     if call.params.flag("onlyStatus")? != Some(false) {
         return Ok(dialect.data(&json!({ "status": status })));
     }
-    call.check(Access::Admin, &Visitor::default()).await?;
+    call.check(Access::Admin, &TokenCache::default()).await?;
     let census = call.registry.census().await?;
     let roll = clients::roll(call).await?;
     let ids = &roll.ids;
@@ -60,7 +60,7 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
     }
     // Nacos 3 no longer reports on its host here.
     if *dialect != Dialect::V3 {
-        let host = call.site.host.load();
+        let host = call.context.host.load();
         figures["cpu"] = json::decimal(host.cpu).into();
         figures["load"] = json::decimal(host.load).into();
         figures["mem"] = json::decimal(host.memory).into();
@@ -70,7 +70,7 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>) -> Outcome {
 
 pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
     let (services, port) =
-        (call.registry.census().await?.services, call.site.state.address.http().1);
+        (call.registry.census().await?.services, call.context.state.address.http().1);
     let message = format!(
         "Hello! I am Nacos-Naming and healthy! total services: {services}, local port:{port}"
     );
@@ -78,11 +78,13 @@ pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
 }
 
 /// The counts are those since the last reset. Prometheus's metrics are not reset with them.
-pub(super) async fn push_state(Call { registry, site, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn push_state(
+    Call { registry, context, dialect, params, .. }: &Call<'_>,
+) -> Outcome {
     let has_detail = params.flag("detail")? == Some(true);
     let is_reset = params.flag("reset")? == Some(true);
     let now = PushCounts::read(registry.meters());
-    let mut at_reset = lock(&site.pushes_at_reset);
+    let mut at_reset = lock(&context.pushes_at_reset);
 
     let sent = now.sent - at_reset.sent;
     let succeeded = sent.saturating_sub(now.failed - at_reset.failed);
@@ -107,7 +109,7 @@ pub(super) async fn push_state(Call { registry, site, dialect, params, .. }: &Ca
 /// Any node takes any client's writes, so it is always this one.
 pub(super) async fn responsible_server(call: &Call<'_>) -> Outcome {
     call.params.address()?;
-    Ok(call.dialect.data(&json!({ "responsibleServer": call.site.state.address.to_string() })))
+    Ok(call.dialect.data(&json!({ "responsibleServer": call.context.state.address.to_string() })))
 }
 
 pub(super) async fn set_log_level(call: &Call<'_>) -> Outcome {
@@ -147,20 +149,20 @@ fn apply_log_level(call: &Call, name: &str) -> Result<(), Invalid> {
             });
         }
     };
-    call.site.log_level.send_replace(Some(level));
+    call.context.log_level.send_replace(Some(level));
     Ok(())
 }
 
-pub(super) async fn server_state(Call { site, dialect, .. }: &Call<'_>) -> Outcome {
-    let (is_alone, is_guarded) =
-        (site.state.peers.borrow().is_empty(), site.guard.is_on().to_string());
+pub(super) async fn server_state(Call { context, dialect, .. }: &Call<'_>) -> Outcome {
+    let (is_alone, needs_login) =
+        (context.state.peers.borrow().is_empty(), context.authenticator.is_on().to_string());
     Ok(dialect.data(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "startup_mode": if is_alone { "standalone" } else { "cluster" },
         "function_mode": "naming",
-        "server_port": site.state.address.http().1.to_string(),
-        "auth_enabled": is_guarded,
-        "login_page_enabled": is_guarded,
+        "server_port": context.state.address.http().1.to_string(),
+        "auth_enabled": needs_login,
+        "login_page_enabled": needs_login,
         "auth_system_type": "nacos",
         "auth_admin_request": "false",
     })))

@@ -13,7 +13,7 @@ use super::json_stream::JsonStream;
 use super::refusal::{Code, Refusal};
 use crate::ContextPath;
 use crate::json::{Naming, Writer, write_list_head};
-use crate::outgoing::{Outgoing, unshared};
+use crate::outgoing::{OutgoingBytes, unshared};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain;charset=UTF-8");
@@ -75,7 +75,7 @@ impl Dialect {
             write_list_head(&mut head, list, Naming::Grouped);
         }
         let tail = if self == Self::V2 { "}}" } else { "}" }.as_bytes();
-        respond(JSON, head.finish().chain(list.listing.encoded().clone()).chain(tail))
+        respond(JSON, head.finish().chain(list.content.encoded().clone()).chain(tail))
     }
 
     pub(super) fn refuse(self, refusal: &Refusal) -> Response {
@@ -179,7 +179,7 @@ fn whole(content_type: HeaderValue, body: Bytes) -> Response {
     respond(content_type, unshared(body))
 }
 
-fn respond(content_type: HeaderValue, body: Outgoing) -> Response {
+fn respond(content_type: HeaderValue, body: OutgoingBytes) -> Response {
     with_body(content_type, Body::whole(body))
 }
 

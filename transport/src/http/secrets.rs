@@ -18,15 +18,15 @@ impl Call<'_> {
 
     fn is_from_own_host(&self) -> bool {
         let peer = self.peer.to_canonical();
-        peer.is_loopback() || self.site.state.address.host().parse() == Ok(peer)
+        peer.is_loopback() || self.context.state.address.host().parse() == Ok(peer)
     }
 
     /// A proxy on the node's host makes a remote caller look local, so any sign of one counts.
     /// With its default settings, nginx gives none but its version of HTTP.
     fn may_be_proxied(&self) -> bool {
-        let own_port = self.site.state.address.http().1;
+        let own_port = self.context.state.address.http().1;
         let named_port = self.header(&HOST).and_then(|host| host.rsplit_once(':')?.1.parse().ok());
-        self.site.door.trusts(self.peer)
+        self.context.acceptor.trusts(self.peer)
             || self.head.version != Version::HTTP_11
             || named_port.unwrap_or(80) != own_port
             || self.head.headers.keys().any(is_added_by_proxies)

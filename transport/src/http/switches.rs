@@ -93,13 +93,13 @@ pub(super) async fn get(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.data(&shown))
 }
 
-pub(super) async fn set(Call { registry, site, dialect, params, .. }: &Call<'_>) -> Outcome {
+pub(super) async fn set(Call { registry, context, dialect, params, .. }: &Call<'_>) -> Outcome {
     let entry = params.required("entry")?;
     let versions = PUSH_VERSIONS.into_iter().flat_map(|(name, v3_name, _)| [name, v3_name]);
     if let Some(name) =
         INERT.into_iter().chain(versions).find(|name| name.eq_ignore_ascii_case(entry))
     {
-        let is_first_time = lock(&site.inert_switches_set).insert(name);
+        let is_first_time = lock(&context.inert_switches_set).insert(name);
         if is_first_time {
             tracing::warn!(switch = name, "a switch was set that has no effect in Rollcall");
         }

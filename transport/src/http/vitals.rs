@@ -9,8 +9,8 @@ use super::Call;
 use super::cluster::state_of;
 use super::reply::Outcome;
 use crate::Member;
-use crate::survey::{Vitals, VitalsReport, ask_all};
-use crate::trend::{SAMPLE_MS, SAMPLES_MAX, last_minute};
+use crate::samples::{SAMPLE_MS, SAMPLES_MAX, last_minute};
+use crate::scatter_gather::{Vitals, VitalsReport, ask_all};
 
 pub(super) async fn get(call: &Call<'_>) -> Outcome {
     let nodes = ask_all(call.front, &Vitals).await?;
@@ -43,7 +43,7 @@ fn node(member: &Member, vitals: Option<&VitalsReport>) -> Value {
         "address": member.address.to_string(),
         "state": state_of(member),
         "behindBecause": member.report.and_then(|report| report.lag).map(|lag| lag.to_string()),
-        "role": member.report.map(|report| report.standing.role),
+        "role": member.report.map(|report| report.raft.role),
         "connections": member.report.map(|report| report.connections),
         "version": vitals.map(|vitals| &vitals.version),
         "services": vitals.map(|vitals| vitals.services),

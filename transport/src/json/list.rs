@@ -39,7 +39,7 @@ impl Serialize for Listed<'_> {
 
 /// Writes a `ServiceInfo` up to the value of `hosts`. That and `}` complete it.
 pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Naming) {
-    let service = list.listing.service();
+    let service = list.content.service();
     let name = match naming {
         Naming::Bare => service.name(),
         Naming::Grouped | Naming::Datagram => service.grouped_name(),
@@ -48,11 +48,11 @@ pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Nami
     if !matches!(naming, Naming::Datagram) {
         out.raw(r#","groupName":"#).value(service.group());
     }
-    out.raw(r#","clusters":"#).value(list.listing.filter().clusters());
-    out.raw(r#","cacheMillis":"#).value(&list.listing.cache_ms());
+    out.raw(r#","clusters":"#).value(list.content.filter().clusters());
+    out.raw(r#","cacheMillis":"#).value(&list.content.cache_ms());
     out.raw(r#","lastRefTime":"#).value(&list.stamp_ms);
     out.raw(r#","checksum":"","allIPs":false,"reachProtectionThreshold":"#);
-    out.value(&list.listing.is_protected()).raw(r#","valid":true,"hosts":"#);
+    out.value(&list.content.is_protected()).raw(r#","valid":true,"hosts":"#);
 }
 
 /// The `hosts` array of a list. This is the encoder that shards run.

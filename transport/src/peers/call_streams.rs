@@ -45,7 +45,7 @@ async fn serve_one(
 ) -> Option<()> {
     let (topic, body) = read(&mut request).await?;
     let body = tokio::select! {
-        body = state.calls.answer(topic, body) => body?,
+        body = state.rpc.answer(topic, body) => body?,
         // The caller has given up, so a relay need not wait for the next node either.
         _ = answer.stopped() => return None,
     };

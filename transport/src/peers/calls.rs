@@ -28,7 +28,7 @@ const RELAY: u8 = u8::MAX;
 #[derive(Clone, Copy, Debug)]
 pub enum Topic {
     Durable,
-    Survey,
+    ScatterGather,
 }
 
 const TOPICS: usize = 2;
@@ -42,7 +42,7 @@ pub enum CallError {
     Unanswered,
 }
 
-/// A connection that carries calls to one peer, which hands them to [`Calls::answer`].
+/// A connection that carries calls to one peer, which hands them to [`PeerRpc::answer`].
 pub trait Link: Debug + Send + Sync {
     /// Sends `parts` as one body. Gives `None` if the connection ends or the peer does not answer.
     fn call(&self, topic: u8, parts: Vec<Bytes>) -> BoxFuture<'_, Option<Bytes>>;
@@ -65,7 +65,7 @@ impl PartialEq for Route {
 
 /// Makes and takes calls, on any thread.
 #[derive(Debug)]
-pub struct Calls {
+pub struct PeerRpc {
     /// By the node that each leads to.
     routes: watch::Sender<BTreeMap<u32, Route>>,
     /// By topic. The links' limit on calls at once bounds them.
@@ -86,7 +86,7 @@ impl Incoming {
     }
 }
 
-impl Default for Calls {
+impl Default for PeerRpc {
     fn default() -> Self {
         Self {
             routes: watch::Sender::default(),
@@ -95,7 +95,7 @@ impl Default for Calls {
     }
 }
 
-impl Calls {
+impl PeerRpc {
     /// Sends `parts` as one body. It waits for as long as its route lasts, so give it a timeout.
     pub async fn call(
         &self,

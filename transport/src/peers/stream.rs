@@ -157,7 +157,7 @@ async fn write(
     let mut ticks = tokio::time::interval(STATUS_INTERVAL);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut phases = mesh.state.phases();
-    let mut standings = mesh.state.standing.subscribe();
+    let mut raft_statuses = mesh.state.raft.subscribe();
     let mut news = mesh.topology.borrow().news();
     // The first tick may take a millisecond, and no frame may go before the first status.
     news.mark_changed();
@@ -166,7 +166,7 @@ async fn write(
             biased;
             _ = ticks.tick() => (STATUS, status()?),
             _ = phases.changed() => (STATUS, status()?),
-            _ = standings.changed() => (STATUS, status()?),
+            _ = raft_statuses.changed() => (STATUS, status()?),
             _ = news.changed() => (STATUS, status()?),
             frame = queue.recv() => match frame {
                 Some(frame) => (FRAME, frame),

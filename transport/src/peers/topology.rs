@@ -123,7 +123,7 @@ impl Topology {
     /// Notes which node is at `address`, if that is listed. It may be this node, by another name.
     pub fn set_occupant(&mut self, address: &Endpoint, report: &Report) {
         if let Some(occupant) = self.listed.get_mut(address) {
-            *occupant = Some(Occupant { node: report.origin.node, group: report.standing.group });
+            *occupant = Some(Occupant { node: report.origin.node, group: report.raft.group });
         }
     }
 
@@ -191,7 +191,7 @@ impl Topology {
             let link = peers.get(destination.path.first()?)?.link.clone();
             Some((*node, Route { link, path: destination.path.clone() }))
         };
-        self.state.calls.set_routes(in_reach.iter().filter_map(route).collect());
+        self.state.rpc.set_routes(in_reach.iter().filter_map(route).collect());
         self.publish_members(&in_reach);
     }
 
@@ -226,7 +226,7 @@ impl Topology {
                 self.set_occupant(address, report);
             }
             for occupant in self.listed.values_mut().flatten().filter(|one| one.node == *node) {
-                occupant.group = report.standing.group;
+                occupant.group = report.raft.group;
             }
         }
 

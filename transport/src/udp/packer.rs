@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rollcall_core::Registry;
-use rollcall_core::push::Parcel;
+use rollcall_core::push::SharedPush;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -36,26 +36,27 @@ impl Packer {
     }
 
     /// The datagram, which all subscribers share. `None` if the list does not fit one.
-    pub(super) async fn datagram(&self, parcel: &Parcel) -> Option<Bytes> {
-        if parcel.message.get().is_none() && parcel.list.listing.encoded().len() >= LONG_LIST_BYTES
+    pub(super) async fn datagram(&self, shared_push: &SharedPush) -> Option<Bytes> {
+        if shared_push.message.get().is_none()
+            && shared_push.list.content.encoded().len() >= LONG_LIST_BYTES
         {
-            Box::pin(self.pack_long(parcel)).await;
+            Box::pin(self.pack_long(shared_push)).await;
         }
-        let pack = || packet::encode(parcel.id, &parcel.list).unwrap_or_default();
-        Some(parcel.message.get_or_init(pack).clone()).filter(|datagram| !datagram.is_empty())
+        let pack = || packet::encode(shared_push.id, &shared_push.list).unwrap_or_default();
+        Some(shared_push.message.get_or_init(pack).clone()).filter(|datagram| !datagram.is_empty())
     }
 
-    async fn pack_long(&self, parcel: &Parcel) {
+    async fn pack_long(&self, shared_push: &SharedPush) {
         let _turn = self.helper.lock().await;
-        if parcel.message.get().is_some() {
+        if shared_push.message.get().is_some() {
             return;
         }
         // The shard need not make newer lists meanwhile. The true delay replaces this one below.
-        let service = parcel.list.listing.service();
+        let service = shared_push.list.content.service();
         self.registry.defer_pushes(service.clone(), OVERSIZE_RETRY);
         let started = Instant::now();
-        let id = parcel.id;
-        let list = parcel.list.clone();
+        let id = shared_push.id;
+        let list = shared_push.list.clone();
         let datagram = spawn_blocking(move || packet::encode(id, &list)).await.ok().flatten();
 
         let now = Instant::now();
@@ -63,6 +64,6 @@ impl Packer {
         let rest = (self.rested_at.get() - now).saturating_sub(REST_FORGIVEN);
         let delay = if datagram.is_some() { rest } else { rest.max(OVERSIZE_RETRY) };
         self.registry.defer_pushes(service.clone(), delay);
-        parcel.message.get_or_init(|| datagram.unwrap_or_default());
+        shared_push.message.get_or_init(|| datagram.unwrap_or_default());
     }
 }

@@ -30,7 +30,7 @@ struct Packet<'a> {
 
 /// `None` if the list does not fit a datagram.
 pub(super) fn encode(id: u64, list: &StampedList) -> Option<Bytes> {
-    let hosts = list.listing.encoded();
+    let hosts = list.content.encoded();
     if hosts.len() > LIST_BYTES_MAX {
         return None;
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hashbrown::HashMap;
 use rollcall_core::Session;
-use rollcall_core::runtime::Outbound;
+use rollcall_core::runtime::NextPush;
 use rollcall_model::{Action, ServiceKey};
 use tokio::net::UdpSocket;
 use tokio::sync::mpsc;
@@ -76,12 +76,12 @@ pub(super) async fn serve(
         agent: first.agent.clone(),
         since_ms: front.registry.clock().now().epoch_ms(),
     };
-    let _listed = front.site.directory.enter(session.id(), client);
+    let _listed = front.context.directory.enter(session.id(), client);
     let to = match (address.ip(), socket.local_addr()) {
         (IpAddr::V4(ip), Ok(SocketAddr::V6(_))) => (ip.to_ipv6_mapped(), address.port()).into(),
         _ => address,
     };
-    let all = &front.site.polls.subscriptions;
+    let all = &front.context.polls.subscriptions;
     let account = Account::default();
     let mut subscriber = Subscriber {
         session,
@@ -137,15 +137,15 @@ impl Subscriber<'_> {
     }
 
     async fn push(&mut self) {
-        let Some(Outbound::List(parcel)) = self.session.take_push() else { return };
+        let Some(NextPush::List(shared_push)) = self.session.take_push() else { return };
         // A lost datagram must not hold the next one back.
-        self.session.handle_ack(parcel.id);
-        let service = parcel.list.listing.service();
+        self.session.handle_ack(shared_push.id);
+        let service = shared_push.list.content.service();
         self.unacknowledged.retain(|earlier| earlier.service != *service);
-        let Some(datagram) = self.packer.datagram(&parcel).await else { return };
+        let Some(datagram) = self.packer.datagram(&shared_push).await else { return };
         if self.send(service, &datagram).await {
             self.unacknowledged.push_back(Sent {
-                id: parcel.id,
+                id: shared_push.id,
                 service: service.clone(),
                 _charge: self.account.charge_shared(0, Block::of(&datagram)),
                 datagram,

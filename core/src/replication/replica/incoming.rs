@@ -4,9 +4,9 @@ use rollcall_model::Origin;
 
 use super::Replica;
 use crate::layout::{Slot, SlotSet};
-use crate::replication::wire::{self, ArchivedMessage, ArchivedStanding, Message};
+use crate::replication::wire::{self, ArchivedMessage, ArchivedSenderState, Message};
 use crate::replication::{FrameError, frame, repair};
-use crate::store::{ClaimId, Kind, Store};
+use crate::store::{ClaimId, ClaimKind, Store};
 use crate::time::Moment;
 
 impl Replica {
@@ -77,17 +77,17 @@ impl Replica {
         digest: &wire::ArchivedDigest,
         now: Moment,
     ) {
-        self.peer_dates.note(digest.epoch_us.into(), digest.standing.is_ready, now);
+        self.peer_dates.note(digest.epoch_us.into(), digest.sender_state.is_ready, now);
         self.readiness.has_peer_date = true;
         self.digest_sent_us = Some(digest.epoch_us.into());
-        self.note_standing(&digest.standing, now);
+        self.note_sender_state(&digest.sender_state, now);
         let ahead = digest
             .versions
             .iter()
             .filter(|row| slots.contains(row.slot) && self.lacks(store, row.slot, row));
         let behind: SlotSet = ahead.map(|row| row.slot).collect();
         behind.iter().for_each(|slot| self.repairs.want(slot, from));
-        self.note_level(from, &digest.standing, slots.without(behind));
+        self.note_level(from, &digest.sender_state, slots.without(behind));
     }
 
     fn answer(&mut self, store: &mut Store, to: Origin, ask: &wire::ArchivedAsk, now: Moment) {
@@ -99,9 +99,13 @@ impl Replica {
             added: entries.iter().map(wire::Entry::new).collect(),
             live: if is_last { ledger.claims.keys().copied().collect() } else { Vec::new() },
         });
-        let standing = is_last.then(|| self.standing(now));
-        let piece =
-            wire::Piece { slot: ask.slot, id: ask.id.into(), ledgers: ledgers.collect(), standing };
+        let sender_state = is_last.then(|| self.sender_state(now));
+        let piece = wire::Piece {
+            slot: ask.slot,
+            id: ask.id.into(),
+            ledgers: ledgers.collect(),
+            sender_state,
+        };
         self.send(Some(to), SlotSet::from_iter([ask.slot]), &Message::Piece(piece));
     }
 
@@ -113,11 +117,11 @@ impl Replica {
         now: Moment,
     ) -> Result<(), FrameError> {
         let deltas = self.repairs.handle_piece(store, self.layout, from, piece)?;
-        let (Some(deltas), Some(standing)) = (deltas, piece.standing.as_ref()) else {
+        let (Some(deltas), Some(sender_state)) = (deltas, piece.sender_state.as_ref()) else {
             return Ok(());
         };
         let was_ignored: Vec<_> = self.origins.ignored().collect();
-        self.note_standing(standing, now);
+        self.note_sender_state(sender_state, now);
         for delta in deltas.into_iter().filter(|delta| self.origins.follows(delta.origin)) {
             store.apply(delta, now);
         }
@@ -125,7 +129,7 @@ impl Replica {
         if was_ignored.into_iter().any(|origin| self.origins.follows(origin)) {
             self.repairs.want(piece.slot, from);
         } else {
-            self.note_level(from, standing, SlotSet::from_iter([piece.slot]));
+            self.note_level(from, sender_state, SlotSet::from_iter([piece.slot]));
         }
         Ok(())
     }
@@ -140,7 +144,8 @@ impl Replica {
         let find = |lease: &wire::ArchivedLease| {
             let (slot, seq) = (lease.slot, lease.seq.into());
             let id = *store.ledgers.get(slot, store.origin)?.claims.get(&seq)?;
-            (store.claim(id).record.kind == Kind::Lease).then_some((wire::Lease { slot, seq }, id))
+            (store.claim(id).record.kind == ClaimKind::Lease)
+                .then_some((wire::Lease { slot, seq }, id))
         };
         let (renewed, mut ids): (_, Vec<_>) =
             leases.iter().filter(|lease| slots.contains(lease.slot)).filter_map(find).unzip();
@@ -150,17 +155,23 @@ impl Replica {
         ids
     }
 
-    fn note_standing(&mut self, standing: &ArchivedStanding, now: Moment) {
-        standing.sightings.iter().for_each(|sighting| self.origins.note_sighting(sighting, now));
-        if standing.is_ready {
+    fn note_sender_state(&mut self, sender_state: &ArchivedSenderState, now: Moment) {
+        sender_state
+            .sightings
+            .iter()
+            .for_each(|sighting| self.origins.note_sighting(sighting, now));
+        if sender_state.is_ready {
             self.readiness.keep_waiting(now);
         }
     }
 
     /// Notes that in `slots`, this shard has all that the peer had.
-    fn note_level(&mut self, peer: Origin, standing: &ArchivedStanding, slots: SlotSet) {
-        standing.sightings.iter().for_each(|sighting| self.origins.note_synced(sighting, slots));
-        if standing.is_ready {
+    fn note_level(&mut self, peer: Origin, sender_state: &ArchivedSenderState, slots: SlotSet) {
+        sender_state
+            .sightings
+            .iter()
+            .for_each(|sighting| self.origins.note_synced(sighting, slots));
+        if sender_state.is_ready {
             self.readiness.note_filled(slots, self.origins.heard_at(peer));
         }
     }

@@ -22,7 +22,7 @@ pub(super) struct Suspect {
     pub(super) session: SessionId,
     pub(super) service: ServiceKey,
     pub(super) address: Address,
-    probed_at: Moment,
+    pinged_at: Moment,
 }
 
 #[derive(Debug, Default)]
@@ -46,14 +46,14 @@ impl Suspects {
     ) {
         self.unprobed.insert(session);
         self.unanswered.entry(session).or_insert(now);
-        self.waiting.push_back(Suspect { session, service, address, probed_at: now });
+        self.waiting.push_back(Suspect { session, service, address, pinged_at: now });
     }
 
     /// The next suspect whose time is up, and whether its session has failed to answer.
     pub(super) fn pop_due(&mut self, now: Moment) -> Option<(Suspect, bool)> {
-        let suspect = self.waiting.pop_front_if(|one| now >= one.probed_at + ANSWER_WAIT)?;
+        let suspect = self.waiting.pop_front_if(|one| now >= one.pinged_at + ANSWER_WAIT)?;
         let owed_since = self.unanswered.get(&suspect.session);
-        let is_silent = owed_since.is_some_and(|&since| since <= suspect.probed_at);
+        let is_silent = owed_since.is_some_and(|&since| since <= suspect.pinged_at);
         Some((suspect, is_silent))
     }
 

@@ -108,7 +108,7 @@ impl Pipe {
                 let exchange = async {
                     there.carry().await?;
                     let callee = there.to.state.clone();
-                    let answering = async move { callee.calls.answer(topic, body).await };
+                    let answering = async move { callee.rpc.answer(topic, body).await };
                     let reply = spawn_in(there.to.id, answering).await.ok();
                     back.carry().await?;
                     // A process that has died says nothing, not even that there is no answer.

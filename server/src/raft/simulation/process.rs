@@ -20,7 +20,7 @@ use super::Host;
 use super::scheduler::{self, ProcessId, spawn_in};
 use super::volume::Drive;
 use crate::raft::group::Group;
-use crate::raft::steward::Compaction;
+use crate::raft::maintenance::Compaction;
 use crate::raft::{self, Freshness, Store};
 
 /// So small that a node which misses a few seconds needs a snapshot.
@@ -61,9 +61,9 @@ impl Process {
     ) -> Rc<Self> {
         let store = Store::open_on(Arc::new(drive.mount())).unwrap();
         let state = Arc::new(NodeState::new(Origin { node, run: id }, endpoint(host)));
-        state.standing.send_modify(|standing| {
-            standing.group = store.group();
-            standing.members = members.len();
+        state.raft.send_modify(|raft| {
+            raft.group = store.group();
+            raft.members = members.len();
         });
         let (requests, inbox) = flume::unbounded();
         let process = Rc::new(Self {

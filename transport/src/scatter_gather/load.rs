@@ -23,8 +23,11 @@ impl Question for Load {
     const TAG: u8 = b'l';
     type Answer = LoadReport;
 
-    async fn answer(&self, Front { site, .. }: &Front) -> Result<LoadReport, Unavailable> {
-        Ok(LoadReport { connections: site.state.report().connections, host: site.host.load() })
+    async fn answer(&self, Front { context, .. }: &Front) -> Result<LoadReport, Unavailable> {
+        Ok(LoadReport {
+            connections: context.state.report().connections,
+            host: context.host.load(),
+        })
     }
 }
 
@@ -40,7 +43,7 @@ impl Question for Shed {
     type Answer = ();
 
     async fn answer(&self, front: &Front) -> Result<(), Unavailable> {
-        let state = &front.site.state;
+        let state = &front.context.state;
         let excess = state.report().connections.saturating_sub(self.connections_max);
         let targets = state.targets(self.mean);
         if targets.is_empty() { Ok(()) } else { front.ask_to_move(excess, None, targets) }
@@ -57,6 +60,6 @@ impl Front {
     ) -> Result<(), Unavailable> {
         let opened_before = self.registry.clock().now().moment;
         let who = session.map_or(Leaving::Some { count, opened_before }, Leaving::One);
-        self.site.order_relocation(Relocation { who, targets })
+        self.context.order_relocation(Relocation { who, targets })
     }
 }

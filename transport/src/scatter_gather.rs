@@ -40,10 +40,11 @@ pub(crate) async fn ask_all<Q: Question>(
     front: &Front,
     question: &Q,
 ) -> Result<Vec<(Member, Option<Q::Answer>)>, Unavailable> {
-    let state = &front.site.state;
+    let state = &front.context.state;
     let body = [vec![Q::TAG], serde_json::to_vec(question).unwrap_or_default()].map(Bytes::from);
     let ask_peer = async |node| {
-        let answer = timeout(PEER_TIMEOUT, state.calls.call(node, Topic::Survey, body.clone()));
+        let answer =
+            timeout(PEER_TIMEOUT, state.rpc.call(node, Topic::ScatterGather, body.clone()));
         serde_json::from_slice(&answer.await.ok()?.ok()?).ok()
     };
     let ask = async |member: Member| {
@@ -62,7 +63,7 @@ pub(crate) async fn ask_all<Q: Question>(
 
 /// Answers the other nodes.
 pub(crate) async fn serve(front: &Front) {
-    let calls = front.site.state.calls.incoming(Topic::Survey);
+    let calls = front.context.state.rpc.incoming(Topic::ScatterGather);
     while let Ok(call) = calls.recv_async().await {
         let front = front.clone();
         spawn_local(async move {

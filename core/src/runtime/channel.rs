@@ -13,26 +13,26 @@ const BATCHES_MAX: usize = 32;
 
 /// Wakes a thread. Ringing one that is awake costs an atomic swap.
 #[derive(Debug, Default)]
-pub(super) struct Bell {
-    rung: AtomicBool,
+pub(super) struct Notifier {
+    notified: AtomicBool,
     waker: AtomicWaker,
 }
 
-impl Bell {
-    pub(super) fn ring(&self) {
-        if !self.rung.swap(true, Ordering::AcqRel) {
+impl Notifier {
+    pub(super) fn notify(&self) {
+        if !self.notified.swap(true, Ordering::AcqRel) {
             self.waker.wake();
         }
     }
 
     /// Ready if the bell has rung since it was last ready.
     pub(super) fn poll(&self, cx: &Context) -> Poll<()> {
-        let rung = || self.rung.swap(false, Ordering::AcqRel);
-        if rung() {
+        let notified = || self.notified.swap(false, Ordering::AcqRel);
+        if notified() {
             return Poll::Ready(());
         }
         self.waker.register(cx.waker());
-        if rung() { Poll::Ready(()) } else { Poll::Pending }
+        if notified() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Takes any ring so far. The next one wakes the task.
@@ -42,7 +42,7 @@ impl Bell {
 }
 
 #[derive(Debug)]
-struct Lane<T> {
+struct Channel<T> {
     batches: ArrayQueue<Vec<T>>,
     sender_waiting: AtomicBool,
 }
@@ -52,61 +52,65 @@ struct Lane<T> {
 pub(super) struct Duplex<Out, In> {
     unsent: Vec<Out>,
     backed_up: bool,
-    outgoing: Arc<Lane<Out>>,
-    incoming: Arc<Lane<In>>,
-    far_bell: Arc<Bell>,
+    outgoing: Arc<Channel<Out>>,
+    incoming: Arc<Channel<In>>,
+    far_notifier: Arc<Notifier>,
 }
 
 /// One thread's lanes to every shard.
 #[derive(Debug)]
 pub(super) struct Hub<Out, In> {
-    pub(super) bell: Arc<Bell>,
+    pub(super) notifier: Arc<Notifier>,
     /// By shard.
-    pub(super) lanes: Vec<Duplex<Out, In>>,
+    pub(super) channels: Vec<Duplex<Out, In>>,
 }
 
 impl<Out, In> Default for Hub<Out, In> {
     fn default() -> Self {
-        Self { bell: Arc::default(), lanes: Vec::new() }
+        Self { notifier: Arc::default(), channels: Vec::new() }
     }
 }
 
 impl<Out, In> Hub<Out, In> {
-    /// Adds the shard that `bell` wakes, and returns its end.
-    pub(super) fn connect(&mut self, bell: &Arc<Bell>) -> Duplex<In, Out> {
-        let (outgoing, incoming) = (Lane::new(), Lane::new());
-        self.lanes.push(Duplex::new(outgoing.clone(), incoming.clone(), bell));
-        Duplex::new(incoming, outgoing, &self.bell)
+    /// Adds the shard that `notifier` wakes, and returns its end.
+    pub(super) fn connect(&mut self, notifier: &Arc<Notifier>) -> Duplex<In, Out> {
+        let (outgoing, incoming) = (Channel::new(), Channel::new());
+        self.channels.push(Duplex::new(outgoing.clone(), incoming.clone(), notifier));
+        Duplex::new(incoming, outgoing, &self.notifier)
     }
 
     pub(super) fn flush(&mut self) {
-        self.lanes.iter_mut().for_each(Duplex::flush);
+        self.channels.iter_mut().for_each(Duplex::flush);
     }
 
     /// All that has arrived so far.
     pub(super) fn drain(&self) -> impl Iterator<Item = In> {
         let batches = self
-            .lanes
+            .channels
             .iter()
-            .flat_map(|lane| std::iter::from_fn(|| lane.receive()).take(BATCHES_MAX));
+            .flat_map(|channel| std::iter::from_fn(|| channel.receive()).take(BATCHES_MAX));
         batches.flatten()
     }
 }
 
-impl<T> Lane<T> {
+impl<T> Channel<T> {
     fn new() -> Arc<Self> {
         Arc::new(Self { batches: ArrayQueue::new(BATCHES_MAX), sender_waiting: false.into() })
     }
 }
 
 impl<Out, In> Duplex<Out, In> {
-    fn new(outgoing: Arc<Lane<Out>>, incoming: Arc<Lane<In>>, far_bell: &Arc<Bell>) -> Self {
+    fn new(
+        outgoing: Arc<Channel<Out>>,
+        incoming: Arc<Channel<In>>,
+        far_notifier: &Arc<Notifier>,
+    ) -> Self {
         Self {
             unsent: Vec::new(),
             backed_up: false,
             outgoing,
             incoming,
-            far_bell: far_bell.clone(),
+            far_notifier: far_notifier.clone(),
         }
     }
 
@@ -119,15 +123,15 @@ impl<Out, In> Duplex<Out, In> {
         if self.unsent.is_empty() {
             return;
         }
-        let lane = &self.outgoing;
-        let sent = lane.batches.push(std::mem::take(&mut self.unsent)).or_else(|batch| {
+        let channel = &self.outgoing;
+        let sent = channel.batches.push(std::mem::take(&mut self.unsent)).or_else(|batch| {
             // The receiver may have emptied the lane just before it could see the flag.
-            lane.sender_waiting.swap(true, Ordering::AcqRel);
-            lane.batches.push(batch)
+            channel.sender_waiting.swap(true, Ordering::AcqRel);
+            channel.batches.push(batch)
         });
         self.backed_up = sent.is_err();
         match sent {
-            Ok(()) => self.far_bell.ring(),
+            Ok(()) => self.far_notifier.notify(),
             Err(batch) => self.unsent = batch,
         }
     }
@@ -158,7 +162,7 @@ impl<Out, In> Duplex<Out, In> {
     pub(super) fn receive(&self) -> Option<Vec<In>> {
         let batch = self.incoming.batches.pop()?;
         if self.incoming.sender_waiting.swap(false, Ordering::AcqRel) {
-            self.far_bell.ring();
+            self.far_notifier.notify();
         }
         Some(batch)
     }
@@ -172,19 +176,22 @@ mod tests {
 
     #[test]
     fn a_full_lane_loses_nothing_and_wakes_its_sender() {
-        let (mut hub, sender_bell) = (Hub::<(), usize>::default(), Arc::default());
-        let mut sender = hub.connect(&sender_bell);
-        let (receiver, receiver_bell) = (&hub.lanes[0], &hub.bell);
-        let rung = |bell: &Bell| bell.poll(&Context::from_waker(Waker::noop())).is_ready();
+        let (mut hub, sender_notifier) = (Hub::<(), usize>::default(), Arc::default());
+        let mut sender = hub.connect(&sender_notifier);
+        let (receiver, receiver_notifier) = (&hub.channels[0], &hub.notifier);
+        let notified =
+            |notifier: &Notifier| notifier.poll(&Context::from_waker(Waker::noop())).is_ready();
 
         for item in 0..BATCHES_MAX + 3 {
             sender.send(item);
             sender.flush();
         }
-        assert!(sender.is_backed_up() && rung(receiver_bell) && !rung(&sender_bell));
+        assert!(
+            sender.is_backed_up() && notified(receiver_notifier) && !notified(&sender_notifier)
+        );
 
         let mut received = receiver.receive().unwrap();
-        assert!(rung(&sender_bell));
+        assert!(notified(&sender_notifier));
         sender.flush();
         assert!(!sender.is_backed_up());
         received.extend(hub.drain());

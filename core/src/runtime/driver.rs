@@ -3,8 +3,8 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 
+use super::channel::Duplex;
 use super::fan_out::FanOut;
-use super::lane::Duplex;
 use super::registry::Shared;
 use super::{Event, Registry};
 
@@ -14,20 +14,20 @@ use super::{Event, Registry};
 const GATHERED_CALLS_MAX: usize = 32;
 
 #[derive(Default)]
-struct Pump {
+struct Driver {
     /// The calls that were held back at the last turn.
     gathered: usize,
     fan_out: FanOut,
 }
 
 pub(super) async fn run(registry: Registry, wake_after_io: fn(&mut Context)) {
-    let mut pump = Pump::default();
+    let mut driver = Driver::default();
     poll_fn(|cx| {
         // Take a pending ring first: anything that arrives during the turn then wakes the task.
-        registry.0.hub.borrow().bell.listen(cx);
-        if pump.turn(&registry.0) {
+        registry.0.hub.borrow().notifier.listen(cx);
+        if driver.turn(&registry.0) {
             cx.waker().wake_by_ref();
-        } else if pump.gathered > 0 {
+        } else if driver.gathered > 0 {
             wake_after_io(cx);
         }
         Poll::Pending
@@ -35,11 +35,11 @@ pub(super) async fn run(registry: Registry, wake_after_io: fn(&mut Context)) {
     .await
 }
 
-impl Pump {
+impl Driver {
     /// Returns whether there is more to do.
     fn turn(&mut self, shared: &Shared) -> bool {
         let mut hub = shared.hub.borrow_mut();
-        let unsent = hub.lanes.iter().map(Duplex::unsent).sum();
+        let unsent = hub.channels.iter().map(Duplex::unsent).sum();
         self.gathered =
             if (self.gathered + 1..GATHERED_CALLS_MAX).contains(&unsent) { unsent } else { 0 };
         if self.gathered == 0 {
@@ -51,10 +51,10 @@ impl Pump {
 
         let mut more = self.fan_out.is_full();
         if !more {
-            for event in hub.lanes.iter().filter_map(Duplex::receive).flatten() {
+            for event in hub.channels.iter().filter_map(Duplex::receive).flatten() {
                 self.handle(event, shared);
             }
-            more = hub.lanes.iter().any(Duplex::has_incoming);
+            more = hub.channels.iter().any(Duplex::has_incoming);
         }
         self.fan_out.turn(&shared.sessions.borrow()) || more
     }
@@ -62,7 +62,7 @@ impl Pump {
     fn handle(&mut self, event: Event, shared: &Shared) {
         match event {
             Event::Reply { call, reply } => shared.calls.answer(call, reply),
-            Event::Doubt(session) => shared.sessions.borrow().doubt(session),
+            Event::CheckAlive(session) => shared.sessions.borrow().check_alive(session),
             Event::Populated(service, is_populated) => self.fan_out.add_news(service, is_populated),
             Event::Push(push) => self.fan_out.add_push(push),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rollcall_core::store::OVERLAY_LIFE;
 use rollcall_core::{Registry, Unavailable};
-use rollcall_transport::{Member, Phase, Role, Standing};
+use rollcall_transport::{Member, Phase, RaftStatus, Role};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::group::Group;
@@ -51,7 +51,7 @@ async fn report(group: &Group) {
             _ => Role::Learner,
         };
         let listed = all.iter().filter(|member| member.is_listed).count();
-        let standing = Standing {
+        let raft = RaftStatus {
             group: group.log.group(),
             role,
             members: if *group.is_listed.borrow() { listed } else { 0 },
@@ -60,7 +60,7 @@ async fn report(group: &Group) {
             last_write: group.last_write.get(),
         };
         group.state.set_log_index(group.applied_index());
-        group.state.standing.send_if_modified(|last| std::mem::replace(last, standing) != standing);
+        group.state.raft.send_if_modified(|last| std::mem::replace(last, raft) != raft);
         match (std::mem::replace(&mut last_obstacle, obstacle), obstacle) {
             (before, now) if before == now => {}
             (_, None) => tracing::info!("durable writes work again"),
@@ -96,7 +96,7 @@ async fn lead(group: &Group, all: &[Member]) {
     };
     let is_fit = |member: &&Member| {
         member.is_listed
-            && member.report.is_some_and(|it| it.phase != Phase::Draining && it.standing.can_write)
+            && member.report.is_some_and(|it| it.phase != Phase::Draining && it.raft.can_write)
     };
     let mut fit = all.iter().filter(is_fit).filter_map(|member| member.node.map(u64::from));
     match fit.find(|&node| current.voter_ids().any(|voter| voter == node) && is_level(node)) {
@@ -127,7 +127,7 @@ async fn compact(group: &Group, Compaction { growth_bytes_min, tail_bytes }: Com
         {
             let _ = group.raft.trigger().purge_log(last).await;
         }
-        let _ = group.log.save_marks().await;
+        let _ = group.log.save_hard_state().await;
     }
 }
 

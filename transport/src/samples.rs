@@ -23,9 +23,9 @@ pub(crate) struct Sample {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Trend(Mutex<VecDeque<Sample>>);
+pub(crate) struct Samples(Mutex<VecDeque<Sample>>);
 
-impl Trend {
+impl Samples {
     /// Oldest first.
     pub(crate) fn samples(&self) -> Vec<Sample> {
         lock(&self.0).iter().cloned().collect()
@@ -36,7 +36,7 @@ pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Ta
     samples.iter().rev().take(SAMPLES_PER_MINUTE).map(part).cloned().sum()
 }
 
-pub(crate) async fn keep(Front { registry, site }: &Front) {
+pub(crate) async fn keep(Front { registry, context }: &Front) {
     let (mut pushes, mut lags) = Default::default();
     loop {
         let now_ms = registry.clock().now().epoch_ms();
@@ -46,7 +46,7 @@ pub(crate) async fn keep(Front { registry, site }: &Front) {
             let earlier = std::mem::replace(before, total(registry.meters(), part));
             before.since(&earlier)
         };
-        let mut samples = lock(&site.trend.0);
+        let mut samples = lock(&context.samples.0);
         if samples.len() == SAMPLES_MAX {
             samples.pop_front();
         }

@@ -8,13 +8,13 @@ use rollcall_core::runtime::Relocation;
 use tokio::sync::watch;
 use tracing::Level;
 
-use crate::auth::Guard;
+use crate::auth::Authenticator;
 use crate::directory::Directory;
-use crate::front::Door;
+use crate::front::Acceptor;
 use crate::host::Host;
 use crate::http::PushCounts;
-use crate::office::Office;
-use crate::trend::Trend;
+use crate::office::AdminQueue;
+use crate::samples::Samples;
 use crate::udp::Polls;
 use crate::{ContextPath, NodeState};
 
@@ -22,10 +22,10 @@ use crate::{ContextPath, NodeState};
 const RELOCATIONS_MAX: usize = 256;
 
 #[derive(Debug)]
-pub struct Site {
+pub struct NodeContext {
     pub state: Arc<NodeState>,
-    pub door: Door,
-    pub guard: Guard,
+    pub acceptor: Acceptor,
+    pub authenticator: Authenticator,
     /// What an operator has last asked for.
     pub log_level: watch::Sender<Option<Level>>,
     /// Operators' orders to move clients, which the node passes on to its front threads.
@@ -39,25 +39,25 @@ pub struct Site {
     /// The counts of pushes when an operator last reset them.
     pub(crate) pushes_at_reset: Mutex<PushCounts>,
     pub(crate) host: Host,
-    pub(crate) trend: Trend,
+    pub(crate) samples: Samples,
     pub(crate) directory: Directory,
-    pub(crate) office: Office,
+    pub(crate) office: AdminQueue,
     pub(crate) polls: Polls,
 }
 
-impl Site {
+impl NodeContext {
     pub fn new(
         state: Arc<NodeState>,
-        door: Door,
-        guard: Guard,
+        acceptor: Acceptor,
+        authenticator: Authenticator,
         context_path: ContextPath,
         dns_namespaces: Option<Vec<String>>,
     ) -> Self {
         let (relocation_sender, relocations) = flume::bounded(RELOCATIONS_MAX);
         Self {
             state,
-            door,
-            guard,
+            acceptor,
+            authenticator,
             log_level: watch::Sender::default(),
             relocations,
             relocation_sender,
@@ -66,9 +66,9 @@ impl Site {
             inert_switches_set: Mutex::default(),
             pushes_at_reset: Mutex::default(),
             host: Host::new(),
-            trend: Trend::default(),
+            samples: Samples::default(),
             directory: Directory::default(),
-            office: Office::new(),
+            office: AdminQueue::new(),
             polls: Polls::new(),
         }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Question;
 use crate::front::Front;
-use crate::trend::Sample;
+use crate::samples::Sample;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Vitals;
@@ -25,15 +25,18 @@ impl Question for Vitals {
     const TAG: u8 = b'v';
     type Answer = VitalsReport;
 
-    async fn answer(&self, Front { registry, site }: &Front) -> Result<VitalsReport, Unavailable> {
+    async fn answer(
+        &self,
+        Front { registry, context }: &Front,
+    ) -> Result<VitalsReport, Unavailable> {
         let census = registry.census().await?;
         Ok(VitalsReport {
             version: env!("CARGO_PKG_VERSION").into(),
             services: census.services,
             instances: census.instances,
             subscriptions: census.subscriptions,
-            log_index: site.state.log_index(),
-            samples: site.trend.samples(),
+            log_index: context.state.log_index(),
+            samples: context.samples.samples(),
         })
     }
 }

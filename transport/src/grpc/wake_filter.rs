@@ -7,7 +7,7 @@ use std::task::{Context, Wake, Waker};
 /// A waker for h2's connection that can be shut while that is about to be polled anyway. It is for
 /// use on one thread, where nothing but the task itself can wake it meanwhile.
 #[derive(Debug)]
-pub(super) struct Gate {
+pub(super) struct WakeFilter {
     state: Arc<State>,
     waker: Waker,
 }
@@ -18,7 +18,7 @@ struct State {
     task: Waker,
 }
 
-impl Gate {
+impl WakeFilter {
     /// For the task that polls this.
     pub(super) async fn new() -> Self {
         let task = std::future::poll_fn(|cx| cx.waker().clone().into()).await;

@@ -32,7 +32,7 @@ impl Source<'_> {
         self,
         filter: &Filter,
         stamp_ms: u64,
-        other_lists: impl IntoIterator<Item = &'a Listing>,
+        other_lists: impl IntoIterator<Item = &'a ListContent>,
     ) -> StampedList {
         let Self { store, service, style } = self;
         let (instances, is_protected) = store.select(service, filter);
@@ -40,7 +40,7 @@ impl Source<'_> {
             Some(twin) => twin.encoded.clone(),
             None => (style.encoder)(service, &instances),
         };
-        let listing = Listing {
+        let content = ListContent {
             service: service.clone(),
             filter: filter.clone(),
             instances,
@@ -49,7 +49,7 @@ impl Source<'_> {
             encoded,
             stamp_ms: AtomicU64::new(stamp_ms),
         };
-        StampedList { listing: Arc::new(listing), stamp_ms }
+        StampedList { content: Arc::new(content), stamp_ms }
     }
 }
 
@@ -59,7 +59,7 @@ impl Source<'_> {
 /// that state and the highest stamp given out. So the shard learns of every stamp that the old
 /// list went out with, and starts the new list above them, whatever the threads' timing.
 #[derive(Debug)]
-pub struct Listing {
+pub struct ListContent {
     service: ServiceKey,
     filter: Filter,
     instances: Vec<Instance>,
@@ -74,12 +74,12 @@ const RETIRED: u64 = u64::MAX;
 /// A list with its `lastRefTime`.
 #[derive(Clone, Debug)]
 pub struct StampedList {
-    pub listing: Arc<Listing>,
+    pub content: Arc<ListContent>,
     /// Milliseconds since 1970. Of two lists for one filter, the newer has the higher stamp.
     pub stamp_ms: u64,
 }
 
-impl Listing {
+impl ListContent {
     pub fn service(&self) -> &ServiceKey {
         &self.service
     }
@@ -114,7 +114,7 @@ impl Listing {
         if highest < now_ms {
             highest = self.stamp_ms.fetch_max(now_ms, Ordering::AcqRel);
         }
-        (highest != RETIRED).then(|| StampedList { listing: self, stamp_ms: highest.max(now_ms) })
+        (highest != RETIRED).then(|| StampedList { content: self, stamp_ms: highest.max(now_ms) })
     }
 
     /// Stops further reads. Returns the highest stamp that the list went out with.

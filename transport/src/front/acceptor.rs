@@ -54,7 +54,7 @@ pub struct Transport {
 }
 
 #[derive(Debug)]
-pub struct Door {
+pub struct Acceptor {
     limits: ConnectionLimits,
     /// A permit for each further connection that the node may serve, on whichever port.
     connections: Arc<Semaphore>,
@@ -62,7 +62,7 @@ pub struct Door {
     tls: ArcSwapOption<ServerConfig>,
 }
 
-impl Door {
+impl Acceptor {
     /// `proxies` are trusted to say which client they speak for.
     pub fn new(limits: ConnectionLimits, proxies: Vec<IpNet>) -> Self {
         let connections = Semaphore::new(limits.total).into();
@@ -119,9 +119,9 @@ pub(super) async fn admit(
         return;
     };
     if transport.carries_beats {
-        front.site.state.note_shedding();
+        front.context.state.note_shedding();
     }
-    let full = TurnedAway::Full(front.site.door.limits);
+    let full = TurnedAway::Full(front.context.acceptor.limits);
     tokio::select! {
         biased;
         _ = Box::pin(converse(socket, transport, Some(full), &handshakes, front)) => {}
@@ -138,7 +138,7 @@ async fn converse(
     front: Front,
 ) -> Option<()> {
     let peer = socket.peer_addr().ok()?;
-    let socket = match (transport.alpn, front.site.door.tls.load_full()) {
+    let socket = match (transport.alpn, front.context.acceptor.tls.load_full()) {
         (Some(alpn), Some(config)) => {
             let securing = secure(socket, alpn, &config, handshakes);
             let socket = Box::pin(timeout(HANDSHAKE_TIMEOUT, securing)).await.ok()??;
@@ -193,7 +193,7 @@ mod tests {
     #[test]
     fn only_a_trusted_proxy_speaks_for_a_client() {
         let limits = ConnectionLimits { per_port: 1, total: 1, excess_per_port: 1 };
-        let door = Door::new(limits, vec!["127.1.0.0/16".parse().unwrap()]);
+        let acceptor = Acceptor::new(limits, vec!["127.1.0.0/16".parse().unwrap()]);
         for (peer, forwarded, client) in [
             ("127.0.0.5", "127.0.0.9", "127.0.0.5"),
             ("::ffff:127.1.0.1", "127.0.0.9", "127.0.0.9"),
@@ -201,7 +201,7 @@ mod tests {
             ("127.1.0.1", "127.0.0.8, unknown", "127.1.0.1"),
         ] {
             assert_eq!(
-                door.client_of(peer.parse().unwrap(), forwarded.split(',')).to_string(),
+                acceptor.client_of(peer.parse().unwrap(), forwarded.split(',')).to_string(),
                 client
             );
         }

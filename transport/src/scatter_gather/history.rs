@@ -21,9 +21,9 @@ impl Question for History {
     type Answer = Excerpt;
 
     /// It reads up to the present at most, so no event can later appear in what has been read.
-    async fn answer(&self, Front { registry, site }: &Front) -> Result<Excerpt, Unavailable> {
+    async fn answer(&self, Front { registry, context }: &Front) -> Result<Excerpt, Unavailable> {
         let Self { query, starts_us } = self;
-        let start = *starts_us.get(&site.state.origin.node).unwrap_or(&query.time_us.start);
+        let start = *starts_us.get(&context.state.origin.node).unwrap_or(&query.time_us.start);
         let end = query.time_us.end.min(registry.clock().now().epoch_us);
         registry.history(&Query { time_us: start..end, ..query.clone() }).await
     }

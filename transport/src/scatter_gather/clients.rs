@@ -61,9 +61,12 @@ impl Question for Clients {
     const TAG: u8 = b'c';
     type Answer = Vec<ClientReport>;
 
-    async fn answer(&self, Front { registry, site }: &Front) -> Result<Self::Answer, Unavailable> {
+    async fn answer(
+        &self,
+        Front { registry, context }: &Front,
+    ) -> Result<Self::Answer, Unavailable> {
         let report = |session: SessionId, published, subscribed| {
-            Some(ClientReport { client: site.directory.get(session)?, published, subscribed })
+            Some(ClientReport { client: context.directory.get(session)?, published, subscribed })
         };
         Ok(match self {
             Self::All => {
@@ -72,11 +75,11 @@ impl Question for Clients {
                     published: Vec::new(),
                     subscribed: Vec::new(),
                 };
-                site.directory.all().into_iter().map(bare).collect()
+                context.directory.all().into_iter().map(bare).collect()
             }
             Self::One(id) => {
                 let Some((session, _)) =
-                    site.directory.all().into_iter().find(|(_, client)| client.id == *id)
+                    context.directory.all().into_iter().find(|(_, client)| client.id == *id)
                 else {
                     return Ok(Vec::new());
                 };
