@@ -1,7 +1,6 @@
 //! Why a run gives no figures.
 
 use rollcall_model::Invalid;
-use rollcall_transport::client;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -20,9 +19,9 @@ pub(crate) enum Error {
     #[error("{0} needs the id of its running process, as ADDRESS@PID")]
     NoProcess(String),
     #[error(transparent)]
-    Client(#[from] client::Error),
+    Client(#[from] rollcall_client::Error),
     #[error(transparent)]
-    Options(#[from] client::OptionsError),
+    Options(#[from] rollcall_client::OptionsError),
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use compact_str::ToCompactString;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
+use rollcall_client::{Client, Hosts, requests};
 use rollcall_model::{
     Address, Filter, FuzzyPattern, Instance, InstanceSpec, Metadata, ServiceKey, WEIGHT_MAX,
 };
-use rollcall_transport::client::{Client, Hosts, requests};
 
 use crate::lean::{self, Grpc};
 use crate::{Error, Target};

@@ -14,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use rollcall_transport::Endpoint;
+use rollcall_wire::Endpoint;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;
 

@@ -1,7 +1,7 @@
 //! What a server takes at rest. Memory that it has freed before hides growth, so it should be new.
 
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use rollcall_transport::client::Client;
+use rollcall_client::Client;
 use serde::Serialize;
 use tokio::time::sleep;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use rollcall_transport::client::{ConnectOptions, OptionsError};
+use rollcall_client::{ConnectOptions, OptionsError};
 
 use crate::Target;
 use crate::fleet::Shape;

@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use memchr::memmem;
+use rollcall_client::{Message, RETRY_WAIT, Servers, requests};
 use rollcall_model::Filter;
-use rollcall_transport::client::{Message, RETRY_WAIT, Servers, requests};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};

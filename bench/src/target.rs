@@ -4,8 +4,8 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::Servers;
+use rollcall_client::Servers;
+use rollcall_wire::Endpoint;
 use tokio::net::{UdpSocket, lookup_host};
 
 #[derive(Clone, Debug)]

@@ -4,12 +4,12 @@ mod dns;
 mod query;
 mod register;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 pub(crate) use query::{Way, query};
 pub(crate) use register::{Write, register};
-use rollcall_transport::lock;
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};
 
@@ -39,7 +39,7 @@ async fn drive<W: Worker>(
                 worker.step().await?;
                 let sent_at = std::mem::replace(&mut now, Instant::now());
                 if (start..end).contains(&now) {
-                    lock(&latencies).record(now - sent_at);
+                    latencies.lock().record(now - sent_at);
                 }
             }
             Ok::<_, Error>(worker)
@@ -56,6 +56,6 @@ async fn drive<W: Worker>(
     while let Some(ended) = timeout(SETTLE_TIMEOUT, tasks.join_next()).await? {
         workers.push(ended??);
     }
-    let latencies = lock(&latencies).clone();
+    let latencies = latencies.lock().clone();
     Ok((Measurement { latencies, usage }, workers))
 }

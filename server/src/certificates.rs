@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use rollcall_transport::NodeContext;
 use rollcall_transport::front::Acceptor;
-use rollcall_transport::tls::{self, Certified, TlsError};
+use rollcall_wire::tls;
+use rollcall_wire::tls::{Certified, TlsError};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(2);
 

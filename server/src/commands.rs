@@ -1,6 +1,7 @@
 //! The commands that operators run, nearly all against a running cluster.
 
 mod backup;
+mod export;
 mod history;
 mod import;
 mod instances;
@@ -11,9 +12,9 @@ mod status;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use rollcall_client::{ConnectOptions, HttpClient, Servers};
 use rollcall_model::{DEFAULT_GROUP, DEFAULT_NAMESPACE, ServiceKey};
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::{ConnectOptions, HttpClient, Servers};
+use rollcall_wire::Endpoint;
 
 use crate::Error;
 

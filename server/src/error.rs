@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rollcall_model::{Address, ServiceKey};
 use rollcall_transport::peers::WeakSecret;
-use rollcall_transport::{EndpointError, client};
+use rollcall_wire::EndpointError;
 
 use crate::data_dir::DataDirError;
 use crate::members::MembersError;
@@ -47,17 +47,17 @@ pub enum Error {
     #[error("cannot use {path:?}: {source}")]
     File { path: PathBuf, source: io::Error },
     #[error("{}", explain(.0, "--server", "--user and ROLLCALL_PASSWORD"))]
-    Client(#[from] client::Error),
+    Client(#[from] rollcall_client::Error),
     #[error("cannot read from Nacos: {}", explain(.0, "--from", "--from-user and NACOS_PASSWORD"))]
-    Nacos(client::Error),
+    Nacos(rollcall_client::Error),
     #[error("{0} items cannot be copied")]
     Skipped(usize),
     #[error("{:?} has no instance at {:?}", .0.as_str(), .1)]
     NoInstance(ServiceKey, Address),
     #[error(transparent)]
-    Options(#[from] client::OptionsError),
+    Options(#[from] rollcall_client::OptionsError),
     #[error(transparent)]
-    Tls(#[from] rollcall_transport::tls::TlsError),
+    Tls(#[from] rollcall_wire::tls::TlsError),
     #[error("cannot make the administrator's account: {0}")]
     Admin(#[from] rollcall_transport::auth::PasswordError),
     #[error(transparent)]
@@ -69,10 +69,12 @@ pub enum Error {
 }
 
 /// With the flags that would help, if any would.
-fn explain(error: &client::Error, address: &str, login: &str) -> String {
+fn explain(error: &rollcall_client::Error, address: &str, login: &str) -> String {
     printable(&match error {
-        client::Error::Refused { code: 403, .. } => format!("{error}; see {login}"),
-        client::Error::Refused { .. } | client::Error::Invalid(_) => error.to_string(),
+        rollcall_client::Error::Refused { code: 403, .. } => format!("{error}; see {login}"),
+        rollcall_client::Error::Refused { .. } | rollcall_client::Error::Invalid(_) => {
+            error.to_string()
+        }
         _ => format!("{error}; see {address}"),
     })
 }

@@ -195,7 +195,7 @@ mod tests {
     use rollcall_core::layout::Layout;
     use rollcall_core::shard::ShardConfig;
     use rollcall_model::Origin;
-    use rollcall_transport::encode_hosts;
+    use rollcall_wire::json::encode_hosts;
 
     use super::*;
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use aliases::Resolved;
 use futures_util::future::join_all;
-use rollcall_transport::{Endpoint, EndpointError};
+use rollcall_wire::{Endpoint, EndpointError};
 use tokio::sync::watch;
 use tokio::time::Instant;
 

@@ -11,9 +11,9 @@ use rollcall_core::shard::ShardConfig;
 use rollcall_model::Origin;
 use rollcall_transport::front::{Fronts, Listener};
 use rollcall_transport::peers::Peers;
-use rollcall_transport::{
-    Endpoint, NodeContext, NodeState, Phase, Worker, dns, encode_hosts, grpc, http, office, udp,
-};
+use rollcall_transport::{NodeContext, NodeState, Phase, Worker, dns, grpc, http, office, udp};
+use rollcall_wire::Endpoint;
+use rollcall_wire::json::encode_hosts;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep};

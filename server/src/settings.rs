@@ -14,8 +14,8 @@ use rollcall_model::Namespace;
 use rollcall_transport::auth::Authenticator;
 use rollcall_transport::front::{Acceptor, ConnectionLimits};
 use rollcall_transport::peers::ClusterSecret;
-use rollcall_transport::tls::Certified;
-use rollcall_transport::{ContextPath, Endpoint};
+use rollcall_wire::tls::Certified;
+use rollcall_wire::{ContextPath, Endpoint};
 
 use crate::Error;
 use crate::admin::Admin;

@@ -14,14 +14,12 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::sync::Mutex;
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
 pub(crate) use ledger::{Block, Usage};
 use ledger::{Holdings, Ledger, Place};
-
-use crate::lock;
+use parking_lot::Mutex;
 
 const BUDGET_MIB: usize = 256;
 /// A client that holds no more than this is not in the ledger, and so is never evicted.
@@ -36,7 +34,7 @@ static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(BUDGET_MIB * 1024 * 1024))
 
 /// The figures of the whole node.
 pub(crate) fn usage() -> Usage {
-    lock(&LEDGER).usage()
+    LEDGER.lock().usage()
 }
 
 /// The client has been dropped to make room for others.
@@ -44,7 +42,7 @@ pub(crate) fn usage() -> Usage {
 #[error(
     "the server holds at most {BUDGET_MIB} MiB of unfinished requests and unread answers, and this client had stalled longest"
 )]
-pub struct Evicted;
+pub(crate) struct Evicted;
 
 /// What the node holds for one client. Clones are the same account.
 #[derive(Clone, Debug, Default)]
@@ -129,16 +127,16 @@ impl Account {
         }
         let moved_bytes = self.moved_bytes();
         let report = report.get_or_insert_with(|| {
-            let place = lock(&LEDGER).enter();
+            let place = LEDGER.lock().enter();
             Box::new(Report { holdings: Holdings::default(), moved_bytes, place })
         });
         if moved_bytes - report.moved_bytes >= PROGRESS_BYTES {
             report.moved_bytes = moved_bytes;
-            lock(&LEDGER).note_progress(&mut report.place);
+            LEDGER.lock().note_progress(&mut report.place);
         }
         if report.holdings != *holdings {
             report.holdings = holdings.clone();
-            lock(&LEDGER).update(&report.place, holdings.clone());
+            LEDGER.lock().update(&report.place, holdings.clone());
         }
         report.place.evicted.poll_unpin(cx).map(|_| Evicted)
     }
@@ -146,7 +144,7 @@ impl Account {
 
 impl Drop for Report {
     fn drop(&mut self) {
-        lock(&LEDGER).leave(&self.place);
+        LEDGER.lock().leave(&self.place);
     }
 }
 

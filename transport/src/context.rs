@@ -1,13 +1,16 @@
 //! What the threads that serve clients have in common.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rollcall_core::Unavailable;
 use rollcall_core::runtime::Relocation;
+use rollcall_wire::ContextPath;
 use tokio::sync::watch;
 use tracing::Level;
 
+use crate::NodeState;
 use crate::auth::Authenticator;
 use crate::directory::Directory;
 use crate::front::Acceptor;
@@ -16,7 +19,6 @@ use crate::http::PushCounts;
 use crate::office::AdminQueue;
 use crate::samples::Samples;
 use crate::udp::Polls;
-use crate::{ContextPath, NodeState};
 
 /// How many of operators' orders to move clients may wait for the node.
 const RELOCATIONS_MAX: usize = 256;

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rollcall_model::SessionId;
 use serde::{Deserialize, Serialize};
-
-use crate::lock;
 
 /// What a client says of itself is cut to this many characters.
 const LABEL_CHARS_MAX: usize = 128;
@@ -39,21 +38,21 @@ pub(crate) struct Entry(Directory, SessionId);
 
 impl Directory {
     pub(crate) fn enter(&self, session: SessionId, client: ClientInfo) -> Entry {
-        lock(&self.0).insert(session, client.into());
+        self.0.lock().insert(session, client.into());
         Entry(self.clone(), session)
     }
 
     pub(crate) fn get(&self, session: SessionId) -> Option<Arc<ClientInfo>> {
-        lock(&self.0).get(&session).cloned()
+        self.0.lock().get(&session).cloned()
     }
 
     pub(crate) fn all(&self) -> Vec<(SessionId, Arc<ClientInfo>)> {
-        lock(&self.0).iter().map(|(session, client)| (*session, client.clone())).collect()
+        self.0.lock().iter().map(|(session, client)| (*session, client.clone())).collect()
     }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        lock(&self.0.0).remove(&self.1);
+        self.0.0.lock().remove(&self.1);
     }
 }

@@ -13,6 +13,7 @@ use answer::{Carrier, answer};
 use futures_util::future::LocalBoxFuture;
 use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
 use rollcall_core::runtime::Connector;
+use rollcall_wire::tls::Socket;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UdpSocket;
 use tokio::sync::Semaphore;
@@ -20,7 +21,6 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use crate::front::{self, Front, Listener, Transport};
-use crate::tls::Socket;
 use crate::{NodeContext, Worker};
 
 /// How long a connection may take over its next query, and over reading the answer.

@@ -5,24 +5,19 @@
 
 mod call;
 mod calls;
+mod charged_reader;
 mod connection;
 mod cork;
-pub(crate) mod framing;
 mod grants;
 mod pacing;
 mod push_stream;
-pub(crate) mod reader;
 mod request;
 mod response;
+mod status;
 mod wake_filter;
 
 pub use connection::TRANSPORT;
 pub use cork::Corked;
-pub use framing::encode;
 
-/// The path of unary calls.
-pub const CALL_PATH: &str = "/Request/request";
-/// The path of the stream that carries pushes.
-pub const STREAM_PATH: &str = "/BiRequestStream/requestBiStream";
 /// The largest message that the server reads, as in Nacos.
 pub const MESSAGE_BYTES_MAX: usize = 10 * 1024 * 1024;

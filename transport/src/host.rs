@@ -1,11 +1,8 @@
 //! How busy the machine is, in the figures that Nacos reports.
 
-use std::sync::Mutex;
-
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sysinfo::System;
-
-use crate::lock;
 
 /// Holds `None` on a system that cannot be asked, whose figures are then 0.
 #[derive(Debug)]
@@ -27,7 +24,7 @@ impl Host {
     }
 
     pub(crate) fn load(&self) -> HostLoad {
-        let Some(system) = &mut *lock(&self.0) else { return HostLoad::default() };
+        let Some(system) = &mut *self.0.lock() else { return HostLoad::default() };
         system.refresh_cpu_usage();
         system.refresh_memory();
         HostLoad {

@@ -17,18 +17,15 @@
 
 pub mod auth;
 mod budget;
-pub mod client;
 mod context;
-mod context_path;
 mod directory;
 pub mod dns;
-mod endpoint;
 pub mod front;
 pub mod grpc;
 mod host;
 pub mod http;
-mod json;
 mod lazy_timeout;
+mod list_head;
 pub mod office;
 mod outgoing;
 pub mod peers;
@@ -36,22 +33,13 @@ pub mod probe;
 mod samples;
 mod scatter_gather;
 mod state;
-pub mod tls;
 pub mod udp;
 mod weights;
 mod worker;
 
 pub use context::NodeContext;
-pub use context_path::{ContextPath, ContextPathError};
-pub use endpoint::{Endpoint, EndpointError};
-pub use json::encode_hosts;
 pub use state::{Member, NodeState, Phase, RaftStatus, Report, Role, targets};
 pub use worker::{Stopped, Worker};
-
-/// Every critical section leaves its data whole, so a poisoned lock is still good.
-pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// The answer to any request for configuration.
 const NO_CONFIG_CENTRE: &str =

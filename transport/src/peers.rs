@@ -24,12 +24,13 @@ pub use calls::{CallError, Incoming, Link, PeerRpc, Topic};
 use mesh::Mesh;
 use quinn::{EndpointConfig, TokioRuntime};
 use rollcall_core::runtime::LinkPort;
+use rollcall_wire::Endpoint;
 pub use secret::{ClusterSecret, WeakSecret};
 use tokio::sync::watch;
 use tokio::task::spawn_local;
 pub use topology::{REVIEW_INTERVAL, STATUS_INTERVAL, Status, Topology};
 
-use crate::{Endpoint, NodeState, Worker};
+use crate::{NodeState, Worker};
 
 /// Room in the kernel for a burst of catch-up, where the system allows so much.
 const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;

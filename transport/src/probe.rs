@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::{CONNECTION, HOST, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
-use http::{Request, StatusCode};
+use http::StatusCode;
+use http::header::HOST;
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, OptsBuilder, SslOpts};
 use rollcall_core::health_check::{Finding, HealthCheck};
-use rollcall_model::{Checker, Invalid};
+use rollcall_model::Checker;
 use tokio::net::TcpStream;
 
 // Nacos's timeouts.
@@ -56,25 +56,6 @@ async fn ask(HealthCheck { address, settings, .. }: &HealthCheck) -> Finding {
     outcome.err().unwrap_or_else(|| Finding::Up(started.elapsed()))
 }
 
-/// The request of an HTTP checker, as yet without a `Host` unless `headers` has one.
-pub(crate) fn http_request(path: &str, headers: &str) -> Result<Request<Empty<Bytes>>, Invalid> {
-    let invalid = |expected| Invalid::Value { param: "healthChecker", expected };
-    let header = |text: &str| {
-        let (name, value) = text.split_once(':')?;
-        Some((HeaderName::try_from(name.trim()).ok()?, HeaderValue::try_from(value.trim()).ok()?))
-    };
-    let headers = headers.split('|').filter(|text| !text.trim().is_empty()).map(header);
-    let headers: Option<HeaderMap> = headers.collect();
-
-    let mut request = Request::new(Empty::new());
-    *request.headers_mut() = headers.ok_or(invalid("one with headers as name:value|name:value"))?;
-    let target = format!("/{}", path.trim().trim_start_matches('/')).parse();
-    *request.uri_mut() = target.map_err(|_| invalid("one with a valid path"))?;
-    request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static("Rollcall"));
-    request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    Ok(request)
-}
-
 async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Finding> {
     match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port))).await {
         Ok(Ok(addresses)) => Ok(addresses.collect()),
@@ -97,8 +78,9 @@ async fn get(
     headers: &str,
     expected_status: u16,
 ) -> Result<(), Finding> {
-    let mut request = http_request(path, headers).map_err(|_| Finding::Unknown)?;
-    let authority = crate::endpoint::authority((host, port));
+    let request = rollcall_wire::checker_request(path, headers).map_err(|_| Finding::Unknown)?;
+    let mut request = request.map(|()| Empty::<Bytes>::new());
+    let authority = rollcall_wire::authority((host, port));
     request.headers_mut().entry(HOST).or_insert(authority.try_into().map_err(|_| Finding::Faulty)?);
     let socket = TokioIo::new(connect(host, port).await?);
     let (mut sender, driver) = http1::handshake(socket).await.map_err(|_| Finding::Faulty)?;

@@ -1,14 +1,13 @@
 //! The last ten minutes of a node's push delays and replication lags.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rollcall_core::metrics::{Histogram, Meter, Tally, total};
 use serde::{Deserialize, Serialize};
 
 use crate::front::Front;
-use crate::lock;
 
 pub(crate) const SAMPLE_MS: u64 = 5000;
 pub(crate) const SAMPLES_MAX: usize = 120;
@@ -28,7 +27,7 @@ pub(crate) struct Samples(Mutex<VecDeque<Sample>>);
 impl Samples {
     /// Oldest first.
     pub(crate) fn samples(&self) -> Vec<Sample> {
-        lock(&self.0).iter().cloned().collect()
+        self.0.lock().iter().cloned().collect()
     }
 }
 
@@ -46,7 +45,7 @@ pub(crate) async fn keep(Front { registry, context }: &Front) {
             let earlier = std::mem::replace(before, total(registry.meters(), part));
             before.since(&earlier)
         };
-        let mut samples = lock(&context.samples.0);
+        let mut samples = context.samples.0.lock();
         if samples.len() == SAMPLES_MAX {
             samples.pop_front();
         }

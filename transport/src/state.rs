@@ -1,19 +1,19 @@
 //! What a node's threads know about the node and its cluster.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rollcall_core::Unavailable;
 use rollcall_core::durable::WRITE_FORMAT;
 use rollcall_core::runtime::Lag;
 use rollcall_model::Origin;
+use rollcall_wire::Endpoint;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::peers::PeerRpc;
-use crate::{Endpoint, lock};
 
 /// Long enough for every peer to have seen a report of it, and acted on that.
 const SHEDDING_SHOWS_FOR: Duration = Duration::from_secs(3);
@@ -203,7 +203,7 @@ impl NodeState {
             lag,
             write_format: WRITE_FORMAT,
             connections: self.connections.load(Ordering::Relaxed),
-            is_shedding: lock(&self.shed_at).is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
+            is_shedding: self.shed_at.lock().is_some_and(|at| at.elapsed() < SHEDDING_SHOWS_FOR),
             raft: *self.raft.borrow(),
         }
     }
@@ -242,7 +242,7 @@ impl NodeState {
 
     /// Notes that a request was turned away, which may have been a beat.
     pub(crate) fn note_shedding(&self) {
-        let before = lock(&self.shed_at).replace(Instant::now());
+        let before = self.shed_at.lock().replace(Instant::now());
         if before.is_none_or(|at| at.elapsed() >= SHEDDING_SHOWS_FOR) {
             tracing::warn!("turning clients away, for --max-connections, load or wrong passwords");
         }

@@ -9,7 +9,7 @@ use rollcall_core::time::{Moment, Now};
 use rollcall_model::{
     Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
 };
-use rollcall_transport::encode_hosts;
+use rollcall_wire::json::encode_hosts;
 
 pub(crate) struct Driven {
     shard: Shard,

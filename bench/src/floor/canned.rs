@@ -1,8 +1,8 @@
 //! The floor's messages. Its lists are as long as real ones, and never change.
 
 use bytes::Bytes;
-use rollcall_transport::encode_hosts;
-use rollcall_transport::grpc::encode;
+use rollcall_wire::grpc::encode;
+use rollcall_wire::json::encode_hosts;
 
 use crate::Error;
 use crate::fleet::Fleet;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use rollcall_transport::client::{self, Connection, Message, RETRY_WAIT, ServerRequests, Servers};
+use rollcall_client::{Connection, Message, RETRY_WAIT, ServerRequests, Servers};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::field;
@@ -33,7 +33,7 @@ impl Grpc {
                 return Ok(json);
             }
             let code = field(&json, r#""errorCode":"#)?;
-            if !(client::Error::Refused { code, message: String::new() }).is_transient() {
+            if !(rollcall_client::Error::Refused { code, message: String::new() }).is_transient() {
                 return Err(Error::unexpected(&json));
             }
             Box::pin(tokio::time::sleep(RETRY_WAIT)).await;

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use bytes::{Buf, Bytes, BytesMut};
 use httparse::Status;
-use rollcall_transport::client::{Params, Servers};
-use rollcall_transport::tls::Socket;
+use rollcall_client::{Params, Servers};
+use rollcall_wire::tls::Socket;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::Error;
@@ -135,7 +135,7 @@ fn head(unread: &[u8]) -> Option<Status<Head>> {
 
 #[cfg(test)]
 mod tests {
-    use rollcall_transport::Endpoint;
+    use rollcall_wire::Endpoint;
     use tokio::net::TcpListener;
 
     use super::*;

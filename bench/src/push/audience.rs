@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use rollcall_client::{Message, requests};
 use rollcall_model::Filter;
-use rollcall_transport::client::{Message, requests};
-use rollcall_transport::lock;
 use tokio::sync::mpsc;
 
 use super::{Kind, udp};
@@ -83,7 +83,7 @@ impl Seat {
     }
 
     fn share(&self, hosts: &[u8]) -> Distinct {
-        let mut recent = lock(&self.recent);
+        let mut recent = self.recent.lock();
         recent.iter().find(|known| known.hosts == hosts).cloned().unwrap_or_else(|| {
             let number = recent.front().map_or(0, |latest| latest.number + 1);
             // A copy, so that the connection has its buffer back.

@@ -1,7 +1,7 @@
 //! The changes that a push workload makes, and how many of them a list shows.
 
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use rollcall_transport::client::Client;
+use rollcall_client::Client;
 
 use super::Kind;
 use crate::fleet::AT_ONCE;

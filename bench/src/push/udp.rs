@@ -2,13 +2,13 @@
 
 use std::convert::Infallible;
 use std::io::Read;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use flate2::read::GzDecoder;
-use rollcall_transport::client::{Params, Servers};
-use rollcall_transport::lock;
+use parking_lot::Mutex;
+use rollcall_client::{Params, Servers};
 use serde::Deserialize;
 use tokio::net::UdpSocket;
 use tokio::time::interval_at;
@@ -40,7 +40,7 @@ impl Packets {
             last_ref_time: u64,
         }
 
-        let mut last = lock(&self.0);
+        let mut last = self.0.lock();
         if last.0 != packet {
             let mut json = packet.to_vec();
             if packet.starts_with(GZIP_MAGIC) {

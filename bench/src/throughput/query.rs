@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
+use rollcall_client::{Client, Message, Params, requests};
 use rollcall_core::runtime::INSTANCES_MAX;
 use rollcall_model::{Filter, ServiceKey};
-use rollcall_transport::client::{Client, Message, Params, requests};
 
 use super::dns::Resolver;
 use super::{Worker, drive};

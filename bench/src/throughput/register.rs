@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use memchr::memmem;
-use rollcall_transport::client::{Client, Params, requests};
+use rollcall_client::{Client, Params, requests};
 
 use super::{Worker, drive};
 use crate::fleet::VERSION_MAX;

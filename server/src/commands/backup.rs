@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use clap::Args;
+use rollcall_client::HttpClient;
 use rollcall_core::durable::{Row, read_backup, write_rows};
-use rollcall_transport::client::HttpClient;
 
 use super::Remote;
 use super::output::line;

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::Args;
-use rollcall_transport::client::{self, HttpClient, Method, Params, SentEvent};
+use rollcall_client::{HttpClient, Method, Params, SentEvent};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -131,7 +131,7 @@ impl History {
             _ if self.format.json => line(data)?,
             _ => {
                 let event = serde_json::from_str(data)
-                    .map_err(|error| client::Error::Connection(error.into()))?;
+                    .map_err(|error| rollcall_client::Error::Connection(error.into()))?;
                 line(cells(&event, &COLUMNS).join("  "))?;
             }
         }

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use clap::Args;
+use rollcall_client::Servers;
 use rollcall_core::durable::Row;
 use rollcall_model::ADMIN;
-use rollcall_transport::client::{Export, Servers, export};
-use rollcall_transport::{ContextPath, Endpoint, tls};
+use rollcall_wire::{ContextPath, Endpoint, tls};
 use serde_json::json;
 
+use super::export::{Export, export};
 use super::output::{Column, Format, text};
 use super::{Remote, backup};
 use crate::{Error, printable};

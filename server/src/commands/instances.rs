@@ -1,10 +1,10 @@
 //! `rollcall instances`, `watch`, `register`, `disable` and `enable`.
 
 use clap::Args;
+use rollcall_client::{Client, Hosts, Method, Params};
 use rollcall_model::{
     Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, Metadata, Weight,
 };
-use rollcall_transport::client::{Client, Hosts, Method, Params};
 use serde_json::{Value, json};
 
 use super::output::{Column, Format, line, local_time, text};

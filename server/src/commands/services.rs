@@ -1,8 +1,8 @@
 //! `rollcall services`.
 
 use clap::Args;
+use rollcall_client::{Method, Params};
 use rollcall_model::DEFAULT_NAMESPACE;
-use rollcall_transport::client::{Method, Params};
 use serde::Deserialize;
 use serde_json::Value;
 

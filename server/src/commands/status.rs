@@ -1,7 +1,7 @@
 //! `rollcall status`.
 
 use clap::Args;
-use rollcall_transport::client::{Method, Params};
+use rollcall_client::{Method, Params};
 use serde::Deserialize;
 use serde_json::Value;
 

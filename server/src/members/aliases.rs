@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use rollcall_transport::Endpoint;
+use rollcall_wire::Endpoint;
 
 /// An entry of the file, and the addresses that it stands for.
 #[derive(Clone, Debug)]

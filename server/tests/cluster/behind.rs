@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use rollcall_transport::client::{Connection, HttpClient};
+use rollcall_client::{Connection, HttpClient};
 
 use crate::harness::{Cluster, connections, list};
 use crate::support::proxy::Proxy;

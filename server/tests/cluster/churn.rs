@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use rollcall_client::{Client, HttpClient, Subscription};
 use rollcall_model::{Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey};
-use rollcall_transport::client::{Client, HttpClient, Subscription};
 use tokio::time::{MissedTickBehavior, interval};
 
 use crate::harness::Cluster;

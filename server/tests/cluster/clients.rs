@@ -1,7 +1,7 @@
 //! What any node says of clients, and of logins, covers the whole cluster.
 
+use rollcall_client::{Connection, ServerRequests};
 use rollcall_model::Filter;
-use rollcall_transport::client::{Connection, ServerRequests};
 use serde_json::{Value, json};
 
 use crate::harness::Cluster;

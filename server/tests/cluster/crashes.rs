@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use rollcall_client::HttpClient;
 use rollcall_model::{InstanceSpec, Metadata, ServiceKey};
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::HttpClient;
+use rollcall_wire::Endpoint;
 
 use crate::harness::{Cluster, list};
 use crate::support::{Server, eventually, service, spec};

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_transport::client::HttpClient;
+use rollcall_client::HttpClient;
 
 use crate::harness::{Cluster, list, states};
 use crate::support::{Server, eventually, persistent, service};

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use rollcall_client::{Error, HttpClient};
 use rollcall_model::Filter;
-use rollcall_transport::client::{Error, HttpClient};
 
 use crate::harness::{Cluster, list};
 use crate::support::{

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
+use rollcall_client::{Client, Connection, HttpClient};
 use rollcall_core::replication::GRACE;
 use rollcall_model::{Instance, ServiceKey};
-use rollcall_transport::client::{Client, Connection, HttpClient};
 use tokio::task::JoinHandle;
 
 use crate::harness::{Cluster, connections, guard, list, states};

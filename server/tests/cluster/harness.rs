@@ -4,8 +4,8 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 
 use futures_util::future::join_all;
+use rollcall_client::{Client, HttpClient};
 use rollcall_model::{Filter, Instance, ServiceKey};
-use rollcall_transport::client::{Client, HttpClient};
 use tempfile::NamedTempFile;
 use tokio::task::JoinHandle;
 

@@ -1,6 +1,6 @@
 //! The history and the figures of all nodes, through any one.
 
-use rollcall_transport::client::{HttpClient, Params, SentEvents};
+use rollcall_client::{HttpClient, Params, SentEvents};
 use serde_json::{Value, json};
 
 use crate::harness::Cluster;

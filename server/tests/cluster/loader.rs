@@ -1,7 +1,7 @@
 //! Operators see how clients are spread over the nodes, and move them.
 
 use futures_util::future::join_all;
-use rollcall_transport::client::{Client, Servers};
+use rollcall_client::{Client, Servers};
 use serde_json::json;
 
 use crate::harness::{Cluster, connections};

@@ -18,8 +18,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{env, fs};
 
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::HttpClient;
+use rollcall_client::HttpClient;
+use rollcall_wire::Endpoint;
 use serde_json::Value;
 use support::{ADMIN_PASSWORD, Server};
 

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use http::Method;
-use rollcall_transport::client::{Client, HttpClient, Servers};
+use rollcall_client::{Client, HttpClient, Servers};
 use serde_json::Value;
 
 use crate::support::{

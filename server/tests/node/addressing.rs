@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rollcall_transport::client::{HttpClient, Method};
+use rollcall_client::{HttpClient, Method};
 
 use crate::support::{ADMIN_PASSWORD, BINARY, Child, Server, refusal, unused_ip};
 

@@ -1,8 +1,8 @@
 //! Who may do what, on every route and every transport.
 
 use http::Method;
+use rollcall_client::{Client, Connection, HttpClient, Params, Servers};
 use rollcall_model::{Filter, ServiceKey};
-use rollcall_transport::client::{Client, Connection, HttpClient, Params, Servers};
 use serde_json::{Value, json};
 
 use crate::support::{Server, eventually, instance, pushed, soon};

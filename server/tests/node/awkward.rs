@@ -1,7 +1,7 @@
 //! Ordinary awkward input comes back as it went in, whichever way it goes and comes.
 
+use rollcall_client::HttpClient;
 use rollcall_model::{Address, Filter, Instance, InstanceSpec, Metadata, ServiceKey};
-use rollcall_transport::client::HttpClient;
 use serde_json::Value;
 
 use crate::support::{Server, pushed};

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
+use rollcall_client::{Client, Error, HttpClient};
 use rollcall_model::{Filter, Group, InstanceSpec, Metadata, ServiceKey};
-use rollcall_transport::client::{Client, Error, HttpClient};
 
 use crate::support::{BINARY, Server, endpoint, instance, pushed, service, spec, unused_ip};
 

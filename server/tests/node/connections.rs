@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use futures_util::future::try_join_all;
+use rollcall_client::Client;
 use rollcall_model::{InstanceSpec, Metadata};
-use rollcall_transport::client::Client;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

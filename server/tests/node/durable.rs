@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use rollcall_client::{Connection, Error, HttpClient};
 use rollcall_model::{Filter, InstanceSpec};
-use rollcall_transport::client::{Connection, Error, HttpClient};
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, Server, instance, persistent, pushed, service, spec};

@@ -2,7 +2,7 @@
 
 use std::process::{Command, Output};
 
-use rollcall_transport::Endpoint;
+use rollcall_wire::Endpoint;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};

@@ -1,7 +1,7 @@
 //! Nacos's gRPC messages, sent by hand as each SDK spells them.
 
+use rollcall_client::{Connection, Message, ServerRequests};
 use rollcall_model::Filter;
-use rollcall_transport::client::{Connection, Message, ServerRequests};
 use serde_json::{Value, json};
 
 use crate::support::proxy::Proxy;
@@ -194,7 +194,7 @@ async fn a_client_that_reconnects_and_deregisters_leaves_nothing_on_its_old_conn
     let server = Server::start();
     let pay = service("pay");
     let proxy = Proxy::to(server.ip).await;
-    let old = rollcall_transport::client::Client::connect(&proxy.endpoint).await.unwrap();
+    let old = rollcall_client::Client::connect(&proxy.endpoint).await.unwrap();
     old.register(&pay, instance(80, 1.0)).await.unwrap();
     proxy.to_server.send_replace(false);
 

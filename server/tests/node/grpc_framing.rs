@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use rollcall_transport::client::Connection;
-use rollcall_transport::grpc::CALL_PATH;
+use rollcall_client::Connection;
+use rollcall_wire::grpc::CALL_PATH;
 
 use crate::support::{Server, soon};
 

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use rollcall_client::Connection;
 use rollcall_model::{InstanceSpec, Metadata};
-use rollcall_transport::client::Connection;
 use serde_json::{Value, json};
 
 use crate::support::{ADMIN_PASSWORD, Server, instance, service, soon, spec};

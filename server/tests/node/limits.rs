@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use futures_util::future::{join_all, select_all};
+use rollcall_client::{Client, Connection, Error};
 use rollcall_core::runtime::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, SUBSCRIPTIONS_MAX};
-use rollcall_transport::client::{Client, Connection, Error};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

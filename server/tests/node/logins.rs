@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use rollcall_client::{Client, HttpClient, Params, Servers};
 use rollcall_model::Filter;
-use rollcall_transport::client::{Client, HttpClient, Params, Servers};
 
 use crate::support::{ADMIN_PASSWORD, BINARY, Server, eventually, instance, pushed, service, soon};
 

@@ -2,8 +2,8 @@
 
 use std::process::{Command, Stdio};
 
+use rollcall_client::{HttpClient, Method, Params};
 use rollcall_model::Filter;
-use rollcall_transport::client::{HttpClient, Method, Params};
 use serde_json::{Value, json};
 
 use crate::support::{

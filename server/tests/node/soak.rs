@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use rollcall_client::{Client, Connection};
 use rollcall_model::{Filter, InstanceSpec, Metadata};
-use rollcall_transport::client::{Client, Connection};
 use serde_json::Value;
 use tokio::time::timeout;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use rollcall_transport::client::HttpClient;
+use rollcall_client::HttpClient;
 use tempfile::TempDir;
 
 use crate::support::{

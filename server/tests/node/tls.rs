@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::process::Command;
 
 use futures_util::future::try_join_all;
+use rollcall_client::{Client, HttpClient, Servers};
 use rollcall_model::{Filter, InstanceSpec, Metadata};
-use rollcall_transport::client::{Client, HttpClient, Servers};
-use rollcall_transport::tls::{Certified, Socket, client_config};
+use rollcall_wire::tls::{Certified, Socket, client_config};
 use tempfile::TempDir;
 
 use crate::support::{BINARY, Server, eventually, pushed, refusal, service, spec, unused_ip};

@@ -2,8 +2,8 @@
 
 use std::net::Ipv4Addr;
 
+use rollcall_client::{Client, HttpClient, Servers};
 use rollcall_model::{Filter, Instance, ServiceKey};
-use rollcall_transport::client::{Client, HttpClient, Servers};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

@@ -18,9 +18,9 @@ use std::time::Duration;
 
 #[allow(unused_imports, reason = "as for the dead code")]
 pub(crate) use child::Child;
+use rollcall_client::{List, Servers, Subscription};
 use rollcall_model::{Address, Instance, InstanceSpec, ServiceKey};
-use rollcall_transport::Endpoint;
-use rollcall_transport::client::{List, Servers, Subscription};
+use rollcall_wire::Endpoint;
 use tempfile::TempDir;
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rollcall");

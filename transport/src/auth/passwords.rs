@@ -5,12 +5,13 @@
 //! a wrong password that is new counts as a guess.
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use argon2::Argon2;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier, phc};
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use ring::digest;
 use rollcall_model::{Invalid, User};
 use tokio::sync::Semaphore;
@@ -18,7 +19,6 @@ use tokio::task::spawn_blocking;
 
 use super::Denied;
 use super::throttle::Throttle;
-use crate::lock;
 
 const PASSWORD_BYTES_MAX: usize = 1024;
 /// Guesses at one user from one address: so many at once, and then one in each interval.
@@ -129,7 +129,7 @@ impl Passwords {
         // The guess is counted, and the turn held, even if the client hangs up.
         let judging = spawn_blocking(move || {
             let (_turn, is_right) = (turn, is_right(&stored, &password));
-            lock(&memory).note(guesser, attempt, is_right);
+            memory.lock().note(guesser, attempt, is_right);
             is_right
         });
         Ok(judging.await.unwrap_or(false))
@@ -138,7 +138,7 @@ impl Passwords {
     /// A guesser that has had its share is refused even the right password, or it could go on
     /// guessing at the speed of this lookup.
     fn recall(&self, guesser: Guesser, attempt: &[u8]) -> Result<Option<bool>, Denied> {
-        let (memory, now) = (lock(&self.0), Instant::now());
+        let (memory, now) = (self.0.lock(), Instant::now());
         let is_allowed =
             memory.by_user.allows(&guesser, now) && memory.by_address.allows(&guesser.0, now);
         match memory.verdicts.get(attempt).copied() {
@@ -149,7 +149,7 @@ impl Passwords {
     }
 
     pub(super) fn count_change(&self, name: &str) -> Result<(), Denied> {
-        let (changes, name, now) = (&mut lock(&self.0).changes, name.to_owned(), Instant::now());
+        let (changes, name, now) = (&mut self.0.lock().changes, name.to_owned(), Instant::now());
         changes
             .allows(&name, now)
             .then(|| changes.note_failure(name, now))

@@ -1,11 +1,11 @@
 //! Logs refused requests, at a rate that no client can drive up.
 
 use std::net::IpAddr;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::throttle::Throttle;
-use crate::lock;
 
 /// Lines about one address: so many at once, and then one in each interval.
 const LINES_PER_ADDRESS: (u32, Duration) = (10, Duration::from_secs(10));
@@ -36,7 +36,7 @@ impl RefusalLog {
 
     /// `user` gives the name that the client has claimed, if any.
     pub(super) fn note(&self, client: IpAddr, cause: &str, user: impl FnOnce() -> Option<String>) {
-        let Some(unlogged) = lock(&self.0).admit(client, Instant::now()) else { return };
+        let Some(unlogged) = self.0.lock().admit(client, Instant::now()) else { return };
         let user = String::from_iter(user().unwrap_or_default().chars().take(NAME_CHARS_MAX));
         tracing::warn!(%client, ?user, cause, unlogged, "refusing a request");
     }

@@ -13,9 +13,9 @@ use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
 use rollcall_core::metrics::{Protocol, Purpose};
 use rollcall_core::push::StampedList;
 use rollcall_model::{Filter, Instance, ServiceKey};
+use rollcall_wire::Endpoint;
 
 use super::name::{self, Subject};
-use crate::Endpoint;
 use crate::front::Front;
 
 /// No answer is cached, so a change shows in the next one.

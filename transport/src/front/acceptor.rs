@@ -8,6 +8,7 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use futures_util::future::LocalBoxFuture;
 use ipnet::IpNet;
+use rollcall_wire::tls::Socket;
 use rustls::ServerConfig;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -18,7 +19,6 @@ use tokio_util::either::Either;
 
 use super::Front;
 use super::admission::{Admission, ConnectionLimits, Ticket};
-use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The TLS handshakes that a thread signs between two looks at its sockets. When a fleet connects at

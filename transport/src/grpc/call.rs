@@ -15,16 +15,17 @@ use rollcall_core::Session;
 use rollcall_core::metrics::Protocol;
 use rollcall_core::push::StampedList;
 use rollcall_model::{Filter, FuzzyPattern, Group, ServiceKey};
+use rollcall_wire::grpc::{Message, ReadError};
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::MESSAGE_BYTES_MAX;
-use super::framing::{Message, StreamError, ok_trailers, response_head};
+use super::charged_reader::ChargedReader;
 use super::grants::Grants;
 use super::pacing::{Pacing, Wanted};
-use super::reader::ChargedReader;
 use super::request::{self, Operation, Refusal, RequestKind};
 use super::response::{self, Answer};
+use super::status::{StreamError, ok_trailers, response_head};
 use crate::auth::{Credentials, Denied, Identity, TokenCache, permit};
 use crate::budget::{Account, Charge, Evicted};
 use crate::directory::{self, ClientInfo, Entry};
@@ -195,7 +196,7 @@ impl Caller {
             Poll::Ready(message) => message,
             Poll::Pending => Box::pin(self.wait_for_message(&mut reader)).await,
         };
-        let message = message?.ok_or(StreamError::Malformed)?;
+        let message = message?.ok_or(ReadError::Malformed)?;
         let (id, kind, operation) = request::decode(&message);
         // This comes before the login is checked, because the accounts may be outdated too.
         let operation = self.context.state.check_serving().map_err(Refusal::from).and(operation);

@@ -13,21 +13,22 @@ use http::StatusCode;
 use rollcall_core::liveness::{Liveness, Verdict};
 use rollcall_core::runtime::Notice;
 use rollcall_core::time::Moment;
+use rollcall_wire::grpc::{CALL_PATH, STREAM_PATH};
+use rollcall_wire::tls::Socket;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use super::call::{Caller, reject};
 use super::calls::RunningCalls;
 use super::cork::Corked;
-use super::framing::StreamError;
 use super::push_stream::{Heard, PushStream};
+use super::status::StreamError;
 use super::wake_filter::WakeFilter;
-use super::{CALL_PATH, MESSAGE_BYTES_MAX, STREAM_PATH, response};
+use super::{MESSAGE_BYTES_MAX, response};
 use crate::Phase;
 use crate::budget::Charge;
 use crate::front::{Front, Transport, TurnedAway};
 use crate::http::refuse_and_close;
 use crate::outgoing::Charged;
-use crate::tls::Socket;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls at once on one connection. gRPC libraries queue any more on their side.

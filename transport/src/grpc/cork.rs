@@ -10,9 +10,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
+use rollcall_wire::tls::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-
-use crate::tls::Socket;
 
 /// With this much gathered, further writes wait for the socket.
 const GATHER_BYTES_MAX: usize = 64 * 1024;

@@ -4,15 +4,17 @@ use std::task::{Context, Poll, ready};
 
 use h2::server::SendResponse;
 use h2::{RecvStream, SendStream};
+use rollcall_wire::grpc::Message;
+use rollcall_wire::json;
+use rollcall_wire::json::Text;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::call::Caller;
-use super::framing::{Message, StreamError, response_head};
-use super::reader::ChargedReader;
+use super::charged_reader::ChargedReader;
 use super::response;
+use super::status::{StreamError, response_head};
 use crate::budget::Account;
-use crate::json::{self, Text};
 use crate::outgoing::{Charged, OutgoingBytes};
 
 /// A setup or an acknowledgement is small, and so needs no deadline.

@@ -7,11 +7,12 @@ use rollcall_core::metrics::Purpose;
 use rollcall_core::shard::Instances;
 use rollcall_core::{Error, Unavailable};
 use rollcall_model::{Action, Address, Filter, FuzzyPattern, Group, Instance, Invalid, ServiceKey};
+use rollcall_wire::grpc::Message;
+use rollcall_wire::json;
+use rollcall_wire::json::{BatchJson, InstanceJson, Malformed, Text};
 use serde::Deserialize;
 
-use super::framing::Message;
 use crate::auth::{Denied, Need};
-use crate::json::{self, BatchJson, InstanceJson, Malformed, Text};
 
 /// A response repeats the id, and waits in memory for as long as its client does not read.
 const ID_BYTES_MAX: usize = 128;

@@ -10,11 +10,12 @@ use rollcall_core::push::{FuzzyPush, SharedPush, StampedList};
 use rollcall_core::runtime::NextPush;
 use rollcall_core::store::ServicePage;
 use rollcall_model::{Group, ServiceKey};
+use rollcall_wire::grpc::{encode, encode_head};
+use rollcall_wire::json::Writer;
 use serde_json::json;
 
-use super::framing::{encode, encode_head};
 use super::request::{Refusal, RequestKind};
-use crate::json::{Naming, Writer, write_list_head};
+use crate::list_head::{Naming, write_list_head};
 use crate::outgoing::{OutgoingBytes, unshared};
 
 /// A refusal may quote its request, which may be megabytes long.

@@ -2,13 +2,13 @@
 
 use http::StatusCode;
 use rollcall_core::durable::{BACKUP_END, BACKUP_START, Row, Write, read_rows};
+use rollcall_wire::json::Secrets;
 
 use super::Call;
 use super::refusal::Code;
 use super::reply::{self, Outcome};
 use crate::auth::new_token_key;
 use crate::budget::Block;
-use crate::json::Secrets;
 use crate::weights;
 
 pub(super) async fn save(call: &Call<'_>) -> Outcome {

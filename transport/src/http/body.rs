@@ -6,13 +6,13 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use hyper::body::{Frame, SizeHint};
 use rollcall_core::Unavailable;
+use rollcall_wire::json::Writer;
 use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use super::Refusal;
 use super::wire::Exchange;
 use crate::budget::Account;
-use crate::json::Writer;
 use crate::outgoing::{Charged, OutgoingBytes, unshared};
 
 /// A chunk is sent once it has this much.

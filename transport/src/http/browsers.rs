@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use http::header::{HOST, HeaderName, ORIGIN, USER_AGENT};
+use rollcall_wire::Endpoint;
 
 use super::access::Access;
 use super::{Call, Refusal};
-use crate::Endpoint;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 /// The console sends this header. A browser lets a page of another site add it only if the server

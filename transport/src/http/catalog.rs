@@ -7,6 +7,7 @@ use futures_util::TryStreamExt;
 use http::StatusCode;
 use rollcall_core::store::Description;
 use rollcall_model::{Instance, Metadata, NameMatch, Search, ServiceKey};
+use rollcall_wire::json::{Listed, Secrets, checker_json, decimal, selector_json};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,7 +16,6 @@ use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Refusal};
-use crate::json::{Listed, Secrets, checker_json, decimal, selector_json};
 
 const NOT_FOUND: Code = Code::other(StatusCode::NOT_FOUND);
 const V3_PAGE_SIZE: usize = 100;

@@ -16,6 +16,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rollcall_core::Unavailable;
 use rollcall_core::metrics::{Protocol, Purpose};
+use rollcall_wire::tls::Socket;
 
 use super::body::Sending;
 use super::refusal::Code;
@@ -27,7 +28,6 @@ use crate::auth::{Denied, TokenCache};
 use crate::budget::Evicted;
 use crate::front::{Front, Transport, TurnedAway};
 use crate::lazy_timeout::lazy_timeout;
-use crate::tls::Socket;
 
 /// How long a connection may take over its next request's head, over that request's body, and
 /// over reading any of the response.

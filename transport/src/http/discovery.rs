@@ -42,7 +42,7 @@ pub(super) async fn targets(Call { registry, params, .. }: &Call<'_>) -> Outcome
 }
 
 fn target(instance: &Instance) -> String {
-    crate::endpoint::authority((instance.address().host(), instance.address().port()))
+    rollcall_wire::authority((instance.address().host(), instance.address().port()))
 }
 
 /// Prometheus drops the whole answer for one label that it does not accept.

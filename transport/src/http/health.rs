@@ -2,12 +2,12 @@
 
 use http::StatusCode;
 use rollcall_model::{ClusterName, ClusterSettings, Invalid, ServiceRecord};
+use rollcall_wire::json::read_checker;
 use serde_json::json;
 
 use super::Call;
 use super::refusal::Code;
 use super::reply::Outcome;
-use crate::json::read_checker;
 
 pub(super) async fn update_cluster(
     call @ Call { registry, dialect, params, .. }: &Call<'_>,

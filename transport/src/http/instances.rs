@@ -7,6 +7,8 @@ use rollcall_core::store::Lookup;
 use rollcall_model::{
     Address, DEFAULT_CLUSTER, Filter, Instance, InstanceSpec, Invalid, ServiceKey,
 };
+use rollcall_wire::json;
+use rollcall_wire::json::{InstanceJson, Listed, instance_id};
 use serde::Serialize;
 use serde_json::json;
 
@@ -14,7 +16,6 @@ use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Params, Refusal};
 use crate::directory::label;
-use crate::json::{self, InstanceJson, Listed, instance_id};
 use crate::udp::Poll;
 use crate::weights;
 

@@ -1,11 +1,11 @@
 //! Nacos's "server loader": how gRPC connections are spread over the nodes, and moving them by hand.
 
 use rollcall_model::{Invalid, SessionId};
+use rollcall_wire::Endpoint;
 use serde_json::{Value, json};
 
 use super::reply::{self, Outcome, Response};
 use super::{Call, Dialect};
-use crate::Endpoint;
 use crate::directory::ClientInfo;
 use crate::scatter_gather::{self, Load, Shed};
 

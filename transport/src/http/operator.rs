@@ -2,6 +2,8 @@
 
 use rollcall_core::metrics::{Meter, Tally, sum, total};
 use rollcall_model::Invalid;
+use rollcall_wire::json;
+use rollcall_wire::json::Text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tracing::Level;
@@ -10,8 +12,6 @@ use super::access::Access;
 use super::reply::{self, Outcome};
 use super::{Call, Dialect, clients, cluster};
 use crate::auth::TokenCache;
-use crate::json::{self, Text};
-use crate::lock;
 
 /// What a node has pushed since it started.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +84,7 @@ pub(super) async fn push_state(
     let has_detail = params.flag("detail")? == Some(true);
     let is_reset = params.flag("reset")? == Some(true);
     let now = PushCounts::read(registry.meters());
-    let mut at_reset = lock(&context.pushes_at_reset);
+    let mut at_reset = context.pushes_at_reset.lock();
 
     let sent = now.sent - at_reset.sent;
     let succeeded = sent.saturating_sub(now.failed - at_reset.failed);

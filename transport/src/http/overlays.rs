@@ -3,12 +3,13 @@
 use rollcall_core::Error;
 use rollcall_core::durable::Rejection;
 use rollcall_model::{Instance, Metadata, OverlayEdit, Weight};
+use rollcall_wire::json;
+use rollcall_wire::json::{BatchJson, InstanceJson};
 use serde_json::json;
 
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, instances};
-use crate::json::{self, BatchJson, InstanceJson};
 
 /// What it does not name goes back to Nacos's default, rather than to what was registered.
 pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {

@@ -6,10 +6,11 @@ use percent_encoding::percent_decode_str;
 use rollcall_model::{
     Address, DEFAULT_CLUSTER, Group, Invalid, Metadata, Namespace, ServiceKey, Weight,
 };
+use rollcall_wire::json;
+use rollcall_wire::json::{METADATA_ENTRIES_MAX, MetadataJson};
 use smallvec::SmallVec;
 
 use super::{PARAMS_MAX, Refusal};
-use crate::json::{self, METADATA_ENTRIES_MAX, MetadataJson};
 
 /// A type of number that a parameter can hold.
 pub(super) trait Number: Sized {

@@ -5,14 +5,15 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, X_CONTENT
 use http::{Method, StatusCode};
 use rollcall_core::push::StampedList;
 use rollcall_model::Invalid;
+use rollcall_wire::ContextPath;
+use rollcall_wire::json::Writer;
 use serde::Serialize;
 use serde_json::json;
 
 use super::body::{Body, Output};
 use super::json_stream::JsonStream;
 use super::refusal::{Code, Refusal};
-use crate::ContextPath;
-use crate::json::{Naming, Writer, write_list_head};
+use crate::list_head::{Naming, write_list_head};
 use crate::outgoing::{OutgoingBytes, unshared};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");

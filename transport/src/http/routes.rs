@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use futures_util::future::LocalBoxFuture;
 use http::Method;
 use rollcall_core::metrics::Purpose;
+use rollcall_wire::ContextPath;
 
 use super::access::Access;
 use super::reply::Outcome;
 use super::{Call, Dialect, table};
-use crate::ContextPath;
 
 /// One operation in one dialect.
 #[derive(Debug)]

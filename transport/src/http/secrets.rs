@@ -2,9 +2,9 @@
 
 use http::Version;
 use http::header::{FORWARDED, HOST, HeaderName, VIA};
+use rollcall_wire::json::Secrets;
 
 use super::Call;
-use crate::json::Secrets;
 
 impl Call<'_> {
     /// Secrets are for users who have logged in, and for callers on the node's own host.

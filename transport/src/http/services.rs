@@ -2,13 +2,13 @@
 
 use rollcall_core::store::Description;
 use rollcall_model::{Selector, ServiceSettings};
+use rollcall_wire::json::{Secrets, checker_json, decimal, read_selector, selector_json};
 use serde_json::{Map, Value, json};
 
 use super::paging::Paging;
 use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, Params, Refusal};
-use crate::json::{Secrets, checker_json, decimal, read_selector, selector_json};
 
 const V2_PAGE_SIZE: usize = 20;
 const V2_PAGE_SIZE_MAX: usize = 500;

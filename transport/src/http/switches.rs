@@ -2,13 +2,13 @@
 
 use rollcall_core::durable::Write;
 use rollcall_model::{Invalid, Pace, Switch, Switches};
+use rollcall_wire::json;
+use rollcall_wire::json::decimal;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::reply::Outcome;
 use super::{Call, Dialect, Params};
-use crate::json::{self, decimal};
-use crate::lock;
 
 /// Switches that Nacos knows, and that govern nothing in Rollcall.
 const INERT: [&str; 19] = [
@@ -99,7 +99,7 @@ pub(super) async fn set(Call { registry, context, dialect, params, .. }: &Call<'
     if let Some(name) =
         INERT.into_iter().chain(versions).find(|name| name.eq_ignore_ascii_case(entry))
     {
-        let is_first_time = lock(&context.inert_switches_set).insert(name);
+        let is_first_time = context.inert_switches_set.lock().insert(name);
         if is_first_time {
             tracing::warn!(switch = name, "a switch was set that has no effect in Rollcall");
         }

@@ -12,12 +12,12 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use http::StatusCode;
+use rollcall_wire::tls::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{sleep, timeout};
 
 use super::{BODY_BYTES_MAX, HEAD_BYTES_MAX};
 use crate::budget::{Account, Charge};
-use crate::tls::Socket;
 
 /// A client that has closed its sending half may have gone, or may be waiting for its answer. It is
 /// taken to be waiting for this long.

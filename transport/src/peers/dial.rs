@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use quinn::{ClientConfig, Connection};
+use rollcall_wire::Endpoint;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, spawn_local};
 use tokio::time::{Instant, sleep, timeout};
@@ -14,7 +15,6 @@ use tokio::time::{Instant, sleep, timeout};
 use super::mesh::Mesh;
 use super::secret::SERVER_NAME;
 use super::stream::{self, LinkError};
-use crate::Endpoint;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_millis(1500);
 const REDIAL_WAIT: Duration = Duration::from_millis(250);

@@ -10,11 +10,12 @@ use bytes::Bytes;
 use rollcall_core::replication::LinkEvent;
 use rollcall_core::runtime::LinkPort;
 use rollcall_model::Origin;
+use rollcall_wire::Endpoint;
 use tokio::sync::watch;
 
 use super::stream::{LinkError, Outlet};
 use super::topology::{REVIEW_INTERVAL, Status, Topology};
-use crate::{Endpoint, NodeState};
+use crate::NodeState;
 
 #[derive(Debug)]
 pub(super) struct Mesh {

@@ -78,7 +78,7 @@ impl ClusterSecret {
         roots.add(certificate)?;
         let roots = Arc::new(roots);
 
-        let ring = crate::tls::provider();
+        let ring = rollcall_wire::tls::provider();
         let verifier =
             WebPkiClientVerifier::builder_with_provider(roots.clone(), ring.clone()).build()?;
         let server = rustls::ServerConfig::builder_with_provider(ring.clone())

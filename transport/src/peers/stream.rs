@@ -8,12 +8,12 @@ use bytes::{BufMut, Bytes};
 use quinn::{Connection, RecvStream, SendStream};
 use rollcall_core::replication::FRAME_BYTES_MAX;
 use rollcall_model::Origin;
+use rollcall_wire::Endpoint;
 use tokio::sync::mpsc;
 
 use super::mesh::Mesh;
 use super::topology::{STATUS_INTERVAL, Status};
 use super::{Link, call_streams};
-use crate::Endpoint;
 /// Frames for a peer that is this far behind are dropped. It repairs the gap when it recovers.
 const QUEUED_BYTES_MAX: usize = 64 * 1024 * 1024;
 

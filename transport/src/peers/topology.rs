@@ -10,13 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rollcall_model::Origin;
+use rollcall_wire::Endpoint;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::Link;
 use super::calls::Route;
-use crate::{Endpoint, Member, NodeState, Report};
+use crate::{Member, NodeState, Report};
 
 /// How often a node sends each peer its status.
 pub const STATUS_INTERVAL: Duration = Duration::from_millis(200);

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rollcall_core::push::StampedList;
+use rollcall_wire::json::Writer;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::json::{Naming, Writer, write_list_head};
+use crate::list_head::{Naming, write_list_head};
 
 /// A packet of this size or more is compressed, as in Nacos.
 const GZIP_FROM_BYTES: usize = 1024;

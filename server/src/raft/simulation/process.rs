@@ -12,7 +12,8 @@ use rollcall_core::durable::{Changes, Fact, Write};
 use rollcall_core::runtime::DurableRequest;
 use rollcall_model::{Address, InstanceSpec, Origin, ServiceKey};
 use rollcall_transport::peers::{REVIEW_INTERVAL, Topology};
-use rollcall_transport::{Endpoint, NodeState, Phase};
+use rollcall_transport::{NodeState, Phase};
+use rollcall_wire::Endpoint;
 use tokio::sync::watch;
 use tokio::time::sleep;
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -18,9 +18,9 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::task::AtomicWaker;
 use openraft::AsyncRuntime;
 use openraft::impls::TokioRuntime;
+use parking_lot::Mutex;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use rollcall_transport::lock;
 use tokio::time::sleep;
 
 /// Tasks that are paused or killed together. A task belongs to the process of the one that spawns it.
@@ -60,7 +60,7 @@ struct TaskWaker {
 
 impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
-        lock(&self.queue.ids).insert(self.id);
+        self.queue.ids.lock().insert(self.id);
         self.queue.scheduler.wake();
     }
 }
@@ -83,7 +83,7 @@ thread_local! {
 impl Scheduler {
     /// Polls each task that has been woken once.
     fn poll_round(&self) {
-        let mut ids = Vec::from_iter(std::mem::take(&mut *lock(&self.queue.ids)));
+        let mut ids = Vec::from_iter(std::mem::take(&mut *self.queue.ids.lock()));
         fastrand::shuffle(&mut ids);
         for id in ids {
             let Some(mut task) = self.tasks.borrow_mut().remove(&id) else { continue };
@@ -117,7 +117,7 @@ pub(in crate::raft) fn run<T: 'static>(seed: u64, main: impl Future<Output = T> 
     SCHEDULER.with(|scheduler| {
         // A run that has panicked leaves its tasks behind.
         scheduler.kill(|_| true);
-        lock(&scheduler.queue.ids).clear();
+        scheduler.queue.ids.lock().clear();
         let mut outcome = spawn_in(ROOT, main);
         let rounds = poll_fn(|cx| {
             scheduler.queue.scheduler.register(cx.waker());

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use redb::{BackendError, Builder, Database, DatabaseError, ReadOnlyDatabase, StorageBackend};
-use rollcall_transport::lock;
 
 use crate::raft::disk;
 use crate::raft::volume::Volume;
@@ -36,24 +36,24 @@ impl Drive {
 
     /// One process's access to the drive.
     pub(super) fn mount(&self) -> Mount {
-        Mount { drive: self.clone(), deaths: lock(&self.0).deaths }
+        Mount { drive: self.clone(), deaths: self.0.lock().deaths }
     }
 
     pub(super) fn is_full(&self) -> bool {
-        lock(&self.0).is_full
+        self.0.lock().is_full
     }
 
     pub(super) fn set_full(&self, is_full: bool) {
-        lock(&self.0).is_full = is_full;
+        self.0.lock().is_full = is_full;
     }
 
     /// Cuts off the process that uses the drive, so that it cannot close its files in good order.
     pub(super) fn kill_process(&self) {
-        lock(&self.0).deaths += 1;
+        self.0.lock().deaths += 1;
     }
 
     pub(super) fn lose_unsynced_writes(&self) {
-        let contents = &mut *lock(&self.0);
+        let contents = &mut *self.0.lock();
         for (offset, before) in contents.unsynced.drain(..).rev() {
             if let Some(range) = contents.log.get_mut(offset..offset + before.len()) {
                 range.copy_from_slice(&before);
@@ -71,7 +71,7 @@ pub(super) struct Mount {
 
 impl Mount {
     fn contents(&self) -> io::Result<MutexGuard<'_, Contents>> {
-        let contents = lock(&self.drive.0);
+        let contents = self.drive.0.lock();
         if contents.deaths > self.deaths {
             return Err(io::Error::other("the process is dead"));
         }

@@ -5,13 +5,27 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use h2::RecvStream;
 
-use super::framing::{Message, PREFIX_BYTES, StreamError};
-use crate::budget::{Account, Charge};
+use super::framing::{METADATA_BYTES_MAX, Message, PREFIX_BYTES};
+
+/// Why the next message of a stream cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("compressed messages are not supported")]
+    Compressed,
+    #[error("the message is larger than {0} bytes")]
+    TooLarge(usize),
+    #[error(
+        "the message is not a whole Payload with at most {METADATA_BYTES_MAX} bytes of metadata"
+    )]
+    Malformed,
+    #[error(transparent)]
+    Http2(#[from] h2::Error),
+}
 
 /// Flow-control credit is returned only for whole messages, so the connection's window bounds
 /// what a peer can make this buffer, however many streams it opens.
 #[derive(Debug)]
-pub(crate) struct Reader {
+pub struct Reader {
     stream: RecvStream,
     bytes_max: usize,
     /// The rest of the last frame. A message that lies within it is not copied.
@@ -20,70 +34,37 @@ pub(crate) struct Reader {
     partial: BytesMut,
 }
 
-/// A server's reader. Its client is charged for the message that is arriving, or else the last one.
-#[derive(Debug)]
-pub(super) struct ChargedReader {
-    reader: Reader,
-    charge: Charge,
-}
-
-impl ChargedReader {
-    pub(super) fn new(stream: RecvStream, bytes_max: usize, account: &Account) -> Self {
-        Self { reader: Reader::new(stream, bytes_max), charge: account.charge(0) }
-    }
-
-    pub(super) fn poll_next(
-        &mut self,
-        cx: &mut Context,
-    ) -> Poll<Result<Option<Message>, StreamError>> {
-        let bytes_before = self.reader.partial.len();
-        let next = self.reader.poll_next(cx);
-        let bytes = match &next {
-            Poll::Ready(Ok(Some(message))) => message.json.len(),
-            _ => self.reader.partial.len(),
-        };
-        self.charge.account().note_moved(bytes.saturating_sub(bytes_before));
-        self.charge.resize(bytes);
-        next
-    }
-
-    /// The charge for the last message, to be kept with what was decoded from it.
-    pub(super) fn into_charge(self) -> Charge {
-        self.charge
-    }
-}
-
 impl Reader {
-    pub(crate) fn new(stream: RecvStream, bytes_max: usize) -> Self {
+    pub fn new(stream: RecvStream, bytes_max: usize) -> Self {
         Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new() }
     }
 
-    pub(crate) async fn next(&mut self) -> Result<Option<Message>, StreamError> {
+    /// How much of an unfinished message is buffered.
+    pub fn partial_bytes(&self) -> usize {
+        self.partial.len()
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Message>, ReadError> {
         std::future::poll_fn(|cx| self.poll_next(cx)).await
     }
 
-    pub(crate) fn poll_next(
-        &mut self,
-        cx: &mut Context,
-    ) -> Poll<Result<Option<Message>, StreamError>> {
+    pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Result<Option<Message>, ReadError>> {
         loop {
             if let Some(mut framed) = self.take_whole()? {
                 self.stream.flow_control().release_capacity(framed.len())?;
                 framed.advance(PREFIX_BYTES);
-                return Poll::Ready(
-                    Message::decode(framed).map(Some).ok_or(StreamError::Malformed),
-                );
+                return Poll::Ready(Message::decode(framed).map(Some).ok_or(ReadError::Malformed));
             }
             match ready!(self.stream.poll_data(cx)) {
                 Some(frame) => self.frame = frame?,
                 None if self.partial.is_empty() => return Poll::Ready(Ok(None)),
-                None => return Poll::Ready(Err(StreamError::Malformed)),
+                None => return Poll::Ready(Err(ReadError::Malformed)),
             }
         }
     }
 
     /// The next message with its prefix, or `None` once the frame is used up.
-    fn take_whole(&mut self) -> Result<Option<Bytes>, StreamError> {
+    fn take_whole(&mut self) -> Result<Option<Bytes>, ReadError> {
         if self.partial.is_empty() {
             let needed = self.bytes_needed(&self.frame)?;
             if needed <= self.frame.len() {
@@ -103,14 +84,14 @@ impl Reader {
     }
 
     /// The size of the message that `start` begins, as far as that is known.
-    fn bytes_needed(&self, start: &[u8]) -> Result<usize, StreamError> {
+    fn bytes_needed(&self, start: &[u8]) -> Result<usize, ReadError> {
         match start.first_chunk::<PREFIX_BYTES>() {
             None => Ok(PREFIX_BYTES),
             Some([0, length @ ..]) => match u32::from_be_bytes(*length) as usize {
-                length if length > self.bytes_max => Err(StreamError::TooLarge(self.bytes_max)),
+                length if length > self.bytes_max => Err(ReadError::TooLarge(self.bytes_max)),
                 length => Ok(PREFIX_BYTES + length),
             },
-            Some(_) => Err(StreamError::Compressed),
+            Some(_) => Err(ReadError::Compressed),
         }
     }
 }

@@ -64,7 +64,7 @@ pub fn client_config(authority: &Path, own: Option<&Certified>) -> Result<Client
     })
 }
 
-pub(crate) fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "it lacks post-quantum keys, but builds with only a C compiler")]
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -1,10 +1,13 @@
 //! Where a client finds its servers, and how it makes itself known to them.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
+use rollcall_wire::tls::Socket;
+use rollcall_wire::{ContextPath, Endpoint, json};
 use rustls::ClientConfig;
 use serde::Deserialize;
 use tokio::net::TcpStream;
@@ -13,8 +16,6 @@ use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
 use super::{Error, Params, http};
-use crate::tls::Socket;
-use crate::{ContextPath, Endpoint, json, lock};
 
 /// Cheap to clone. Clones share one login.
 #[derive(Clone, Default)]
@@ -142,13 +143,14 @@ impl Servers {
         }
         let answer: Answer = json::parse(&http::log_in(self, &login.form).await?)?;
         let renew_at = Instant::now() + Duration::from_secs(answer.token_ttl.into()) / 2;
-        Ok(lock(&login.token).insert((answer.access_token.into(), renew_at)).0.clone())
+        Ok(login.token.lock().insert((answer.access_token.into(), renew_at)).0.clone())
     }
 }
 
 impl Login {
     fn fresh_token(&self) -> Option<Bytes> {
-        lock(&self.token)
+        self.token
+            .lock()
             .clone()
             .filter(|(_, renew_at)| Instant::now() < *renew_at)
             .map(|(token, _)| token)

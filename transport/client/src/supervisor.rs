@@ -1,20 +1,21 @@
 //! Keeps a client connected: answers the server, fails over, and redoes what was asked for.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use hashbrown::HashMap;
+use parking_lot::Mutex;
 use rollcall_model::{Filter, Instance, ServiceKey};
+use rollcall_wire::json;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::requests::{self, Envelope};
 use super::{
     Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServerRequests, Servers, TIMEOUT,
-    lock, within,
+    within,
 };
-use crate::json;
 
 const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// The mean wait between rounds in which no server answered.
@@ -41,7 +42,7 @@ impl Wanted {
     /// Passes a list in a push or in a reply to a subscription on to its subscriber.
     pub(super) fn receive(&self, envelope: &Envelope, message: &Message) {
         let Some(json) = &envelope.service_info else { return };
-        let mut all = lock(&self.watched);
+        let mut all = self.watched.lock();
         let Some(watched) = all.get_mut(&json.grouped_name()) else { return };
         let list = json.to_list(&watched.service, &message.json);
         // Replies race with pushes.
@@ -52,10 +53,10 @@ impl Wanted {
     }
 
     async fn redo(&self, connection: &Connection) -> Result<(), Error> {
-        let mut all: Vec<_> = (lock(&self.published).iter())
+        let mut all: Vec<_> = (self.published.lock().iter())
             .map(|(service, instances)| requests::publish(service, instances, None))
             .collect();
-        for watched in lock(&self.watched).values_mut() {
+        for watched in self.watched.lock().values_mut() {
             watched.stamp_ms = 0;
             all.push(requests::subscribe(&watched.service, &watched.filter, true));
         }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use rollcall_model::{Filter, Group, Instance, ServiceKey};
+use rollcall_wire::json;
 use tokio::sync::watch;
 
 use super::requests::{self, Envelope};
 use super::supervisor::{Supervisor, Wanted, Watched};
 use super::{
     Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, Servers, ServiceNames, TIMEOUT,
-    Task, lock, within,
+    Task, within,
 };
-use crate::json;
 
 /// A gRPC client. Its instances and subscriptions follow it from server to server, and end when
 /// it is dropped. An instance that timed out on its way to a server is sent with the rest to the next.
@@ -79,7 +79,7 @@ impl Client {
         instances: Vec<Instance>,
     ) -> Result<(), Error> {
         let want = |instances: Vec<Instance>| {
-            let mut published = lock(&self.wanted.published);
+            let mut published = self.wanted.published.lock();
             let before = if instances.is_empty() {
                 published.remove(service)
             } else {
@@ -90,7 +90,7 @@ impl Client {
         let before = want(instances.clone());
         // A retry sends what is wanted by then, so that it cannot undo a later call.
         let request = || {
-            let published = lock(&self.wanted.published);
+            let published = self.wanted.published.lock();
             requests::publish(
                 service,
                 published.get(service).map_or(&[], Vec::as_slice),
@@ -99,7 +99,7 @@ impl Client {
         };
         let outcome = self.call(request, |_, _| Ok(())).await;
         let is_latest = || {
-            lock(&self.wanted.published).get(service).map_or(&[][..], Vec::as_slice) == instances
+            self.wanted.published.lock().get(service).map_or(&[][..], Vec::as_slice) == instances
         };
         if outcome.as_ref().is_err_and(|error| !error.is_transient()) && is_latest() {
             want(before);
@@ -137,7 +137,7 @@ impl Client {
         let name = service.grouped_name();
         let (latest, subscription) = watch::channel(None);
         {
-            let mut watched = lock(&self.wanted.watched);
+            let mut watched = self.wanted.watched.lock();
             if watched.get(name).is_some_and(|other| other.service != *service) {
                 return Err(Error::Ambiguous(name.into()));
             }
@@ -153,20 +153,20 @@ impl Client {
                 Ok(Subscription(subscription.clone()))
             },
         );
-        subscribed.await.inspect_err(|_| drop(lock(&self.wanted.watched).remove(name)))
+        subscribed.await.inspect_err(|_| drop(self.wanted.watched.lock().remove(name)))
     }
 
     pub async fn unsubscribe(&self, service: &ServiceKey) -> Result<(), Error> {
         if !self.is_subscribed(service) {
             return Ok(());
         }
-        let ended = lock(&self.wanted.watched).remove(service.grouped_name());
+        let ended = self.wanted.watched.lock().remove(service.grouped_name());
         let filter = ended.map(|ended| ended.filter).unwrap_or_default();
         self.call(|| requests::subscribe(service, &filter, false), |_, _| Ok(())).await
     }
 
     pub fn is_subscribed(&self, service: &ServiceKey) -> bool {
-        let watched = lock(&self.wanted.watched);
+        let watched = self.wanted.watched.lock();
         watched.get(service.grouped_name()).is_some_and(|watched| watched.service == *service)
     }
 

@@ -7,7 +7,7 @@
 //! ```no_run
 //! # async fn watch() -> Result<(), Box<dyn std::error::Error>> {
 //! use rollcall_model::{Filter, ServiceKey};
-//! use rollcall_transport::client::Client;
+//! use rollcall_client::Client;
 //!
 //! let client = Client::connect(vec!["127.0.0.1:8848".parse()?]).await?;
 //! let pay = ServiceKey::new("", "", "pay")?;
@@ -20,11 +20,11 @@
 
 mod connection;
 mod events;
-mod export;
 mod grpc;
 mod http;
 mod link;
 mod list;
+#[cfg(feature = "clap")]
 mod options;
 mod params;
 pub mod requests;
@@ -36,17 +36,17 @@ use std::time::Duration;
 pub use ::http::Method;
 pub use connection::{Connection, ServerRequests};
 pub use events::{SentEvent, SentEvents};
-pub use export::{Export, export};
 pub use grpc::{Client, Subscription};
 pub use http::HttpClient;
 pub use list::{Hosts, List, ServiceNames};
+#[cfg(feature = "clap")]
 pub use options::{ConnectOptions, OptionsError};
 pub use params::Params;
+pub use rollcall_model as model;
+pub use rollcall_wire::grpc::Message;
+pub use rollcall_wire::json::Malformed;
+pub use rollcall_wire::{ContextPath, Endpoint, tls};
 pub use servers::Servers;
-
-pub use crate::grpc::framing::{Message, StreamError};
-pub use crate::json::Malformed;
-use crate::lock;
 
 /// How long an operation may take, reconnecting included.
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,21 +1,16 @@
-//! gRPC's length-prefixed messages and statuses, and Nacos's `Payload` envelope.
-
-use std::time::Duration;
+//! gRPC's length-prefixed messages, and Nacos's `Payload` envelope.
 
 use bytes::{BufMut, Bytes};
-use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use http::header::{HeaderName, HeaderValue};
 use prost::Message as _;
-
-use crate::budget::Evicted;
-use crate::front::TurnedAway;
 
 /// A flag for compression, then the length.
 pub(super) const PREFIX_BYTES: usize = 5;
-const METADATA_BYTES_MAX: usize = 64 * 1024;
+pub(super) const METADATA_BYTES_MAX: usize = 64 * 1024;
 
-pub(crate) const GRPC_CONTENT_TYPE: HeaderValue = HeaderValue::from_static("application/grpc");
-pub(crate) const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
-pub(crate) const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+pub const GRPC_CONTENT_TYPE: HeaderValue = HeaderValue::from_static("application/grpc");
+pub const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+pub const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
 #[derive(prost::Message)]
 struct Payload {
@@ -59,7 +54,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub(crate) fn new(kind: &'static str, json: Bytes) -> Self {
+    pub fn new(kind: &'static str, json: Bytes) -> Self {
         Self { kind: kind.into(), json, headers: Vec::new() }
     }
 
@@ -71,7 +66,7 @@ impl Message {
     }
 
     /// Names match in any letter case.
-    pub(super) fn header(&self, name: &str) -> Option<Bytes> {
+    pub fn header(&self, name: &str) -> Option<Bytes> {
         let mut headers =
             self.headers.iter().filter_map(|header| Header::decode(header.clone()).ok());
         headers
@@ -80,7 +75,7 @@ impl Message {
     }
 
     /// The whole message with its prefix, and with `token` if there is one.
-    pub(crate) fn encode(&self, token: Option<Bytes>) -> Bytes {
+    pub fn encode(&self, token: Option<Bytes>) -> Bytes {
         let header =
             token.map(|value| Header { name: "accessToken".into(), value }.encode_to_vec());
         frame(&self.kind, header.as_deref(), &self.json, 0)
@@ -93,7 +88,7 @@ pub fn encode(kind: &str, json: &[u8]) -> Bytes {
 }
 
 /// The start of a message whose JSON is `json` followed by `more` bytes.
-pub(super) fn encode_head(kind: &str, json: &[u8], more: usize) -> Bytes {
+pub fn encode_head(kind: &str, json: &[u8], more: usize) -> Bytes {
     frame(kind.as_bytes(), None, json, more)
 }
 
@@ -123,58 +118,6 @@ fn frame(kind: &[u8], header: Option<&[u8]>, json: &[u8], more: usize) -> Bytes 
     open(&mut out, 2, json.len() + more);
     out.put_slice(json);
     out.into()
-}
-
-/// A fault below Nacos's messages, which ends a stream with a gRPC status.
-#[derive(Debug, thiserror::Error)]
-pub enum StreamError {
-    #[error("no such method: there are {} and {}", super::CALL_PATH, super::STREAM_PATH)]
-    Method,
-    #[error("compressed messages are not supported")]
-    Compressed,
-    #[error("the message is larger than {0} bytes")]
-    TooLarge(usize),
-    #[error(
-        "the message is not a whole Payload with at most {METADATA_BYTES_MAX} bytes of metadata"
-    )]
-    Malformed,
-    #[error("the message did not arrive within {0:?}")]
-    Slow(Duration),
-    #[error(transparent)]
-    Evicted(#[from] Evicted),
-    #[error(transparent)]
-    TurnedAway(#[from] TurnedAway),
-    #[error("the server is closing the connection")]
-    Closing,
-    #[error(transparent)]
-    Http2(#[from] h2::Error),
-}
-
-impl StreamError {
-    pub(super) fn to_trailers(&self) -> HeaderMap {
-        let code: u16 = match self {
-            Self::Slow(_) => 4,
-            Self::TooLarge(_) => 8,
-            Self::Method | Self::Compressed => 12,
-            Self::Malformed | Self::Http2(_) => 13,
-            Self::Evicted(_) | Self::TurnedAway(_) | Self::Closing => 14,
-        };
-        let message = HeaderValue::try_from(self.to_string()).ok().map(|text| (GRPC_MESSAGE, text));
-        [(GRPC_STATUS, code.into())].into_iter().chain(message).collect()
-    }
-}
-
-pub(super) fn ok_trailers() -> HeaderMap {
-    let mut trailers = HeaderMap::with_capacity(1);
-    trailers.insert(GRPC_STATUS, HeaderValue::from_static("0"));
-    trailers
-}
-
-pub(super) fn response_head() -> http::Response<()> {
-    let mut response = http::Response::new(());
-    *response.headers_mut() = HeaderMap::with_capacity(1);
-    response.headers_mut().insert(CONTENT_TYPE, GRPC_CONTENT_TYPE);
-    response
 }
 
 #[cfg(test)]

@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 use rollcall_model::{Instance, Invalid, ServiceKey};
+use rollcall_wire::json;
+use rollcall_wire::json::{InstanceJson, Text};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Error;
-use crate::json::{self, InstanceJson, Text};
 
 /// A service's instances at one time. They are parsed only when asked for.
 #[derive(Clone, Debug)]

@@ -110,7 +110,7 @@ impl fmt::Display for Endpoint {
 }
 
 /// A host and a port as a URL has them. `host` has no brackets.
-pub(crate) fn authority((host, port): (&str, u16)) -> String {
+pub fn authority((host, port): (&str, u16)) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 

@@ -20,7 +20,7 @@ impl ContextPath {
     }
 
     /// The route that `path` names, or `None` if `path` is outside the context.
-    pub(crate) fn strip<'a>(&self, path: &'a str) -> Option<&'a str> {
+    pub fn strip<'a>(&self, path: &'a str) -> Option<&'a str> {
         path.strip_prefix(&*self.0).filter(|route| route.is_empty() || route.starts_with('/'))
     }
 }

@@ -8,19 +8,14 @@ mod text;
 mod writer;
 
 use coerce::Coerced;
-pub(crate) use coerce::parse_decimal;
-pub(crate) use instance::{
-    BatchJson, InstanceJson, METADATA_ENTRIES_MAX, MetadataJson, instance_id,
-};
-pub use list::encode_hosts;
-pub(crate) use list::{Listed, Naming, write_instance, write_instances, write_list_head};
+pub use coerce::parse_decimal;
+pub use instance::{BatchJson, InstanceJson, METADATA_ENTRIES_MAX, MetadataJson, instance_id};
+pub use list::{Listed, encode_hosts, write_instance, write_instances};
 use rollcall_model::Invalid;
 use serde::Deserialize;
-pub(crate) use settings::{
-    Secrets, checker_json, decimal, read_checker, read_selector, selector_json,
-};
-pub(crate) use text::Text;
-pub(crate) use writer::Writer;
+pub use settings::{Secrets, checker_json, decimal, read_checker, read_selector, selector_json};
+pub use text::Text;
+pub use writer::Writer;
 
 /// JSON that does not have the expected shape. The message names the field.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +26,7 @@ pub struct Malformed(String);
 const DEPTH_MAX: usize = 64;
 
 /// As [`parse`], for what a client has sent.
-pub(crate) fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
+pub fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
     // Counting is far quicker than following the strings, and nearly always enough.
     let openings = memchr::memchr2_iter(b'{', b'[', json).nth(DEPTH_MAX);
     if openings.is_some() && is_too_deep(json) {
@@ -41,7 +36,7 @@ pub(crate) fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T,
 }
 
 /// As [`parse_request`], for the JSON in an HTTP request's parameter `param`.
-pub(crate) fn parse_param<'a, T: Deserialize<'a>>(
+pub fn parse_param<'a, T: Deserialize<'a>>(
     param: &'static str,
     json: &'a str,
 ) -> Result<T, Invalid> {
@@ -64,7 +59,7 @@ fn is_too_deep(json: &[u8]) -> bool {
 }
 
 /// Takes all that Nacos takes. JSON that already has the expected types is read only once.
-pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
     let json = std::str::from_utf8(json).map_err(|error| Malformed(error.to_string()))?;
     serde_json::from_str(json).or_else(|_| parse_coercing(json))
 }

@@ -1,10 +1,6 @@
-//! Writes Nacos's `ServiceInfo`.
-//!
-//! `hosts` comes last. Its bytes are made once, on the shard, and every reply and push is a short
-//! head of its own followed by those shared bytes.
+//! Writes instances as Nacos has them in lists and requests.
 
 use bytes::Bytes;
-use rollcall_core::push::StampedList;
 use rollcall_model::{Instance, ServiceKey};
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -14,19 +10,9 @@ use super::Writer;
 /// An instance without its metadata and its service's name, which appears twice.
 const INSTANCE_BYTES_TYPICAL: usize = 340;
 
-/// How a list names its service.
-#[derive(Clone, Copy)]
-pub(crate) enum Naming {
-    /// `name`, over gRPC.
-    Bare,
-    /// `group@@name`, over HTTP.
-    Grouped,
-    /// The same without `groupName`, over UDP.
-    Datagram,
-}
-
 /// An instance as lists have it, for use within other JSON.
-pub(crate) struct Listed<'a>(pub(crate) &'a ServiceKey, pub(crate) &'a Instance);
+#[derive(Debug)]
+pub struct Listed<'a>(pub &'a ServiceKey, pub &'a Instance);
 
 impl Serialize for Listed<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -35,24 +21,6 @@ impl Serialize for Listed<'_> {
         let json: &RawValue = serde_json::from_slice(out.as_bytes()).map_err(S::Error::custom)?;
         json.serialize(serializer)
     }
-}
-
-/// Writes a `ServiceInfo` up to the value of `hosts`. That and `}` complete it.
-pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Naming) {
-    let service = list.content.service();
-    let name = match naming {
-        Naming::Bare => service.name(),
-        Naming::Grouped | Naming::Datagram => service.grouped_name(),
-    };
-    out.raw(r#"{"name":"#).value(name);
-    if !matches!(naming, Naming::Datagram) {
-        out.raw(r#","groupName":"#).value(service.group());
-    }
-    out.raw(r#","clusters":"#).value(list.content.filter().clusters());
-    out.raw(r#","cacheMillis":"#).value(&list.content.cache_ms());
-    out.raw(r#","lastRefTime":"#).value(&list.stamp_ms);
-    out.raw(r#","checksum":"","allIPs":false,"reachProtectionThreshold":"#);
-    out.value(&list.content.is_protected()).raw(r#","valid":true,"hosts":"#);
 }
 
 /// The `hosts` array of a list. This is the encoder that shards run.
@@ -64,11 +32,7 @@ pub fn encode_hosts(service: &ServiceKey, instances: &[Instance]) -> Bytes {
     out.finish()
 }
 
-pub(crate) fn write_instances(
-    out: &mut Writer,
-    listed_in: Option<&ServiceKey>,
-    instances: &[Instance],
-) {
+pub fn write_instances(out: &mut Writer, listed_in: Option<&ServiceKey>, instances: &[Instance]) {
     out.raw("[");
     for (index, instance) in instances.iter().enumerate() {
         write_instance(out.raw(if index == 0 { "" } else { "," }), listed_in, instance);
@@ -77,11 +41,7 @@ pub(crate) fn write_instances(
 }
 
 /// An instance in a request is in no list yet, and lacks the fields that name its service.
-pub(crate) fn write_instance(
-    out: &mut Writer,
-    listed_in: Option<&ServiceKey>,
-    instance: &Instance,
-) {
+pub fn write_instance(out: &mut Writer, listed_in: Option<&ServiceKey>, instance: &Instance) {
     let (address, metadata) = (instance.address(), instance.metadata());
     out.raw(r#"{"ip":"#).value(address.ip());
     out.raw(r#","port":"#).value(&address.port());

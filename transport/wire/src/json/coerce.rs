@@ -32,7 +32,7 @@ use super::Text;
 pub(super) struct Coerced<'de>(pub(super) &'de RawValue);
 
 /// Reads a decimal number as Java does, which allows a suffix for its type, as in `0.1f`.
-pub(crate) fn parse_decimal(text: &str) -> Option<f64> {
+pub fn parse_decimal(text: &str) -> Option<f64> {
     text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text).parse().ok()
 }
 

@@ -4,39 +4,39 @@ use bytes::Bytes;
 use serde::Serialize;
 
 #[derive(Debug, Default)]
-pub(crate) struct Writer(Vec<u8>);
+pub struct Writer(Vec<u8>);
 
 impl Writer {
-    pub(crate) fn with_capacity(bytes: usize) -> Self {
+    pub fn with_capacity(bytes: usize) -> Self {
         Self(Vec::with_capacity(bytes))
     }
 
     /// Appends `json` as it is. It must not be users' text.
-    pub(crate) fn raw(&mut self, json: impl AsRef<[u8]>) -> &mut Self {
+    pub fn raw(&mut self, json: impl AsRef<[u8]>) -> &mut Self {
         self.0.extend_from_slice(json.as_ref());
         self
     }
 
     /// Appends a string, number, boolean or list of them.
-    pub(crate) fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
+    pub fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         let written = serde_json::to_writer(&mut self.0, value);
         debug_assert!(written.is_ok(), "only a map with keys that are no strings can fail");
         self
     }
 
     /// Appends `text` to a string that is already open.
-    pub(crate) fn string_part(&mut self, text: &str) -> &mut Self {
+    pub fn string_part(&mut self, text: &str) -> &mut Self {
         let opening_quote = self.0.len();
         self.value(text).0.pop();
         self.0.remove(opening_quote);
         self
     }
 
-    pub(crate) fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
-    pub(crate) fn finish(&mut self) -> Bytes {
+    pub fn finish(&mut self) -> Bytes {
         std::mem::take(&mut self.0).into()
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Text, parse_param};
-use crate::probe;
+use crate::checker_request;
 
 /// Stands for a checker's password or headers in what is shown. Sent back, it keeps them.
 const HIDDEN: &str = "******";
@@ -34,13 +34,13 @@ struct CheckerJson<'a> {
 
 /// Whether a caller may see the credentials that checkers hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Secrets {
+pub enum Secrets {
     Shown,
     Hidden,
 }
 
 /// `None` for a type that does not exist.
-pub(crate) fn read_selector(text: &str) -> Result<Option<Selector>, Invalid> {
+pub fn read_selector(text: &str) -> Result<Option<Selector>, Invalid> {
     // Nacos decodes it a second time, so some callers encode it twice.
     let decoded = form_urlencoded::parse(text.as_bytes()).next().filter(|_| text.starts_with('%'));
     let json: SelectorJson =
@@ -52,7 +52,7 @@ pub(crate) fn read_selector(text: &str) -> Result<Option<Selector>, Invalid> {
     })
 }
 
-pub(crate) fn selector_json(selector: &Selector) -> Value {
+pub fn selector_json(selector: &Selector) -> Value {
     match selector {
         Selector::None => json!({ "type": "none", "contextType": "NONE" }),
         Selector::Label(expression) => json!({
@@ -65,7 +65,7 @@ pub(crate) fn selector_json(selector: &Selector) -> Value {
 }
 
 /// Reads the checker that is to replace `current`.
-pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Invalid> {
+pub fn read_checker(text: &str, current: &Checker) -> Result<Checker, Invalid> {
     let invalid = |expected| Invalid::Value { param: "healthChecker", expected };
     let json: CheckerJson = parse_param("healthChecker", text)?;
     let checker = match &*json.kind.to_uppercase() {
@@ -76,7 +76,7 @@ pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Inv
                 Checker::Http { headers, .. } if &*json.headers == HIDDEN => headers,
                 _ => &*json.headers,
             };
-            probe::http_request(&json.path, headers)?;
+            checker_request(&json.path, headers)?;
             // A blank code reads as 0, and means the default.
             let expected_status = match json.expected_response_code {
                 None | Some(0) => 200,
@@ -102,7 +102,7 @@ pub(crate) fn read_checker(text: &str, current: &Checker) -> Result<Checker, Inv
 }
 
 /// Any header may be a credential, so `secrets` decides on all of them. A password is never shown.
-pub(crate) fn checker_json(checker: &Checker, secrets: Secrets) -> Value {
+pub fn checker_json(checker: &Checker, secrets: Secrets) -> Value {
     let kind = checker.kind();
     match checker {
         Checker::None | Checker::Tcp => json!({ "type": kind }),
@@ -119,6 +119,6 @@ pub(crate) fn checker_json(checker: &Checker, secrets: Secrets) -> Value {
 }
 
 /// The number that `value` was written as, without the digits that widening it would add.
-pub(crate) fn decimal(value: impl Into<f32>) -> f64 {
+pub fn decimal(value: impl Into<f32>) -> f64 {
     value.into().to_string().parse().unwrap_or_default()
 }

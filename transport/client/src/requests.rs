@@ -1,11 +1,12 @@
 //! The gRPC requests that a client sends, and what it reads from their responses.
 
 use rollcall_model::{Filter, FuzzyPattern, Group, Instance, ServiceKey};
+use rollcall_wire::json;
+use rollcall_wire::json::{Text, Writer, write_instance, write_instances};
 use serde::Deserialize;
 
 use super::list::ListJson;
 use super::{Error, Message};
-use crate::json::{self, Text, Writer, write_instance, write_instances};
 
 /// The fields of all responses and server requests together.
 #[derive(Default, Deserialize)]

@@ -13,12 +13,12 @@ use super::{Coerced, Text};
 
 // Each entry takes far more memory than its shortest JSON, so the size of a message is no bound.
 const BATCH_MAX: usize = 50_000;
-pub(crate) const METADATA_ENTRIES_MAX: usize = 16_384;
+pub const METADATA_ENTRIES_MAX: usize = 16_384;
 
 /// An instance in a gRPC request or a list, or the body of a full beat.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
-pub(crate) struct InstanceJson<'a> {
+pub struct InstanceJson<'a> {
     instance_id: Text<'a>,
     ip: Text<'a>,
     port: Option<i64>,
@@ -26,7 +26,7 @@ pub(crate) struct InstanceJson<'a> {
     healthy: Option<bool>,
     enabled: Option<bool>,
     /// It counts in a list and in a beat. In a gRPC request, the request's type decides.
-    pub(crate) ephemeral: Option<bool>,
+    pub ephemeral: Option<bool>,
     cluster_name: Text<'a>,
     /// What a beat calls `clusterName`.
     cluster: Text<'a>,
@@ -34,17 +34,17 @@ pub(crate) struct InstanceJson<'a> {
 }
 
 impl InstanceJson<'_> {
-    pub(crate) fn address(&self) -> Result<Address, Invalid> {
+    pub fn address(&self) -> Result<Address, Invalid> {
         Address::new(&self.ip, self.port.unwrap_or(0))
     }
 
     /// The address as it was written, which names even an instance that is not valid.
-    pub(crate) fn label(&self) -> String {
+    pub fn label(&self) -> String {
         format!("{}:{}", &*self.ip, self.port.unwrap_or(0))
     }
 
     /// `default_cluster` stands in if the JSON names none.
-    pub(crate) fn validate(
+    pub fn validate(
         &mut self,
         service: &ServiceKey,
         default_cluster: &str,
@@ -69,13 +69,13 @@ impl InstanceJson<'_> {
 }
 
 /// The id of an instance that was registered without one.
-pub(crate) fn instance_id(service: &ServiceKey, address: &Address, cluster: &str) -> String {
+pub fn instance_id(service: &ServiceKey, address: &Address, cluster: &str) -> String {
     format!("{}#{}#{cluster}#{}", address.ip(), address.port(), service.grouped_name())
 }
 
 /// A list of bounded length.
 #[derive(Debug)]
-pub(crate) struct BatchJson<T, const MAX: usize = BATCH_MAX>(pub(crate) Vec<T>);
+pub struct BatchJson<T, const MAX: usize = BATCH_MAX>(pub Vec<T>);
 
 impl<T, const MAX: usize> Default for BatchJson<T, MAX> {
     fn default() -> Self {
@@ -109,10 +109,10 @@ impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for BatchJson<T, M
 
 /// A metadata object. Numbers and booleans become their text, and `null` values are left out.
 #[derive(Debug, Default)]
-pub(crate) struct MetadataJson<'a>(Vec<(Text<'a>, Text<'a>)>);
+pub struct MetadataJson<'a>(Vec<(Text<'a>, Text<'a>)>);
 
 impl MetadataJson<'_> {
-    pub(crate) fn validate(&mut self) -> Result<Metadata, Invalid> {
+    pub fn validate(&mut self) -> Result<Metadata, Invalid> {
         Metadata::new(&mut self.0)
     }
 }

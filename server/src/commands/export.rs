@@ -3,29 +3,28 @@
 use std::collections::BTreeMap;
 
 use futures_util::stream::{self, StreamExt};
-use http::Method;
+use rollcall_client::{Error, Hosts, HttpClient, Method, Params, Servers};
 use rollcall_core::durable::Row;
 use rollcall_model::{
     Checker, ClusterName, ClusterSettings, DEFAULT_NAMESPACE, Instance, Invalid, Metadata,
     Namespace, Selector, ServiceKey, ServiceSettings,
 };
+use rollcall_wire::json;
+use rollcall_wire::json::{MetadataJson, read_checker, read_selector};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-
-use super::{Error, Hosts, HttpClient, Params, Servers};
-use crate::json::{self, MetadataJson, read_checker, read_selector};
 
 const CONNECTIONS: usize = 8;
 
 /// What a server holds.
 #[derive(Debug, Default)]
-pub struct Export {
-    pub rows: Vec<Row>,
+pub(super) struct Export {
+    pub(super) rows: Vec<Row>,
     /// Instances that are disabled. Nacos does not say whether an operator did that.
-    pub disabled: Vec<(ServiceKey, Instance)>,
+    pub(super) disabled: Vec<(ServiceKey, Instance)>,
     /// The names of what Rollcall cannot hold, and why.
-    pub skipped: Vec<(String, Invalid)>,
+    pub(super) skipped: Vec<(String, Invalid)>,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +32,7 @@ struct Envelope<T> {
     data: T,
 }
 
-pub async fn export(servers: &Servers) -> Result<Export, Error> {
+pub(super) async fn export(servers: &Servers) -> Result<Export, Error> {
     let clients = [(); CONNECTIONS].map(|()| HttpClient::new(servers.clone()));
     let mut all = Export::default();
     all.add_namespaces(&clients[0]).await?;

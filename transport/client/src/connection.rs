@@ -5,13 +5,13 @@ use h2::SendStream;
 use h2::client::{ResponseFuture, SendRequest};
 use http::header::{CONTENT_TYPE, HeaderValue, TE};
 use http::{Method, Request, Uri};
+use rollcall_wire::grpc::{
+    CALL_PATH, GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, Reader, STREAM_PATH, encode,
+};
+use rollcall_wire::json::Writer;
 
 use super::requests::{self, Envelope};
 use super::{Error, Message, SERVER_TIMEOUT, Servers, Task, within};
-use crate::grpc::framing::{GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, encode};
-use crate::grpc::reader::Reader;
-use crate::grpc::{CALL_PATH, STREAM_PATH};
-use crate::json::Writer;
 
 /// The largest list that the client reads. The windows hold several.
 const MESSAGE_BYTES_MAX: usize = 256 * 1024 * 1024;

@@ -9,10 +9,10 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use rollcall_wire::Endpoint;
 use serde_json::Value;
 
 use super::{Error, SERVER_TIMEOUT, SentEvents, Servers, Task, within};
-use crate::Endpoint;
 
 const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
 

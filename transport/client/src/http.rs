@@ -1,6 +1,6 @@
 //! Calls over HTTP. The naming operations use v1, which every Nacos-compatible server has.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,7 +8,9 @@ use hashbrown::HashMap;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use http::{Method, Request, StatusCode};
 use http_body_util::Full;
+use parking_lot::Mutex;
 use rollcall_model::{Address, Filter, Group, Instance, ServiceKey};
+use rollcall_wire::json;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -16,10 +18,7 @@ use tokio::time::Instant;
 
 use super::link::{Link, success};
 use super::list::ListJson;
-use super::{
-    Error, Hosts, List, Params, SERVER_TIMEOUT, SentEvents, Servers, ServiceNames, Task, lock,
-};
-use crate::json;
+use super::{Error, Hosts, List, Params, SERVER_TIMEOUT, SentEvents, Servers, ServiceNames, Task};
 
 const INSTANCE: &str = "/v1/ns/instance";
 const BACKUP: &str = "/rollcall/backup";
@@ -58,7 +57,9 @@ impl HttpClient {
         self.shared.register(service, &instance).await?;
         if instance.is_ephemeral() {
             let due = Instant::now() + instance.metadata().beat_timing().interval;
-            lock(&self.shared.leases)
+            self.shared
+                .leases
+                .lock()
                 .insert((service.clone(), instance.address().clone()), (instance, due));
         }
         Ok(())
@@ -78,7 +79,7 @@ impl HttpClient {
 
     pub async fn deregister(&self, service: &ServiceKey, address: &Address) -> Result<(), Error> {
         let _no_beat = self.shared.beating.lock().await;
-        let held = lock(&self.shared.leases).remove(&(service.clone(), address.clone()));
+        let held = self.shared.leases.lock().remove(&(service.clone(), address.clone()));
         let cluster = held.as_ref().map_or("", |(instance, _)| instance.cluster());
         let params = Params::of(service).at(address, cluster).with("ephemeral", "true");
         self.shared.call(Method::DELETE, INSTANCE, &params).await.map(drop)
@@ -192,7 +193,7 @@ impl Shared {
         loop {
             tokio::time::sleep(BEAT_CHECK_INTERVAL).await;
             let now = Instant::now();
-            let due: Vec<_> = (lock(&self.leases).iter())
+            let due: Vec<_> = (self.leases.lock().iter())
                 .filter(|(_, (_, due))| *due <= now)
                 .map(|(key, _)| key.clone())
                 .collect();
@@ -211,7 +212,7 @@ impl Shared {
         }
 
         let _beating = self.beating.lock().await;
-        let held = lock(&self.leases).get_mut(key).map(|(instance, due)| {
+        let held = self.leases.lock().get_mut(key).map(|(instance, due)| {
             *due = Instant::now() + instance.metadata().beat_timing().interval;
             instance.clone()
         });

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use rollcall_wire::tls::{Certified, TlsError};
+use rollcall_wire::{ContextPath, Endpoint, tls};
+
 use super::Servers;
-use crate::tls::{self, Certified, TlsError};
-use crate::{ContextPath, Endpoint};
 
 /// A password has no flag of its own, which every user of the host could read.
 #[derive(Clone, Debug, clap::Args)]
