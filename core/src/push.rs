@@ -9,6 +9,7 @@ mod feed;
 mod feeds;
 mod fuzzy;
 mod list;
+mod shared;
 mod window;
 
 pub(crate) use feed::Size;
@@ -16,7 +17,8 @@ pub(crate) use feeds::Feeds;
 pub use fuzzy::{FuzzyPush, FuzzyWatches};
 pub use list::{Encoder, ListContent, StampedList};
 use rollcall_model::SessionId;
-pub use window::{ACK_TIMEOUT, SharedPush, Window};
+pub use shared::SharedPush;
+pub use window::{ACK_TIMEOUT, Window};
 
 use crate::time::Moment;
 

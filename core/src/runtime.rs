@@ -27,14 +27,13 @@ mod session;
 mod sessions;
 mod worker;
 
-use std::num::NonZeroU16;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::Context;
 use std::thread::JoinHandle;
 use std::{io, thread};
 
-use channel::{Hub, Notifier};
+use channel::{Duplex, Hub, Notifier};
 pub use clock::Clock;
 pub use durable::{Durable, DurableRequest};
 pub use error::{Error, Lag, Unavailable};
@@ -85,15 +84,20 @@ pub enum Signal {
     Died,
 }
 
-/// One front thread's ends of the lanes. Send it there and [`attach`](Self::attach) it.
+/// The meters of all of a node's threads. The list is set when the shards start, because only then
+/// is it complete.
+type AllMeters = Arc<OnceLock<Vec<Arc<Meter>>>>;
+
+/// One front thread's connection to every shard. Get it from [`Builder::connector`], send it to
+/// that thread, and [`attach`](Self::attach) it there.
 #[derive(Debug)]
 pub struct Connector {
     front: u16,
     layout: Layout,
     clock: Arc<Clock>,
     durable: Arc<Durable>,
-    /// By front, and then by shard.
-    meters: Arc<[Meter]>,
+    meter: Arc<Meter>,
+    all_meters: AllMeters,
     hub: Hub<Call, Event>,
 }
 
@@ -109,7 +113,6 @@ impl Connector {
 /// What the rest of a node reaches the shards through.
 #[derive(Debug)]
 pub struct Ports {
-    pub connectors: Vec<Connector>,
     /// Drop it if the node stands alone.
     pub link: LinkPort,
     pub journal: JournalPort,
@@ -124,7 +127,21 @@ pub struct Ports {
 pub struct Builder {
     layout: Layout,
     clock: Arc<Clock>,
-    shards: Vec<Shard>,
+    shards: Vec<UnstartedShard>,
+    durable: Arc<Durable>,
+    requests: flume::Receiver<DurableRequest>,
+    /// The meter of each connector that has been handed out.
+    front_meters: Vec<Arc<Meter>>,
+    all_meters: AllMeters,
+}
+
+/// A shard that has no thread yet.
+#[derive(Debug)]
+struct UnstartedShard {
+    shard: Shard,
+    notifier: Arc<Notifier>,
+    /// The shard's end of the channels of each connector that has been handed out.
+    fronts: Vec<Duplex<Event, Call>>,
 }
 
 impl Builder {
@@ -134,42 +151,72 @@ impl Builder {
     }
 
     pub fn with_clock(config: ShardConfig, clock: Arc<Clock>) -> Self {
-        let shards =
-            (0..config.layout.shards()).map(|index| Shard::new(config, index, clock.now()));
-        Self { layout: config.layout, shards: shards.collect(), clock }
+        let new_shard = |index| UnstartedShard {
+            shard: Shard::new(config, index, clock.now()),
+            notifier: Arc::default(),
+            fronts: Vec::new(),
+        };
+        let shards = (0..config.layout.shards()).map(new_shard).collect();
+        let (durable, requests) = Durable::new();
+        Self {
+            layout: config.layout,
+            clock,
+            shards,
+            durable,
+            requests,
+            front_meters: Vec::new(),
+            all_meters: AllMeters::default(),
+        }
     }
 
     /// Takes in a frame of an earlier run's journal, which may have had other shards.
     pub fn restore(&mut self, frame: &[u8]) -> Result<(), FrameError> {
-        let (slots, now) = (slots_of_frame(frame)?, self.clock.now());
-        let shards = self.shards.iter_mut().enumerate();
-        let mut concerned =
-            shards.filter(|(index, _)| !self.layout.slots_of(*index).and(slots).is_empty());
-        concerned.try_for_each(|(_, shard)| shard.restore(frame, now))
+        let slots = slots_of_frame(frame)?;
+        let now = self.clock.now();
+        for (index, unstarted) in self.shards.iter_mut().enumerate() {
+            if !self.layout.slots_of(index).and(slots).is_empty() {
+                unstarted.shard.restore(frame, now)?;
+            }
+        }
+        Ok(())
     }
 
-    /// Starts a thread per shard, for `fronts` threads to call.
+    /// Connects one more thread to the shards. Each thread that calls the registry needs a
+    /// connector of its own. Threads are numbered from 0 in the order in which they ask, and
+    /// [`SessionId::front`] gives that number.
+    pub fn connector(&mut self) -> Connector {
+        // `start` fails if the numbers have run out.
+        let front = u16::try_from(self.front_meters.len()).unwrap_or(u16::MAX);
+        let meter = Arc::<Meter>::default();
+        self.front_meters.push(meter.clone());
+        let mut hub = Hub::default();
+        for shard in &mut self.shards {
+            shard.fronts.push(hub.connect(&shard.notifier));
+        }
+        Connector {
+            front,
+            layout: self.layout,
+            clock: self.clock.clone(),
+            durable: self.durable.clone(),
+            meter,
+            all_meters: self.all_meters.clone(),
+            hub,
+        }
+    }
+
+    /// Starts a thread for each shard. Those threads call `on_signal` when their state changes.
     pub fn start(
         self,
-        fronts: NonZeroU16,
         executor: Executor,
         on_signal: impl Fn(Signal) + Clone + Send + 'static,
     ) -> io::Result<(Shards, Ports)> {
-        let Self { layout, clock, shards } = self;
-        let (durable, requests) = Durable::new();
-        let first_of_shards = usize::from(fronts.get());
-        let meters: Arc<[Meter]> =
-            (0..first_of_shards + shards.len()).map(|_| Meter::default()).collect();
-        let connector = |front| Connector {
-            front,
-            layout,
-            clock: clock.clone(),
-            durable: durable.clone(),
-            meters: meters.clone(),
-            hub: Hub::default(),
-        };
+        let Self { layout, clock, shards, durable, requests, front_meters, all_meters } = self;
+        if front_meters.len() > usize::from(u16::MAX) {
+            return Err(io::Error::other("at most 65,535 threads can call the registry"));
+        }
+        let shard_meters = Vec::from_iter(shards.iter().map(|_| Arc::<Meter>::default()));
+        all_meters.get_or_init(|| [front_meters, shard_meters.clone()].concat());
         let mut ports = Ports {
-            connectors: (0..fronts.get()).map(connector).collect(),
             link: LinkPort::new(layout),
             journal: JournalPort::default(),
             clock: clock.clone(),
@@ -177,20 +224,16 @@ impl Builder {
             requests,
         };
         let mut running = Shards { stop: Arc::default(), threads: Vec::new() };
-        for (index, shard) in shards.into_iter().enumerate() {
-            let notifier = Arc::<Notifier>::default();
+        for (index, (unstarted, meter)) in shards.into_iter().zip(shard_meters).enumerate() {
+            let UnstartedShard { shard, notifier, fronts } = unstarted;
             let on_death = on_signal.clone();
             let worker = Worker {
                 shard,
-                fronts: ports
-                    .connectors
-                    .iter_mut()
-                    .map(|connector| connector.hub.connect(&notifier))
-                    .collect(),
+                fronts,
                 link: LinkChannel::connect(&mut ports.link, &notifier),
                 journal: JournalChannel::connect(&mut ports.journal, &notifier),
                 clock: clock.clone(),
-                meter: (meters.clone(), first_of_shards + index),
+                meter,
                 notifier: notifier.clone(),
                 stop: running.stop.clone(),
                 on_signal: Box::new(on_signal.clone()),

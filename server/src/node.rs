@@ -93,7 +93,7 @@ impl Node {
         let config = ShardConfig { origin, layout, members, encoder: encode_hosts };
         let clock = Arc::new(Clock::start(resumption.epoch_us));
         let new_shards = || Builder::with_clock(config, clock.clone());
-        let (journal, builder) = Journal::open(&data_dir.path, resumption.downtime, new_shards)
+        let (journal, mut builder) = Journal::open(&data_dir.path, resumption.downtime, new_shards)
             .map_err(|error| bad_data_dir(error.into()))?;
         clock_file.save(&clock);
 
@@ -104,10 +104,14 @@ impl Node {
             move || on_signal(Signal::Died)
         };
         let executor = Executor::best();
-        let connectors =
-            settings.front_threads().saturating_add(4 + u16::from(dns_sockets.is_some()));
-        let (shards, mut ports) = builder.start(connectors, executor, on_signal.clone())?;
-        let mut connector = || ports.connectors.pop().ok_or(Error::ThreadDied);
+        let front_connectors =
+            Vec::from_iter((0..settings.front_threads().get()).map(|_| builder.connector()));
+        let raft_connector = builder.connector();
+        let prober_connector = builder.connector();
+        let admin_connector = builder.connector();
+        let udp_connector = builder.connector();
+        let dns = dns_sockets.map(|sockets| (sockets, builder.connector()));
+        let (shards, ports) = builder.start(executor, on_signal.clone())?;
         let state = Arc::new(NodeState::new(origin, address));
         state.raft.send_modify(|it| (it.group, it.members) = (store.group(), members));
 
@@ -123,7 +127,7 @@ impl Node {
         let (prober, facts) = flume::unbounded();
         let (freshness_sender, freshness) = watch::channel(Freshness::Unknown);
         let wiring = Wiring {
-            connector: connector()?,
+            connector: raft_connector,
             requests: ports.requests,
             state: state.clone(),
             is_listed,
@@ -134,17 +138,17 @@ impl Node {
             prober::start(
                 facts,
                 files.health_checks,
-                connector()?,
+                prober_connector,
                 state.clone(),
                 on_death.clone(),
             )?,
-            office::start(connector()?, context.clone(), on_death.clone())?,
-            udp::start(settings.bind, connector()?, context.clone(), on_death.clone())?,
+            office::start(admin_connector, context.clone(), on_death.clone())?,
+            udp::start(settings.bind, udp_connector, context.clone(), on_death.clone())?,
             raft::start(store, wiring, on_death.clone())?,
             journal.start(ports.journal, on_death.clone())?,
         ];
-        if let Some(sockets) = dns_sockets {
-            workers.push(dns::start(sockets, connector()?, context.clone(), on_death.clone())?);
+        if let Some((sockets, connector)) = dns {
+            workers.push(dns::start(sockets, connector, context.clone(), on_death.clone())?);
         }
         if let Some(peers) = peers {
             workers.push(peers.start(ports.link, state.clone(), on_death.clone())?);
@@ -172,7 +176,7 @@ impl Node {
             readiness.handle_signal(signals.recv_async().await.unwrap_or(Signal::Died))?;
         }
         readiness.publish(&state);
-        let fronts = Fronts::start(ports.connectors, listeners, &context, on_death)?;
+        let fronts = Fronts::start(front_connectors, listeners, &context, on_death)?;
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             http = %settings.socket(),

@@ -1,6 +1,5 @@
 //! How registrations scale from one glommio executor to two.
 
-use std::num::NonZeroU16;
 use std::sync::Barrier;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -48,9 +47,10 @@ fn alone(executors: usize, passes: u64) -> Duration {
 
 /// A node's own runtime, with one front thread that has a call under way for each service.
 fn behind_a_front(executors: usize, passes: u64) -> Duration {
-    let builder = Builder::new(config(executors));
-    let (_shards, mut ports) = builder.start(NonZeroU16::MIN, Executor::Glommio, drop).unwrap();
-    let (registry, driver) = ports.connectors.remove(0).attach(|cx| cx.waker().wake_by_ref());
+    let mut builder = Builder::new(config(executors));
+    let connector = builder.connector();
+    let (_shards, _ports) = builder.start(Executor::Glommio, drop).unwrap();
+    let (registry, driver) = connector.attach(|cx| cx.waker().wake_by_ref());
     let (services, instances) = (services(SERVICES), instances(INSTANCES));
     let sessions = Vec::from_iter(instances.iter().map(|_| registry.open_session([127; 4].into())));
     let run = async |passes: u64| {

@@ -3,16 +3,14 @@
 //! A subscription has at most one push in flight and one waiting, which each newer list replaces.
 //! So a client that stops reading costs no more as time passes, and ends on the last state.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use hashbrown::HashMap;
 use rollcall_model::{Filter, ServiceKey};
 
-use super::StampedList;
+use super::{SharedPush, StampedList};
 use crate::time::Moment;
 
 /// A push that is not acknowledged in this time is sent again, with the list as it then is.
@@ -20,24 +18,6 @@ pub const ACK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The most pushes in flight to one client. Further subscriptions wait their turn.
 const IN_FLIGHT_MAX: usize = 256;
-
-/// One push, shared by all of its subscribers on a thread.
-#[derive(Debug)]
-pub struct SharedPush {
-    /// What acknowledgements name.
-    pub id: u64,
-    pub list: StampedList,
-    /// When the first change came that it tells of.
-    changed_at: Option<Moment>,
-    /// The message on the wire, which the first connection to send it makes for the rest.
-    pub message: OnceCell<Bytes>,
-}
-
-impl SharedPush {
-    pub fn new(id: u64, list: StampedList, changed_at: Option<Moment>) -> Rc<Self> {
-        Rc::new(Self { id, list, changed_at, message: OnceCell::new() })
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Window {

@@ -44,7 +44,7 @@ impl Driver {
             if (self.gathered + 1..GATHERED_CALLS_MAX).contains(&unsent) { unsent } else { 0 };
         if self.gathered == 0 {
             if unsent > 0 {
-                shared.meter().queue_depths.record(shared.calls.len() as u64);
+                shared.meter.queue_depths.record(shared.calls.len() as u64);
             }
             hub.flush();
         }

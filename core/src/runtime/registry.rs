@@ -13,7 +13,7 @@ use super::calls::{Pending, PendingCalls};
 use super::channel::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
-use super::{Call, Clock, Connector, Durable, Error, Event, Session, Unavailable};
+use super::{AllMeters, Call, Clock, Connector, Durable, Error, Event, Session, Unavailable};
 use crate::durable::Rejection;
 use crate::history::Author;
 use crate::layout::Layout;
@@ -40,19 +40,13 @@ pub(super) struct Shared {
     pub(super) layout: Layout,
     pub(super) clock: Arc<Clock>,
     durable: Arc<Durable>,
-    front: u16,
-    meters: Arc<[Meter]>,
+    pub(super) meter: Arc<Meter>,
+    all_meters: AllMeters,
     pub(super) hub: RefCell<Hub<Call, Event>>,
     pub(super) calls: PendingCalls,
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
     long_listings: Semaphore,
-}
-
-impl Shared {
-    pub(super) fn meter(&self) -> &Meter {
-        &self.meters[usize::from(self.front)]
-    }
 }
 
 /// Awaits a reply of the kind that the command documents.
@@ -75,13 +69,14 @@ pub(super) async fn admitted(call: Pending) -> Result<Reply, Error> {
 }
 
 impl Registry {
-    pub(super) fn new(Connector { front, layout, clock, durable, meters, hub }: Connector) -> Self {
+    pub(super) fn new(connector: Connector) -> Self {
+        let Connector { front, layout, clock, durable, meter, all_meters, hub } = connector;
         Self(Rc::new(Shared {
             layout,
             clock,
             durable,
-            front,
-            meters,
+            meter,
+            all_meters,
             hub: RefCell::new(hub),
             calls: PendingCalls::default(),
             sessions: RefCell::new(Sessions::new(front)),
@@ -98,14 +93,14 @@ impl Registry {
         &self.0.durable
     }
 
-    /// This thread's.
+    /// The meter in which this thread counts.
     pub fn meter(&self) -> &Meter {
-        self.0.meter()
+        &self.0.meter
     }
 
-    /// Every thread's.
-    pub fn meters(&self) -> &[Meter] {
-        &self.0.meters
+    /// The meters of all of the node's threads, for a scrape to add up.
+    pub fn meters(&self) -> &[Arc<Meter>] {
+        self.0.all_meters.get().map_or(&[], Vec::as_slice)
     }
 
     /// Gives every session of this thread a turn.

@@ -28,8 +28,7 @@ pub(super) struct Worker {
     /// What the last signal said of the shard.
     pub(super) was_ready: bool,
     pub(super) clock: Arc<Clock>,
-    /// All of the node's, and which is its own.
-    pub(super) meter: (Arc<[Meter]>, usize),
+    pub(super) meter: Arc<Meter>,
     pub(super) notifier: Arc<Notifier>,
     pub(super) stop: Arc<AtomicBool>,
 }
@@ -83,7 +82,7 @@ impl Worker {
             tracing::warn!(node = peer.node, %error, "ignoring a frame from a peer");
         });
         if let Some(lag) = self.shard.take_lag() {
-            self.meter.0[self.meter.1].replication_lags_us.record_duration(lag);
+            self.meter.replication_lags_us.record_duration(lag);
         }
         for front in 0..self.fronts.len() as u16 {
             let Some(calls) = self.fronts[usize::from(front)].receive() else { continue };

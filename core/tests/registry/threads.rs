@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::future::poll_fn;
-use std::num::NonZeroU16;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -23,10 +22,10 @@ fn with_registry(
     test: impl AsyncFnOnce(Registry, Registry, mpsc::Receiver<Signal>),
 ) {
     let (signal, signals) = mpsc::channel();
-    let builder = Builder::new(ShardConfig { encoder, ..config(4) });
+    let mut builder = Builder::new(ShardConfig { encoder, ..config(4) });
+    let connectors = [builder.connector(), builder.connector()];
     let on_signal = move |news| signal.send(news).unwrap();
-    let (_shards, Ports { connectors, requests, .. }) =
-        builder.start(NonZeroU16::new(2).unwrap(), executor, on_signal).unwrap();
+    let (_shards, Ports { requests, .. }) = builder.start(executor, on_signal).unwrap();
     drop(requests);
     assert_eq!(Vec::from_iter(signals.iter().take(4)), [Signal::Ready; 4]);
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
@@ -52,11 +51,11 @@ async fn pushed(subscriber: &Session, expected: &[Instance]) {
 
 #[test]
 fn a_front_that_does_not_read_its_lane_stops_no_others_pushes_and_catches_up() {
-    let builder = Builder::new(config(1));
-    let (_shards, Ports { mut connectors, .. }) =
-        builder.start(NonZeroU16::new(2).unwrap(), Executor::best(), |_| {}).unwrap();
+    let mut builder = Builder::new(config(1));
+    let connectors = [builder.connector(), builder.connector()];
+    let (_shards, _) = builder.start(Executor::best(), |_| {}).unwrap();
     let [(slow, slow_driver), (quick, quick_driver)] =
-        [(); 2].map(|()| connectors.remove(0).attach(|cx| cx.waker().wake_by_ref()));
+        connectors.map(|connector| connector.attach(|cx| cx.waker().wake_by_ref()));
     let mut slow_driver = Box::pin(slow_driver);
     let ip = [127, 0, 0, 1].into();
     let test = async {

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use bytes::Bytes;
 use rollcall_core::push::{ACK_TIMEOUT, SharedPush, Window};
 use rollcall_core::time::Moment;
 use rollcall_model::Filter;
@@ -82,4 +83,17 @@ fn subscriptions_keep_their_turns_when_another_ends_and_starts_again() {
     window.subscribe(&service("cart"), &Filter::default());
     window.offer(&later);
     assert_eq!(sent(&mut window), [1, 3, 4]);
+}
+
+#[test]
+fn each_transport_encodes_a_push_once_and_gets_only_its_own_bytes() {
+    struct Lines;
+    struct Datagrams;
+    let [shared_push] = shared_pushes("pay", [1]);
+
+    assert_eq!(shared_push.encoded::<Lines>(|| Bytes::from("line")), "line");
+    assert_eq!(shared_push.cached::<Datagrams>(), None);
+    assert_eq!(shared_push.encoded::<Datagrams>(|| Bytes::from("datagram")), "datagram");
+    assert_eq!(shared_push.encoded::<Lines>(|| panic!("encoded twice")), "line");
+    assert_eq!(shared_push.cached::<Datagrams>(), Some(Bytes::from("datagram")));
 }

@@ -10,7 +10,7 @@ use hickory_proto::op::{
 use hickory_proto::rr::rdata::{NS, SOA, SRV};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType};
 use hickory_proto::serialize::binary::{BinDecodable, BinEncodable, BinEncoder};
-use rollcall_core::metrics::{Protocol, Purpose};
+use rollcall_core::metrics::Purpose;
 use rollcall_core::push::StampedList;
 use rollcall_model::{Filter, Instance, ServiceKey};
 use rollcall_wire::Endpoint;
@@ -58,11 +58,7 @@ pub(super) async fn answer(front: &Front, query: &[u8], carrier: Carrier) -> Opt
         response.authorities.push(start_of_authority());
     }
     let is_refused = !response.metadata.authoritative;
-    front
-        .registry
-        .meter()
-        .requests(Protocol::Dns, Purpose::Query)
-        .record(started.elapsed(), is_refused);
+    front.registry.meter().requests("dns", Purpose::Query).record(started.elapsed(), is_refused);
 
     // The addresses that go with SRV records are a courtesy, and no reason to ask again over TCP.
     let (bytes, is_cut) = encode(&response, bytes_max)?;

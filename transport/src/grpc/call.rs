@@ -12,7 +12,6 @@ use compact_str::CompactString;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use rollcall_core::Session;
-use rollcall_core::metrics::Protocol;
 use rollcall_core::push::StampedList;
 use rollcall_model::{Filter, FuzzyPattern, Group, ServiceKey};
 use rollcall_wire::grpc::{Message, ReadError};
@@ -126,7 +125,7 @@ impl Caller {
             Err(refusal) => Err(refusal),
         };
         drop(charge);
-        let requests = self.session.registry().meter().requests(Protocol::Grpc, kind.purpose());
+        let requests = self.session.registry().meter().requests("grpc", kind.purpose());
         requests.record(started.elapsed(), outcome.is_err());
         let encode = |outcome: &Result<_, _>| match outcome {
             Ok(answer) => response::success(kind, &id, answer),

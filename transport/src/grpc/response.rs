@@ -135,12 +135,13 @@ fn fuzzy_push(push: &FuzzyPush) -> OutgoingBytes {
 }
 
 fn list_push(shared_push: &SharedPush) -> OutgoingBytes {
-    let head = shared_push.message.get_or_init(|| {
+    struct GrpcHead;
+    let head = shared_push.encoded::<GrpcHead>(|| {
         let json =
             start(r#"{"headers":{},"module":"naming""#, itoa::Buffer::new().format(shared_push.id));
         list_head("NotifySubscriberRequest", json, &shared_push.list)
     });
-    with_list(head.clone(), &shared_push.list)
+    with_list(head, &shared_push.list)
 }
 
 pub(super) fn setup_ack() -> OutgoingBytes {

@@ -15,7 +15,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rollcall_core::Unavailable;
-use rollcall_core::metrics::{Protocol, Purpose};
+use rollcall_core::metrics::Purpose;
 use rollcall_wire::tls::Socket;
 
 use super::body::Sending;
@@ -161,11 +161,7 @@ async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
         }
     };
     let outcome = outcome.await;
-    front
-        .registry
-        .meter()
-        .requests(Protocol::Http, purpose)
-        .record(started.elapsed(), outcome.is_err());
+    front.registry.meter().requests("http", purpose).record(started.elapsed(), outcome.is_err());
     // v3 beats with a registration, and any version renews a lease by one.
     if let Err(Refusal::Unavailable(Unavailable::Overloaded) | Refusal::Denied(Denied::LockedOut)) =
         outcome

@@ -5,7 +5,9 @@ use std::fmt;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
-use rollcall_core::metrics::{Counter, Meter, Protocol, Purpose, Tally, sum, total};
+use rollcall_core::metrics::{
+    Counter, Meter, Purpose, Tally, protocols, request_totals, sum, total,
+};
 
 use super::Call;
 use super::reply::{self, Outcome};
@@ -93,14 +95,15 @@ async fn of_nacos(
 fn own(Call { registry, context, .. }: &Call) -> Vec<Family> {
     let (meters, report) = (registry.meters(), context.state.report());
     let (mut durations, mut refusals) = (Vec::new(), Vec::new());
-    for (protocol, purpose) in Protocol::ALL.into_iter().flat_map(|a| Purpose::ALL.map(|b| (a, b)))
+    for (protocol, purpose) in
+        protocols(meters).into_iter().flat_map(|a| Purpose::ALL.map(|b| (a, b)))
     {
-        let tally = total(meters, |meter| &meter.requests(protocol, purpose).durations_us);
-        if tally.count() > 0 {
-            let labels = vec![("protocol", label(protocol)), ("operation", label(purpose))];
-            let refused = sum(meters, |meter| &meter.requests(protocol, purpose).refused);
-            durations.push((labels.clone(), Value::Histogram(tally, MICROS_PER_SECOND)));
-            refusals.push((labels, Value::Counter(refused)));
+        let totals = request_totals(meters, protocol, purpose);
+        if totals.durations_us.count() > 0 {
+            let labels = vec![("protocol", protocol.into()), ("operation", label(purpose))];
+            durations
+                .push((labels.clone(), Value::Histogram(totals.durations_us, MICROS_PER_SECOND)));
+            refusals.push((labels, Value::Counter(totals.refused)));
         }
     }
     let one = |name, help, value| Family::new(name, help, [(Vec::new(), value)]);

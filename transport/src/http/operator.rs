@@ -1,5 +1,7 @@
 //! The node's own figures, and its level of logging.
 
+use std::sync::Arc;
+
 use rollcall_core::metrics::{Meter, Tally, sum, total};
 use rollcall_model::Invalid;
 use rollcall_wire::json;
@@ -22,7 +24,7 @@ pub(crate) struct PushCounts {
 }
 
 impl PushCounts {
-    fn read(meters: &[Meter]) -> Self {
+    fn read(meters: &[Arc<Meter>]) -> Self {
         Self {
             sent: sum(meters, |meter| &meter.pushes),
             failed: sum(meters, |meter| &meter.failed_pushes),

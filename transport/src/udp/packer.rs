@@ -37,18 +37,18 @@ impl Packer {
 
     /// The datagram, which all subscribers share. `None` if the list does not fit one.
     pub(super) async fn datagram(&self, shared_push: &SharedPush) -> Option<Bytes> {
-        if shared_push.message.get().is_none()
+        if shared_push.cached::<Self>().is_none()
             && shared_push.list.content.encoded().len() >= LONG_LIST_BYTES
         {
             Box::pin(self.pack_long(shared_push)).await;
         }
         let pack = || packet::encode(shared_push.id, &shared_push.list).unwrap_or_default();
-        Some(shared_push.message.get_or_init(pack).clone()).filter(|datagram| !datagram.is_empty())
+        Some(shared_push.encoded::<Self>(pack)).filter(|datagram| !datagram.is_empty())
     }
 
     async fn pack_long(&self, shared_push: &SharedPush) {
         let _turn = self.helper.lock().await;
-        if shared_push.message.get().is_some() {
+        if shared_push.cached::<Self>().is_some() {
             return;
         }
         // The shard need not make newer lists meanwhile. The true delay replaces this one below.
@@ -64,6 +64,6 @@ impl Packer {
         let rest = (self.rested_at.get() - now).saturating_sub(REST_FORGIVEN);
         let delay = if datagram.is_some() { rest } else { rest.max(OVERSIZE_RETRY) };
         self.registry.defer_pushes(service.clone(), delay);
-        shared_push.message.get_or_init(|| datagram.unwrap_or_default());
+        shared_push.encoded::<Self>(|| datagram.unwrap_or_default());
     }
 }
