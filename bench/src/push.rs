@@ -5,16 +5,16 @@
 //! wait and for nothing else.
 
 mod audience;
-mod ledger;
 mod script;
 pub(crate) mod storm;
+mod tally;
 mod udp;
 
 use std::time::{Duration, Instant};
 
 use audience::Audience;
-use ledger::Ledger;
 use script::Script;
+use tally::Tally;
 use tokio::time::{sleep_until, timeout};
 
 use crate::fleet::{SETTLE_TIMEOUT, VERSION_MAX};
@@ -22,7 +22,7 @@ use crate::measure::{Measurement, Meter};
 use crate::{Error, Fleet, Options, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum PushScenario {
     /// One instance gets new weights.
     Weights,
     /// The same, pushed over UDP.
@@ -34,7 +34,7 @@ pub(crate) enum Kind {
 }
 
 pub(crate) async fn run(
-    kind: Kind,
+    scenario: PushScenario,
     subscribers: usize,
     target: &Target,
     options: &Options,
@@ -47,10 +47,13 @@ pub(crate) async fn run(
         return Err(Error::TooManyChanges(changes));
     }
 
-    let fleet = Fleet::new(if kind == Kind::Fuzzy { changes as usize } else { 1 }, &options.shape)?;
-    let script = Script::start(kind, &fleet, target).await?;
-    let mut audience = Audience::gather(kind, subscribers, &fleet, target).await?;
-    let mut ledger = Ledger::new(&script, subscribers, unmeasured as usize, target.is_floor)?;
+    let fleet = Fleet::new(
+        if scenario == PushScenario::Fuzzy { changes as usize } else { 1 },
+        &options.shape,
+    )?;
+    let script = Script::start(scenario, &fleet, target).await?;
+    let mut audience = Audience::gather(scenario, subscribers, &fleet, target).await?;
+    let mut tally = Tally::new(&script, subscribers, unmeasured as usize, target.is_floor)?;
     let mut random = fastrand::Rng::with_seed(options.seed);
     let mut meter = Meter::start(target);
     let start = Instant::now();
@@ -66,23 +69,23 @@ pub(crate) async fn run(
             // Lists are checked between changes, where that delays the fewest receipts.
             sleep_until((due - interval / 3).into()).await;
             while let Ok(receipt) = audience.receipts.try_recv() {
-                ledger.receive(&receipt?)?;
+                tally.receive(&receipt?)?;
             }
             sleep_until(due.into()).await;
         }
         let (now, held_up) = (Instant::now(), free_at.saturating_duration_since(due));
-        ledger.note_sent(now - held_up);
+        tally.note_sent(now - held_up);
         script.make(change as usize).await?;
         free_at = due + held_up + now.elapsed();
     }
     sleep_until((Instant::now() + interval / 2).into()).await;
     let usage = meter.stop();
 
-    while ledger.behind() > 0 {
+    while tally.behind() > 0 {
         let Ok(Some(receipt)) = timeout(SETTLE_TIMEOUT, audience.receipts.recv()).await else {
-            return Err(Error::Undelivered(ledger.behind()));
+            return Err(Error::Undelivered(tally.behind()));
         };
-        ledger.receive(&receipt?)?;
+        tally.receive(&receipt?)?;
     }
-    Ok(Measurement { latencies: ledger.latencies, usage })
+    Ok(Measurement { latencies: tally.latencies, usage })
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::push::{self, Kind, storm};
+use crate::push::{self, PushScenario, storm};
 use crate::throughput::{Way, Write, query, register};
 use crate::{Error, Measurement, Options, Target, reconnect};
 
@@ -87,17 +87,17 @@ impl Workload {
         options: &Options,
     ) -> Result<Measurement, Error> {
         let subscribers = options.subscribers.get();
-        let push = |kind, subscribers| push::run(kind, subscribers, target, options);
+        let push = |scenario, subscribers| push::run(scenario, subscribers, target, options);
         match self {
-            Self::Push => push(Kind::Weights, subscribers).await,
-            Self::WidePush => push(Kind::Weights, subscribers * WIDE).await,
+            Self::Push => push(PushScenario::Weights, subscribers).await,
+            Self::WidePush => push(PushScenario::Weights, subscribers * WIDE).await,
             Self::QuietPush => {
-                let quiet = push(Kind::Weights, subscribers);
+                let quiet = push(PushScenario::Weights, subscribers);
                 storm::during(target, options, subscribers * WIDE, quiet).await
             }
-            Self::UdpPush => push(Kind::Udp, subscribers).await,
-            Self::Deploy => push(Kind::Deploy, subscribers).await,
-            Self::FuzzyWatch => push(Kind::Fuzzy, subscribers).await,
+            Self::UdpPush => push(PushScenario::Udp, subscribers).await,
+            Self::Deploy => push(PushScenario::Deploy, subscribers).await,
+            Self::FuzzyWatch => push(PushScenario::Fuzzy, subscribers).await,
             Self::GrpcRegister => register(Write::Grpc, target, options).await,
             Self::HttpRegister => register(Write::Http, target, options).await,
             Self::HttpBeat => register(Write::Beat, target, options).await,

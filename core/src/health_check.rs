@@ -47,7 +47,7 @@ pub enum Finding {
 #[derive(Debug)]
 pub struct CheckSchedule {
     services: HashMap<ServiceKey, Service>,
-    rota: Rota,
+    planner: Planner,
 }
 
 #[derive(Debug, Default)]
@@ -71,11 +71,11 @@ enum State {
     Idle,
     Due(Moment),
     /// The probe with this number is under way.
-    Checked(u64),
+    Running(u64),
 }
 
 #[derive(Debug)]
-struct Rota {
+struct Planner {
     node: u32,
     /// The other running nodes.
     peers: Vec<u32>,
@@ -85,15 +85,15 @@ struct Rota {
 
 impl CheckSchedule {
     pub fn new(node: u32) -> Self {
-        let rota = Rota { node, peers: Vec::new(), due: Timers::default(), checks_made: 0 };
-        Self { services: HashMap::new(), rota }
+        let planner = Planner { node, peers: Vec::new(), due: Timers::default(), checks_made: 0 };
+        Self { services: HashMap::new(), planner }
     }
 
     /// `peers` are the other nodes that are running.
     pub fn set_peers(&mut self, peers: Vec<u32>, now: Moment) {
-        if self.rota.peers != peers {
-            self.rota.peers = peers;
-            self.services.iter_mut().for_each(|(key, one)| self.rota.review_all(key, one, now));
+        if self.planner.peers != peers {
+            self.planner.peers = peers;
+            self.services.iter_mut().for_each(|(key, one)| self.planner.review_all(key, one, now));
         }
     }
 
@@ -103,11 +103,11 @@ impl CheckSchedule {
             Fact::Overlay(..) => {}
             Fact::Record(record) => {
                 service.record = record;
-                self.rota.review_all(key, service, now);
+                self.planner.review_all(key, service, now);
             }
             Fact::Instance(address, None) => {
                 if let Some(mut target) = service.targets.remove(&address) {
-                    self.rota.set(key, &mut target, State::Idle);
+                    self.planner.set(key, &mut target, State::Idle);
                 }
             }
             Fact::Instance(address, Some(instance)) => {
@@ -121,7 +121,7 @@ impl CheckSchedule {
                     target.streak = 0;
                 }
                 target.instance = instance;
-                self.rota.review(key, service.record.as_deref(), target, now);
+                self.planner.review(key, service.record.as_deref(), target, now);
             }
         }
         if service.record.is_none() && service.targets.is_empty() {
@@ -131,17 +131,17 @@ impl CheckSchedule {
 
     /// When [`poll_check`](Self::poll_check) next has something to give.
     pub fn next_check_at(&self) -> Option<Moment> {
-        self.rota.due.next_due()
+        self.planner.due.next_due()
     }
 
     /// The probe that has been due for longest. The instance's next is set by its finding.
     pub fn poll_check(&mut self, now: Moment) -> Option<HealthCheck> {
-        let (key, address) = self.rota.due.pop_due(now)?;
+        let (key, address) = self.planner.due.pop_due(now)?;
         let service = self.services.get_mut(&key)?;
         let target = service.targets.get_mut(&address)?;
-        self.rota.checks_made += 1;
-        let number = self.rota.checks_made;
-        target.state = State::Checked(number);
+        self.planner.checks_made += 1;
+        let number = self.planner.checks_made;
+        target.state = State::Running(number);
         let settings = ServiceRecord::cluster(service.record.as_deref(), target.instance.cluster());
         Some(HealthCheck { service: key, address, settings: settings.clone(), number })
     }
@@ -156,7 +156,7 @@ impl CheckSchedule {
         now: Moment,
     ) -> Option<Write> {
         let Service { record, targets } = self.services.get_mut(&service)?;
-        let target = targets.get_mut(&address).filter(|one| one.state == State::Checked(number))?;
+        let target = targets.get_mut(&address).filter(|one| one.state == State::Running(number))?;
         let is_current =
             *ServiceRecord::cluster(record.as_deref(), target.instance.cluster()) == settings;
         let finding = if is_current { finding } else { Finding::Unknown };
@@ -166,7 +166,7 @@ impl CheckSchedule {
             Checker::Tcp | Checker::None => switches.tcp_pace,
         };
         let interval = target.next_interval(finding, pace);
-        self.rota.set(&service, target, State::Due(now + interval));
+        self.planner.set(&service, target, State::Due(now + interval));
 
         let healthy = matches!(finding, Finding::Up(_));
         target.streak = match finding {
@@ -175,7 +175,7 @@ impl CheckSchedule {
             Finding::Down => switches.check_times,
             _ => target.streak.saturating_add(1),
         };
-        let write = Write::SetHealth { service, address, healthy, by_probe: true };
+        let write = Write::SetHealth { service, address, healthy, by_checker: true };
         (target.streak >= switches.check_times).then_some(write)
     }
 }
@@ -194,7 +194,7 @@ impl Target {
     }
 }
 
-impl Rota {
+impl Planner {
     fn review_all(&mut self, key: &ServiceKey, service: &mut Service, now: Moment) {
         for target in service.targets.values_mut() {
             self.review(key, service.record.as_deref(), target, now);

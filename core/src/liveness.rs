@@ -70,7 +70,7 @@ mod tests {
     }
 
     #[test]
-    fn a_silent_client_is_probed_and_then_dropped() {
+    fn a_silent_client_is_pinged_and_then_dropped() {
         let mut liveness = Liveness::new(at(0));
         let verdicts = [19, 20, 24, 25].map(|second| liveness.handle_timeout(at(second)));
         assert_eq!(verdicts, [Verdict::Wait, Verdict::Ping, Verdict::Wait, Verdict::Dead]);
@@ -86,7 +86,7 @@ mod tests {
     }
 
     #[test]
-    fn a_doubt_is_settled_by_an_answer_or_by_much_later_activity() {
+    fn a_suspect_is_confirmed_alive_by_an_answer_or_by_much_later_activity() {
         let mut liveness = Liveness::new(at(0));
         assert!(liveness.handle_check_request(at(1)) && !liveness.handle_check_request(at(2)));
         assert!(!liveness.handle_activity(false, at(3)) && liveness.handle_activity(true, at(3)));

@@ -197,7 +197,8 @@ impl Shard {
 
         let context =
             &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
-        let grave = self.replica.graves.pop().inspect(|&slot| upkeep::clear_grave(context, slot));
+        let purged_slot =
+            self.replica.slots_to_purge.pop().inspect(|&slot| upkeep::purge_slot(context, slot));
         let more_due = (0..STEP).all(|_| {
             upkeep::check_next(context, horizon, self.checking_since.unwrap_or(now.moment))
                 | self.publishers.disown_next(context)
@@ -211,7 +212,7 @@ impl Shard {
 
         let is_done = !more_due
             && !more_empty
-            && grave.is_none()
+            && purged_slot.is_none()
             && self.publishers.closed_sessions.is_empty();
         self.timeout_at = if is_done { now.moment + TICK } else { now.moment };
         for (ticket, service, filter) in std::mem::take(&mut self.waiting_reads) {

@@ -12,7 +12,7 @@ use rollcall_client::{Message, requests};
 use rollcall_model::Filter;
 use tokio::sync::mpsc;
 
-use super::{Kind, udp};
+use super::{PushScenario, udp};
 use crate::fleet::AT_ONCE;
 use crate::lean::{self, Grpc};
 use crate::{Error, Fleet, Target};
@@ -51,7 +51,7 @@ pub(super) struct Seat {
 
 impl Audience {
     pub(super) async fn gather(
-        kind: Kind,
+        scenario: PushScenario,
         count: usize,
         fleet: &Fleet,
         target: &Target,
@@ -60,10 +60,14 @@ impl Audience {
         let packets = udp::Packets::default();
         let joining = stream::iter(0..count).map(async |subscriber| {
             let seat = Seat { subscriber, receipts: sender.clone(), recent: Arc::clone(&recent) };
-            Ok::<Box<dyn Any>, Error>(match kind {
-                Kind::Weights | Kind::Deploy => Box::new(subscribe(seat, fleet, target).await?),
-                Kind::Fuzzy => Box::new(watch(seat, fleet, target).await?),
-                Kind::Udp => Box::new(udp::subscribe(seat, packets.clone(), fleet, target).await?),
+            Ok::<Box<dyn Any>, Error>(match scenario {
+                PushScenario::Weights | PushScenario::Deploy => {
+                    Box::new(subscribe(seat, fleet, target).await?)
+                }
+                PushScenario::Fuzzy => Box::new(watch(seat, fleet, target).await?),
+                PushScenario::Udp => {
+                    Box::new(udp::subscribe(seat, packets.clone(), fleet, target).await?)
+                }
             })
         });
         Ok(Self { receipts, _subscribers: joining.buffer_unordered(AT_ONCE).try_collect().await? })

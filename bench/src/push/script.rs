@@ -3,12 +3,12 @@
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_client::Client;
 
-use super::Kind;
+use super::PushScenario;
 use crate::fleet::AT_ONCE;
 use crate::{Error, Fleet, Target};
 
 pub(super) struct Script<'a> {
-    pub(super) kind: Kind,
+    pub(super) scenario: PushScenario,
     pub(super) fleet: &'a Fleet,
     publishers: Vec<Client>,
 }
@@ -16,22 +16,22 @@ pub(super) struct Script<'a> {
 impl<'a> Script<'a> {
     /// Registers what there is before the first change.
     pub(super) async fn start(
-        kind: Kind,
+        scenario: PushScenario,
         fleet: &'a Fleet,
         target: &Target,
     ) -> Result<Self, Error> {
         // In a deploy each instance has its own, and one starts before another stops.
-        let count = if kind == Kind::Deploy { fleet.instances + 1 } else { 2 };
+        let count = if scenario == PushScenario::Deploy { fleet.instances + 1 } else { 2 };
         let connecting = stream::iter(0..count).map(|_| Client::connect(target.writes()));
         let publishers: Vec<_> = connecting.buffer_unordered(AT_ONCE).try_collect().await?;
-        let script = Self { kind, fleet, publishers };
-        match kind {
-            Kind::Fuzzy => return Ok(script),
-            Kind::Weights | Kind::Udp => {
+        let script = Self { scenario, fleet, publishers };
+        match scenario {
+            PushScenario::Fuzzy => return Ok(script),
+            PushScenario::Weights | PushScenario::Udp => {
                 script.register(0, 0, 1).await?;
                 fleet.register(&script.publishers[1], 0, 1..fleet.instances).await?;
             }
-            Kind::Deploy => {
+            PushScenario::Deploy => {
                 let registering =
                     stream::iter(0..fleet.instances).map(|n| script.register(0, n, 1));
                 registering.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
@@ -42,13 +42,15 @@ impl<'a> Script<'a> {
 
     /// `change` counts from 0.
     pub(super) async fn make(&self, change: usize) -> Result<(), Error> {
-        match (self.kind, change / 2) {
-            (Kind::Weights | Kind::Udp, _) => self.register(0, 0, change as u32 + 2).await,
-            (Kind::Fuzzy, _) => self.register(change, 0, 1).await,
-            (Kind::Deploy, step) if change.is_multiple_of(2) => {
+        match (self.scenario, change / 2) {
+            (PushScenario::Weights | PushScenario::Udp, _) => {
+                self.register(0, 0, change as u32 + 2).await
+            }
+            (PushScenario::Fuzzy, _) => self.register(change, 0, 1).await,
+            (PushScenario::Deploy, step) if change.is_multiple_of(2) => {
                 self.register(0, self.fleet.instances + step, 1).await
             }
-            (Kind::Deploy, step) => {
+            (PushScenario::Deploy, step) => {
                 Ok(self.publisher(step).deregister(&self.fleet.services[0]).await?)
             }
         }
@@ -56,7 +58,7 @@ impl<'a> Script<'a> {
 
     /// How many changes lead to `hosts`, or `None` if no number of them does.
     pub(super) fn shown(&self, hosts: &[u8]) -> Result<Option<usize>, Error> {
-        if self.kind != Kind::Deploy {
+        if self.scenario != PushScenario::Deploy {
             let versions = self.fleet.versions(0, hosts)?;
             let are_others_unchanged = versions[1..].iter().all(|&version| version == 1);
             return Ok((versions[0] as usize).checked_sub(1).filter(|_| are_others_unchanged));

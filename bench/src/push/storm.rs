@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::interval;
 
-use super::{Audience, Kind, Script};
+use super::{Audience, PushScenario, Script};
 use crate::fleet::{AT_ONCE, VERSION_MAX};
 use crate::{Error, Fleet, Measurement, Options, Target};
 
@@ -49,8 +49,8 @@ async fn rage(
     subscribers: usize,
     started: oneshot::Sender<()>,
 ) -> Result<(), Error> {
-    let script = Script::start(Kind::Weights, fleet, target).await?;
-    let mut audience = Audience::gather(Kind::Weights, subscribers, fleet, target).await?;
+    let script = Script::start(PushScenario::Weights, fleet, target).await?;
+    let mut audience = Audience::gather(PushScenario::Weights, subscribers, fleet, target).await?;
     let _ = started.send(());
     let mut ticks = interval(Duration::from_secs(1) / CHANGES_PER_SECOND);
     let changes = stream::poll_fn(|cx| ticks.poll_tick(cx).map(Some))

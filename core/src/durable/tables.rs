@@ -77,8 +77,8 @@ impl Tables {
             Write::Deregister { service, address } => {
                 self.set(service, Fact::Instance(address, None));
             }
-            Write::SetHealth { service, address, healthy, by_probe } => {
-                self.set_health(service, address, healthy, by_probe)?;
+            Write::SetHealth { service, address, healthy, by_checker } => {
+                self.set_health(service, address, healthy, by_checker)?;
             }
             Write::CreateService { service, ephemeral, settings } => {
                 if self.record(&service).is_some() || self.has_instances(&service) {
@@ -220,7 +220,7 @@ impl Tables {
         service: ServiceKey,
         address: Address,
         healthy: bool,
-        by_probe: bool,
+        by_checker: bool,
     ) -> Verdict {
         let Some(instance) =
             self.services.get(&service).and_then(|one| one.instances.get(&address))
@@ -228,7 +228,7 @@ impl Tables {
             return Ok(());
         };
         let cluster = ServiceRecord::cluster(self.record(&service), instance.cluster());
-        match (by_probe, cluster.checker != Checker::None) {
+        match (by_checker, cluster.checker != Checker::None) {
             (false, true) => {
                 return Err(Rejection::StillChecked(service, instance.cluster().into()));
             }

@@ -33,7 +33,8 @@ pub enum Write {
         service: ServiceKey,
         address: Address,
         healthy: bool,
-        by_probe: bool,
+        #[serde(rename = "by_probe")]
+        by_checker: bool,
     },
     CreateService {
         service: ServiceKey,

@@ -45,8 +45,10 @@ pub enum Reason {
     Disconnect,
     Beat,
     MissedBeats,
-    PassedProbe,
-    FailedProbe,
+    #[serde(rename = "passed_probe")]
+    PassedHealthCheck,
+    #[serde(rename = "failed_probe")]
+    FailedHealthCheck,
     /// The node that held it is gone, and its client did not come back on another.
     NodeLost,
     Operator,
@@ -171,11 +173,11 @@ impl Event {
                 return becomes(service, Some(instance.clone().into_persistent()), Reason::Request);
             }
             Write::Deregister { service, .. } => return becomes(service, None, Reason::Request),
-            Write::SetHealth { service, healthy, by_probe, .. } => {
-                let reason = match (by_probe, healthy) {
+            Write::SetHealth { service, healthy, by_checker, .. } => {
+                let reason = match (by_checker, healthy) {
                     (false, _) => Reason::Operator,
-                    (true, true) => Reason::PassedProbe,
-                    (true, false) => Reason::FailedProbe,
+                    (true, true) => Reason::PassedHealthCheck,
+                    (true, false) => Reason::FailedHealthCheck,
                 };
                 return becomes(service, before.map(|it| it.with_health(*healthy)), reason);
             }

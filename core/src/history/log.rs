@@ -84,7 +84,7 @@ impl EventLog {
     /// One step of `query`.
     pub(crate) fn read(&self, query: &Query) -> Excerpt {
         let rings = self.rings.iter().enumerate().filter(|(index, _)| query.concerns(*index));
-        Excerpt::merge(rings.map(|(_, notify)| notify.read(query)), query)
+        Excerpt::merge(rings.map(|(_, ring)| ring.read(query)), query)
     }
 }
 
@@ -112,11 +112,9 @@ impl Ring {
 }
 
 impl Query {
-    fn concerns(&self, notify: usize) -> bool {
+    fn concerns(&self, ring: usize) -> bool {
         let is_there = |&kind| {
-            [Reason::Request, Reason::Operator]
-                .iter()
-                .any(|&reason| ring_of(kind, reason) == notify)
+            [Reason::Request, Reason::Operator].iter().any(|&reason| ring_of(kind, reason) == ring)
         };
         self.kinds.iter().any(is_there)
             || self.kinds.is_empty() && !is_there(&EventKind::PushService)

@@ -28,16 +28,16 @@ const ORIGINS_MAX: usize = 1024;
 enum State {
     Kept,
     /// A peer has buried it, and this shard knows of nothing later.
-    Condemned,
+    PurgedByPeer,
     /// Its ledgers are discarded, and come back only if it is heard again.
-    Buried,
+    Purged,
 }
 
 #[derive(Debug)]
 struct Known {
     state: State,
     /// 0 if it is known only from a journal.
-    pulse: u64,
+    clock_us: u64,
     heard_at: Moment,
     linked_at: Moment,
     /// By slot.
@@ -94,12 +94,12 @@ impl Origins {
 
     /// Whether this shard takes changes to the ledgers of `origin`.
     pub(super) fn follows(&self, origin: Origin) -> bool {
-        self.known.get(&origin).is_some_and(|known| known.state != State::Buried)
+        self.known.get(&origin).is_some_and(|known| known.state != State::Purged)
     }
 
     /// Whether this shard has no use for news of the ledgers of `origin`.
     pub(super) fn ignores(&self, origin: Origin) -> bool {
-        origin == self.own || self.buried_heard_at(origin).is_some()
+        origin == self.own || self.purged_heard_at(origin).is_some()
     }
 
     pub(super) fn ignored(&self) -> impl Iterator<Item = Origin> {
@@ -111,10 +111,10 @@ impl Origins {
     }
 
     /// When `origin` was last heard, if it is buried.
-    pub(crate) fn buried_heard_at(&self, origin: Origin) -> Option<Moment> {
+    pub(crate) fn purged_heard_at(&self, origin: Origin) -> Option<Moment> {
         self.known
             .get(&origin)
-            .filter(|known| known.state == State::Buried)
+            .filter(|known| known.state == State::Purged)
             .map(|known| known.heard_at)
     }
 
@@ -124,7 +124,7 @@ impl Origins {
 
     /// Gives an origin in the journal a full grace period.
     pub(super) fn note_restored(&mut self, origin: Origin, now: Moment) {
-        self.meet(origin, now);
+        self.get_or_add(origin, now);
     }
 
     /// For an origin of which the journal has discarded everything.
@@ -137,24 +137,25 @@ impl Origins {
         if ago >= REMEMBERED_FOR {
             return;
         }
-        if sighting.is_buried && sighting.origin == self.own.to_bits() {
-            self.trust.handle_own_burial(now);
+        if sighting.is_purged && sighting.origin == self.own.to_bits() {
+            self.trust.handle_own_purge(now);
         }
         let may_have_waited = now.since(self.trust.resumed_at) < PRESENT_FOR;
-        let Some(known) = self.meet(Origin::from_bits(sighting.origin.into()), now - ago) else {
+        let Some(known) = self.get_or_add(Origin::from_bits(sighting.origin.into()), now - ago)
+        else {
             return;
         };
-        let is_news = sighting.pulse > known.pulse;
+        let is_news = sighting.clock_us > known.clock_us;
         if is_news {
-            let pulse = sighting.pulse.to_native();
-            let by_its_clock = known.heard_at + Duration::from_micros(pulse - known.pulse);
+            let clock_us = sighting.clock_us.to_native();
+            let by_its_clock = known.heard_at + Duration::from_micros(clock_us - known.clock_us);
             // A frame that waited out this node's pause is older than it says.
             known.heard_at = if may_have_waited { by_its_clock.min(now - ago) } else { now - ago };
-            known.pulse = pulse;
+            known.clock_us = clock_us;
         }
-        if sighting.is_buried && sighting.pulse == known.pulse && known.state == State::Kept {
-            (known.state, known.heard_at) = (State::Condemned, known.heard_at.min(now - ago));
-        } else if is_news && !sighting.is_buried && ago < SILENCE_MAX {
+        if sighting.is_purged && sighting.clock_us == known.clock_us && known.state == State::Kept {
+            (known.state, known.heard_at) = (State::PurgedByPeer, known.heard_at.min(now - ago));
+        } else if is_news && !sighting.is_purged && ago < SILENCE_MAX {
             known.state = State::Kept;
         }
     }
@@ -162,11 +163,11 @@ impl Origins {
     /// Notes that in `slots`, this shard has all that the peer behind `sighting` had.
     pub(super) fn note_synced(&mut self, sighting: &ArchivedSighting, slots: SlotSet) {
         let known = self.known.get_mut(&Origin::from_bits(sighting.origin.into()));
-        let Some(known) = known.filter(|known| known.state == State::Kept && !sighting.is_buried)
+        let Some(known) = known.filter(|known| known.state == State::Kept && !sighting.is_purged)
         else {
             return;
         };
-        let outdated_us = known.pulse.saturating_sub(sighting.pulse.into());
+        let outdated_us = known.clock_us.saturating_sub(sighting.clock_us.into());
         let lag_us =
             sighting.synced_us_ago.to_native().saturating_sub(sighting.heard_us_ago.into());
         let synced_at = known.heard_at - Duration::from_micros(outdated_us.saturating_add(lag_us));
@@ -177,20 +178,20 @@ impl Origins {
 
     /// For peers. This origin has passed on all that it had heard by `complete_at`.
     pub(super) fn sightings(&self, complete_at: Moment, now: Moment) -> Vec<Sighting> {
-        let sighting = |origin: Origin, pulse, heard_at, synced_at, is_buried| Sighting {
+        let sighting = |origin: Origin, clock_us, heard_at, synced_at, is_purged| Sighting {
             origin: origin.to_bits(),
-            pulse,
+            clock_us,
             heard_us_ago: micros(now.since(heard_at)),
             synced_us_ago: micros(now.since(synced_at)),
-            is_buried,
+            is_purged,
         };
         let others = self.known.iter().map(|(&origin, known)| {
             sighting(
                 origin,
-                known.pulse,
+                known.clock_us,
                 known.heard_at,
                 self.synced_at(known),
-                known.state == State::Buried,
+                known.state == State::Purged,
             )
         });
         others
@@ -211,25 +212,25 @@ impl Origins {
 
         let horizon = self.horizon(now);
         let mut known = std::mem::take(&mut self.known);
-        let mut buried_any = false;
-        for known in known.values_mut().filter(|known| known.state != State::Buried) {
+        let mut purged_any = false;
+        for known in known.values_mut().filter(|known| known.state != State::Purged) {
             // Its clients have had their grace, and wherever they came back, that is known here.
             let clients_are_known = horizon >= known.heard_at + GRACE + MARGIN / 2;
             if self.is_given_up(known, now) && (clients_are_known || !is_serving) {
-                known.state = State::Buried;
+                known.state = State::Purged;
                 known.synced_at.fill(Moment::default());
-                buried_any = true;
+                purged_any = true;
             }
         }
         self.known = known;
-        (horizon, buried_any)
+        (horizon, purged_any)
     }
 
     /// Forgets the buried origins that nothing can bring back. Their ledgers must be gone by now:
     /// those of an origin that is not known would stay for good.
-    pub(super) fn forget_buried(&mut self, now: Moment) {
+    pub(super) fn forget_purged(&mut self, now: Moment) {
         self.known.retain(|_, known| {
-            known.state != State::Buried || now.since(known.heard_at) < REMEMBERED_FOR
+            known.state != State::Purged || now.since(known.heard_at) < REMEMBERED_FOR
         });
     }
 
@@ -265,7 +266,7 @@ impl Origins {
         })
     }
 
-    fn meet(&mut self, origin: Origin, heard_at: Moment) -> Option<&mut Known> {
+    fn get_or_add(&mut self, origin: Origin, heard_at: Moment) -> Option<&mut Known> {
         if origin == self.own
             || self.known.len() >= ORIGINS_MAX && !self.known.contains_key(&origin)
         {
@@ -273,7 +274,7 @@ impl Origins {
         }
         Some(self.known.entry(origin).or_insert_with(|| Known {
             state: State::Kept,
-            pulse: 0,
+            clock_us: 0,
             heard_at,
             linked_at: Moment::default(),
             synced_at: vec![Moment::default(); self.layout.slots()],
@@ -283,6 +284,6 @@ impl Origins {
 
 impl Known {
     fn is_present(&self, now: Moment) -> bool {
-        self.pulse > 0 && now.since(self.heard_at) < PRESENT_FOR
+        self.clock_us > 0 && now.since(self.heard_at) < PRESENT_FOR
     }
 }

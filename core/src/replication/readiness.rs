@@ -70,9 +70,9 @@ impl Readiness {
         is_muted: bool,
         now: Moment,
     ) {
-        let is_level = self.unfilled.is_empty() || horizon >= self.behind_since;
+        let is_up_to_date = self.unfilled.is_empty() || horizon >= self.behind_since;
         let is_alone = now.since(self.waiting_since) >= PEER_WAIT && !is_repairing;
-        self.has_caught_up |= is_level && self.has_peer_date || is_alone;
+        self.has_caught_up |= is_up_to_date && self.has_peer_date || is_alone;
         self.is_ready = self.has_caught_up && (!is_muted || is_alone);
         self.has_served |= self.is_ready;
     }

@@ -27,7 +27,7 @@ pub(crate) struct Replica {
     pub(crate) origins: Origins,
     pub(crate) beats: Beats,
     /// Slots that may hold a buried origin's ledgers.
-    pub(crate) graves: SlotSet,
+    pub(crate) slots_to_purge: SlotSet,
     pub(crate) peer_dates: PeerDates,
     /// The date of the last frame, if that was a digest.
     pub(crate) digest_sent_us: Option<u64>,
@@ -51,7 +51,7 @@ impl Replica {
         Self {
             origins: Origins::new(own, layout, slots, members, now),
             beats: Beats::default(),
-            graves: SlotSet::default(),
+            slots_to_purge: SlotSet::default(),
             peer_dates: PeerDates::default(),
             digest_sent_us: None,
             journal: Journal::new(layout, slots),
@@ -96,17 +96,17 @@ impl Replica {
 
     /// Returns the horizon.
     pub(crate) fn handle_tick(&mut self, store: &mut Store, now: Now) -> Moment {
-        let (horizon, buried_any) = self.origins.handle_tick(self.readiness.has_served, now.moment);
-        if buried_any {
-            self.graves = self.slots;
+        let (horizon, purged_any) = self.origins.handle_tick(self.readiness.has_served, now.moment);
+        if purged_any {
+            self.slots_to_purge = self.slots;
         }
         self.repairs.handle_tick(now.moment);
         let has_peers = self.origins.has_peers();
         let trust = &self.origins.trust;
         let is_muted = has_peers && trust.is_muted(now.moment);
         self.journal.set_outdated(has_peers && trust.has_stale_claims(now.moment));
-        if self.graves.is_empty() {
-            self.origins.forget_buried(now.moment);
+        if self.slots_to_purge.is_empty() {
+            self.origins.forget_purged(now.moment);
             self.readiness.review(horizon, !self.repairs.is_idle(), is_muted, now.moment);
         }
 
@@ -200,7 +200,7 @@ impl Replica {
             .ledgers
             .of_slot(slot)
             .iter()
-            .filter(|ledger| self.origins.buried_heard_at(ledger.origin).is_none())
+            .filter(|ledger| self.origins.purged_heard_at(ledger.origin).is_none())
     }
 
     fn versions(&self, store: &Store, slot: Slot) -> impl Iterator<Item = wire::Version> {

@@ -22,9 +22,9 @@ pub(crate) struct Trust {
     /// When the last pause ended.
     pub(super) resumed_at: Moment,
     /// When the last pause ended that was long enough for clients to leave.
-    deserted_at: Moment,
+    clients_left_at: Moment,
     /// When this shard was last paused or without a majority.
-    doubted_at: Moment,
+    out_of_touch_at: Moment,
     /// When it last heard a majority.
     in_touch_at: Moment,
     /// Until then, the shard holds claims from before a pause that its peers have dropped.
@@ -37,8 +37,8 @@ impl Trust {
     pub(super) fn new(now: Moment) -> Self {
         Self {
             resumed_at: now,
-            deserted_at: Moment::default(),
-            doubted_at: now,
+            clients_left_at: Moment::default(),
+            out_of_touch_at: now,
             in_touch_at: now,
             stale_until: now,
             unsure_until: now,
@@ -47,19 +47,19 @@ impl Trust {
 
     pub(super) fn handle_pause(&mut self, since: Moment, now: Moment) {
         if now.since(since) >= CLIENT_PATIENCE || self.was_just_paused(since) {
-            self.deserted_at = now;
+            self.clients_left_at = now;
         }
         if now.since(self.in_touch_at) >= HOLD || self.has_stale_claims(since) {
             self.stale_until = now + CATCH_UP;
         } else if now.since(since) >= GRACE || since < self.unsure_until {
             self.unsure_until = now + PEER_WAIT;
         }
-        (self.resumed_at, self.doubted_at) = (now, now);
+        (self.resumed_at, self.out_of_touch_at) = (now, now);
     }
 
     /// Notes that a peer has given this node up. If a pause was the cause, the node's clients have had
     /// their grace period, and what they left here must not reach the peers again.
-    pub(super) fn handle_own_burial(&mut self, now: Moment) {
+    pub(super) fn handle_own_purge(&mut self, now: Moment) {
         if now < self.unsure_until {
             self.stale_until = self.resumed_at + CATCH_UP;
         }
@@ -69,7 +69,7 @@ impl Trust {
         if hears_majority {
             self.in_touch_at = now;
         } else {
-            self.doubted_at = now;
+            self.out_of_touch_at = now;
         }
     }
 
@@ -82,7 +82,7 @@ impl Trust {
 
     /// Whether connections that close now may have been given up during a pause.
     pub(crate) fn was_just_paused(&self, now: Moment) -> bool {
-        now.since(self.deserted_at) < CLIENT_PATIENCE
+        now.since(self.clients_left_at) < CLIENT_PATIENCE
     }
 
     /// After a long pause a shard only listens, until what it held from before has run out. The
@@ -103,6 +103,6 @@ impl Trust {
     /// When to give up an origin that was last heard at `heard_at`.
     pub(super) fn give_up_at(&self, heard_at: Moment) -> Moment {
         let at_the_latest = (heard_at + MINORITY_SILENCE_MAX).max(self.resumed_at + SILENCE_MAX);
-        at_the_latest.min(heard_at.max(self.doubted_at) + SILENCE_MAX)
+        at_the_latest.min(heard_at.max(self.out_of_touch_at) + SILENCE_MAX)
     }
 }

@@ -87,11 +87,11 @@ pub(super) struct SenderState {
 pub(super) struct Sighting {
     pub(super) origin: u64,
     /// The origin's own clock when it was last heard. A higher one is news; an echo is not.
-    pub(super) pulse: u64,
+    pub(super) clock_us: u64,
     pub(super) heard_us_ago: u64,
     /// The sender has all that the origin had done by then.
     pub(super) synced_us_ago: u64,
-    pub(super) is_buried: bool,
+    pub(super) is_purged: bool,
 }
 
 #[derive(Archive, Serialize)]

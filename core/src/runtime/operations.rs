@@ -84,7 +84,8 @@ impl Registry {
         {
             return Err(Rejection::StillChecked(service, cluster.into()).into());
         }
-        self.commit(Write::SetHealth { service, address, healthy, by_probe: false }, Some(by)).await
+        self.commit(Write::SetHealth { service, address, healthy, by_checker: false }, Some(by))
+            .await
     }
 
     pub async fn create_service(

@@ -37,15 +37,15 @@ pub(super) fn review_contests(context: &mut ClaimContext, publishers: &mut Publi
 }
 
 /// Discards the slot's ledgers of buried origins, and inherits what has to outlive them.
-pub(super) fn clear_grave(context: &mut ClaimContext, slot: Slot) {
+pub(super) fn purge_slot(context: &mut ClaimContext, slot: Slot) {
     context.store.reason = Some(Reason::NodeLost);
-    let buried: Vec<_> = (context.store.ledgers.of_slot(slot).iter())
+    let purged: Vec<_> = (context.store.ledgers.of_slot(slot).iter())
         .filter_map(|ledger| {
-            let heard_at = context.origins.buried_heard_at(ledger.origin)?;
+            let heard_at = context.origins.purged_heard_at(ledger.origin)?;
             Some((ledger.origin, heard_at, Vec::from_iter(ledger.claims.values().copied())))
         })
         .collect();
-    for (origin, heard_at, claims) in buried {
+    for (origin, heard_at, claims) in purged {
         for id in claims {
             match context.store.claim(id).record.kind {
                 ClaimKind::SessionEnded | ClaimKind::LeaseEnded => {

@@ -201,12 +201,12 @@ impl Process {
         // Sockets are read before peers' frames, which is the order that risks more.
         let now = self.now(at);
         self.serve_connections(now);
-        let mut doubted = Vec::new();
+        let mut suspects = Vec::new();
         for (shard, link) in &mut self.shards {
             shard.receive(link, now, |_, error| panic!("{error}"));
-            doubted.extend(std::iter::from_fn(|| shard.poll_suspect()));
+            suspects.extend(std::iter::from_fn(|| shard.poll_suspect()));
         }
-        for session in doubted {
+        for session in suspects {
             if self.connections.get(&session).is_some_and(|open| matches!(open.far, Far::Client(_)))
             {
                 self.tell_all(&Command::ConfirmAlive { session }, now);

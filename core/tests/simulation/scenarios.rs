@@ -210,7 +210,7 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
 }
 
 #[test]
-fn a_retraction_outlasts_a_pause_that_puts_off_the_burial_of_what_it_covers() {
+fn a_retraction_outlasts_a_pause_that_puts_off_the_purge_of_what_it_covers() {
     for told in [0, 1] {
         let mut world = quiet_cluster();
         let (service, address) = (service_of(GUEST), address_of(GUEST));

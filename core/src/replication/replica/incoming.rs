@@ -87,7 +87,7 @@ impl Replica {
             .filter(|row| slots.contains(row.slot) && self.lacks(store, row.slot, row));
         let behind: SlotSet = ahead.map(|row| row.slot).collect();
         behind.iter().for_each(|slot| self.repairs.want(slot, from));
-        self.note_level(from, &digest.sender_state, slots.without(behind));
+        self.note_caught_up(from, &digest.sender_state, slots.without(behind));
     }
 
     fn answer(&mut self, store: &mut Store, to: Origin, ask: &wire::ArchivedAsk, now: Moment) {
@@ -129,7 +129,7 @@ impl Replica {
         if was_ignored.into_iter().any(|origin| self.origins.follows(origin)) {
             self.repairs.want(piece.slot, from);
         } else {
-            self.note_level(from, sender_state, SlotSet::from_iter([piece.slot]));
+            self.note_caught_up(from, sender_state, SlotSet::from_iter([piece.slot]));
         }
         Ok(())
     }
@@ -166,7 +166,7 @@ impl Replica {
     }
 
     /// Notes that in `slots`, this shard has all that the peer had.
-    fn note_level(&mut self, peer: Origin, sender_state: &ArchivedSenderState, slots: SlotSet) {
+    fn note_caught_up(&mut self, peer: Origin, sender_state: &ArchivedSenderState, slots: SlotSet) {
         sender_state
             .sightings
             .iter()

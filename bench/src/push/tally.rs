@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use super::audience::Receipt;
-use super::{Kind, Script};
+use super::{PushScenario, Script};
 use crate::Error;
 use crate::measure::Latencies;
 
-pub(super) struct Ledger<'a> {
+pub(super) struct Tally<'a> {
     script: &'a Script<'a>,
     /// For each change so far.
     sent_at: Vec<Instant>,
@@ -28,7 +28,7 @@ struct Progress {
     stamp: u64,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Tally<'a> {
     pub(super) fn new(
         script: &'a Script,
         subscribers: usize,
@@ -41,7 +41,7 @@ impl<'a> Ledger<'a> {
             unmeasured,
             subscribers: vec![Progress::default(); subscribers],
             shown: HashMap::new(),
-            counts_from: (is_floor || script.kind == Kind::Fuzzy).then_some(None),
+            counts_from: (is_floor || script.scenario == PushScenario::Fuzzy).then_some(None),
             latencies: Latencies::new()?,
         })
     }
