@@ -1,17 +1,19 @@
-//! The cluster's date, which orders writes, stamps lists and ends tokens.
+//! The cluster's date, which orders writes, stamps lists and expires tokens.
 //!
 //! A node reads the system's date only when it starts. From then on its date advances with the
 //! monotonic clock, so a step of the system's clock changes nothing. What matters is that the date
-//! never falls and that all nodes agree on it, so each follows the peer that is furthest ahead.
+//! never falls and that all nodes agree on it, so each node follows the peer that is furthest
+//! ahead.
 
 use std::time::Duration;
 
 use crate::time::{Moment, Now, micros};
 
-/// A starting node that is further ahead of a running cluster than this sets its date back.
-/// Less than this may only be the time that the cluster's date took to arrive.
+/// A starting node that is further ahead of a running cluster than this sets its date back. A
+/// smaller lead may only be the time that the cluster's date took to arrive.
 const LEAD_MAX: Duration = Duration::from_secs(1);
-/// A peer's date that is further ahead than this is no date, and would leave no room for stamps.
+/// A peer's date that is further ahead than this is ignored as corrupt. Following it could leave no
+/// room for higher stamps.
 const SKEW_MAX: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// One node's copy of the date.
@@ -19,12 +21,14 @@ const SKEW_MAX: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 pub struct Date {
     /// Microseconds since 1970 at [`Moment::START`].
     start_us: u64,
-    /// Whether the node has served, or has had its date from one that serves. If so, the date may no
-    /// longer fall, because SDKs ignore a list that is stamped earlier than one they have seen.
+    /// Whether the node has served, or has taken its date from a node that serves. If so, the date
+    /// may no longer fall, because SDKs ignore a list that is stamped earlier than one they have
+    /// seen.
     is_settled: bool,
 }
 
-/// The latest dates that peers have reported, as of this node's [`Moment::START`]. 0 is none.
+/// The highest dates that ready peers and starting peers have reported. Each is converted to the
+/// date at this node's [`Moment::START`], so that reports can be compared. 0 means no report.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PeerDates {
     of_ready_us: u64,
@@ -40,15 +44,18 @@ impl PeerDates {
 }
 
 impl Date {
+    /// The date of a node whose system clock showed `epoch_us` at [`Moment::START`].
     pub fn starting_at(epoch_us: u64) -> Self {
         Self { start_us: epoch_us, is_settled: false }
     }
 
+    /// Returns `moment` together with its date.
     pub fn at(self, moment: Moment) -> Now {
         Now { moment: Moment::START, epoch_us: self.start_us } + moment.since(Moment::START)
     }
 
-    /// Follows the peers. `is_ready` says whether this node is about to serve, or serves already.
+    /// Adjusts the date to the peers' dates. `is_ready` says whether this node is about to serve,
+    /// or serves already.
     ///
     /// A starting peer may have read a wrong system clock, so only other starting nodes follow it.
     pub fn follow(&mut self, peers: PeerDates, is_ready: bool) {

@@ -1,7 +1,7 @@
 //! What must survive any crash: persistent instances, and all that operators set.
 //!
 //! ```text
-//!  Write ──▶ a replicated log ──▶ Tables ──▶ Changes ──▶ shards, Probes
+//!  Write ──▶ a replicated log ──▶ Tables ──▶ Changes ──▶ shards, CheckSchedule
 //!                                   └──▶ Rows: snapshots and backups
 //! ```
 //!

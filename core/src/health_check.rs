@@ -1,7 +1,8 @@
-//! Which persistent instances this node probes, when, and what follows from the answers.
+//! Schedules this node's health checks of persistent instances, and turns their results into
+//! writes.
 //!
-//! Each address falls to the running node that ranks highest for it, so the loss of a node moves
-//! only that node's share.
+//! Each address is checked by the running node that ranks highest for it in a rendezvous hash, so
+//! the loss of a node moves only that node's share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,35 +16,36 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::durable::{Fact, Write};
 use crate::time::{Moment, Timers};
 
-/// The first probe comes at some time in this range, as in Nacos. It spreads the load, and spares
-/// a process that registers just before it listens.
+/// An instance's first check comes at some time in this range, as in Nacos. The delay spreads the
+/// load, and spares a process that registers just before it listens.
 const FIRST_AFTER_MS: std::ops::Range<u64> = 2000..7000;
 
-/// One probe to make.
+/// One health check to make.
 #[derive(Debug)]
 pub struct HealthCheck {
     pub service: ServiceKey,
     pub address: Address,
     pub settings: ClusterSettings,
+    /// Tells this check from others of the same instance, so that an outdated result is ignored.
     number: u64,
 }
 
 /// What a [`HealthCheck`] has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Finding {
-    /// It answered, in this time.
+    /// The instance answered, and took this long.
     Up(Duration),
-    /// It is certainly down, as when it refuses the connection.
+    /// The instance is certainly down, as when it refuses the connection.
     Down,
-    /// It timed out, or asked for patience.
+    /// The check timed out, or the instance answered with HTTP status 302 or 503.
     Slow,
-    /// Any other failure.
+    /// The check failed in any other way.
     Faulty,
-    /// This node could not make the probe, which says nothing about the instance.
+    /// This node could not make the check, which says nothing about the instance.
     Unknown,
 }
 
-/// The schedule of one node. Like a shard, it is told the time.
+/// The health checks of one node. Like a shard, the schedule reads no clock and owns no socket.
 #[derive(Debug)]
 pub struct CheckSchedule {
     services: HashMap<ServiceKey, Service>,
@@ -56,24 +58,26 @@ struct Service {
     targets: HashMap<Address, Target>,
 }
 
+/// A persistent instance, and the progress of its checks.
 #[derive(Debug)]
 struct Target {
     instance: Instance,
     state: State,
     interval_ms: f32,
-    /// Findings in a row that speak against its health as it stands.
+    /// How many findings in a row have contradicted the instance's recorded health.
     streak: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
-    /// It is not this node's to probe.
+    /// Another node checks the instance, or its cluster has no checker.
     Idle,
     Due(Moment),
-    /// The probe with this number is under way.
+    /// The check with this number is under way.
     Running(u64),
 }
 
+/// Decides which instances this node checks, and keeps their deadlines.
 #[derive(Debug)]
 struct Planner {
     node: u32,
@@ -89,7 +93,7 @@ impl CheckSchedule {
         Self { services: HashMap::new(), planner }
     }
 
-    /// `peers` are the other nodes that are running.
+    /// Sets which other nodes are running, and shares the instances out anew.
     pub fn set_peers(&mut self, peers: Vec<u32>, now: Moment) {
         if self.planner.peers != peers {
             self.planner.peers = peers;
@@ -97,6 +101,7 @@ impl CheckSchedule {
         }
     }
 
+    /// Follows a change in durable data, which may start or stop checks.
     pub fn handle_fact(&mut self, key: &ServiceKey, fact: Fact, now: Moment) {
         let service = self.services.entry_ref(key).or_default();
         match fact {
@@ -134,7 +139,8 @@ impl CheckSchedule {
         self.planner.due.next_due()
     }
 
-    /// The probe that has been due for longest. The instance's next is set by its finding.
+    /// Takes the check that has been due for longest. The instance's next check is scheduled by
+    /// [`handle_finding`](Self::handle_finding).
     pub fn poll_check(&mut self, now: Moment) -> Option<HealthCheck> {
         let (key, address) = self.planner.due.pop_due(now)?;
         let service = self.services.get_mut(&key)?;
@@ -146,8 +152,8 @@ impl CheckSchedule {
         Some(HealthCheck { service: key, address, settings: settings.clone(), number })
     }
 
-    /// Returns the write that changes the instance's health, if it is to change. If that write
-    /// fails, the next finding gives it again.
+    /// Schedules the instance's next check. Returns the write that changes its health, if enough
+    /// findings in a row call for that. If the write fails, the next finding returns it again.
     pub fn handle_finding(
         &mut self,
         HealthCheck { service, address, settings, number }: HealthCheck,
@@ -181,7 +187,8 @@ impl CheckSchedule {
 }
 
 impl Target {
-    /// Nacos's rule: a moving average, which falls while the instance answers quickly.
+    /// The time until the next check, by Nacos's rule: a moving average of response times, which
+    /// falls while the instance answers quickly.
     fn next_interval(&mut self, finding: Finding, Pace { min, max, factor }: Pace) -> Duration {
         let sample_ms = match finding {
             Finding::Up(took) => took.as_secs_f32() * 1000.0,
@@ -201,7 +208,7 @@ impl Planner {
         }
     }
 
-    /// Starts or stops probing `target`.
+    /// Starts or stops checking `target`, according to its cluster's checker and the running nodes.
     fn review(
         &mut self,
         key: &ServiceKey,
@@ -222,7 +229,8 @@ impl Planner {
         } else if target.state == State::Idle {
             let spread = FIRST_AFTER_MS.end - FIRST_AFTER_MS.start;
             let after_ms = FIRST_AFTER_MS.start + (own_rank ^ key.stable_hash()) % spread;
-            (target.interval_ms, target.streak) = (after_ms as f32, 0);
+            target.interval_ms = after_ms as f32;
+            target.streak = 0;
             self.set(key, target, State::Due(now + Duration::from_millis(after_ms)));
         }
     }

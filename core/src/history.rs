@@ -1,6 +1,7 @@
 //! Who changed what, and why: Nacos's trace events, as a bounded log in each shard.
 //!
-//! A change is recorded on the node that made it, which alone knows its author and reason.
+//! A change is recorded only on the node that made it, because no other knows its author and
+//! reason.
 
 mod event;
 mod log;

@@ -15,15 +15,15 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The number of slots, and so the most shards that a node can use. It is part of the wire
-    /// format, as is the hash.
+    /// The number of slots, and so the most shards that a node can use. This number and the hash of
+    /// a service's key are part of the wire format.
     pub const SLOTS: u16 = Slot::MAX as u16 + 1;
 
     pub fn new(shards: NonZeroU16) -> Self {
         Self { slots: Self::SLOTS, shards: shards.get().min(Self::SLOTS) }
     }
 
-    /// For simulations, where few slots make services meet in one.
+    /// Uses fewer slots. Simulations do so to make their few services share slots.
     pub fn with_slots(self, slots: NonZeroU16) -> Self {
         let slots = slots.get().min(Self::SLOTS);
         Self { slots, shards: self.shards.min(slots) }
@@ -45,12 +45,13 @@ impl Layout {
         usize::from(self.slot_of(service)) % self.shards()
     }
 
+    /// The slots that `shard` owns. Of 4 shards, shard 1 owns slots 1, 5, 9 and so on.
     pub fn slots_of(self, shard: usize) -> SlotSet {
         (shard..self.slots()).step_by(self.shards()).map(|slot| slot as Slot).collect()
     }
 }
 
-/// Some of the slots.
+/// A set of slots, as a bitmap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SlotSet([u64; 4]);
 
@@ -65,6 +66,7 @@ impl SlotSet {
         self == Self::default()
     }
 
+    /// The slots that are in both sets.
     pub fn and(self, other: Self) -> Self {
         Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
     }
@@ -73,7 +75,7 @@ impl SlotSet {
         self.and(Self(other.0.map(|word| !word)))
     }
 
-    /// In ascending order.
+    /// Yields the slots in ascending order.
     pub fn iter(mut self) -> impl Iterator<Item = Slot> {
         std::iter::from_fn(move || self.pop())
     }
@@ -82,7 +84,7 @@ impl SlotSet {
         self.0[usize::from(slot / 64)] |= 1 << (slot % 64);
     }
 
-    /// Removes the lowest slot.
+    /// Removes and returns the lowest slot.
     pub(crate) fn pop(&mut self) -> Option<Slot> {
         let (index, word) = (0..).zip(&mut self.0).find(|(_, word)| **word != 0)?;
         let bit = word.trailing_zeros();

@@ -1,11 +1,12 @@
-//! Tells a quiet client from a dead one.
+//! Tells a quiet gRPC client from a dead one, by pinging it after a time of silence.
 
 use std::time::Duration;
 
 use crate::time::{Moment, PAUSE};
 
-/// SDKs send a health check after 5 s of quiet, so this is four missed in a row.
+/// SDKs send a `HealthCheckRequest` after 5 s of quiet, so this is four missed in a row.
 const PING_AFTER: Duration = Duration::from_secs(20);
+/// How long a client has to answer a ping.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What to do about a client's silence.
@@ -18,11 +19,13 @@ pub enum Verdict {
     Dead,
 }
 
-/// One connection's silence.
+/// Tracks how long one connection has been silent.
 #[derive(Debug)]
 pub struct Liveness {
     timeout_at: Moment,
+    /// Whether the client has been pinged for its silence, and has sent nothing since.
     pinged: bool,
+    /// When a shard asked whether the client is alive, if that question is still open.
     checked_at: Option<Moment>,
 }
 
@@ -31,19 +34,26 @@ impl Liveness {
         Self { timeout_at: now + PING_AFTER, pinged: false, checked_at: None }
     }
 
-    /// Notes that the client may have moved to another node. Returns whether to probe it.
+    /// Notes that a shard suspects the client of having reconnected, to this node or another.
+    /// Returns whether to ping it, which is not needed while an earlier check is open.
     pub fn handle_check_request(&mut self, now: Moment) -> bool {
-        self.checked_at.is_none().then(|| self.checked_at = Some(now)).is_some()
+        let is_new = self.checked_at.is_none();
+        self.checked_at.get_or_insert(now);
+        is_new
     }
 
-    /// Notes any request or acknowledgement. Returns whether it settles a doubt. Only the answer
-    /// to a probe does so at once: anything else may have been sent before the client moved.
+    /// Notes any request or acknowledgement from the client. Returns whether it confirms that a
+    /// suspected client is alive.
+    ///
+    /// The answer to a ping confirms that at once. Any other message may have been sent before the
+    /// client reconnected, so it counts only if it comes over 5 s after the suspicion.
     pub fn handle_activity(&mut self, answers_ping: bool, now: Moment) -> bool {
-        (self.timeout_at, self.pinged) = (now + PING_AFTER, false);
+        self.timeout_at = now + PING_AFTER;
+        self.pinged = false;
         self.checked_at.take_if(|at| answers_ping || now.since(*at) > PING_TIMEOUT).is_some()
     }
 
-    /// When to call [`handle_timeout`](Self::handle_timeout). It never moves to an earlier time.
+    /// When to call [`handle_timeout`](Self::handle_timeout). This deadline never moves earlier.
     pub fn timeout_at(&self) -> Moment {
         self.timeout_at
     }
@@ -52,11 +62,13 @@ impl Liveness {
         if now < self.timeout_at {
             return Verdict::Wait;
         }
-        // After a pause, the answer to the last probe may be waiting unread.
+        // A late timer shows that this node was paused. The answer to the last ping may then be
+        // waiting unread, so the client is pinged again.
         if self.pinged && now.since(self.timeout_at) < PAUSE {
             return Verdict::Dead;
         }
-        (self.timeout_at, self.pinged) = (now + PING_TIMEOUT, true);
+        self.timeout_at = now + PING_TIMEOUT;
+        self.pinged = true;
         Verdict::Ping
     }
 }

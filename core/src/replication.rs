@@ -1,4 +1,4 @@
-//! How a shard's claims reach the other nodes, and the node's own next run.
+//! Copies a shard's claims to the other nodes, and to the journal that this node reads at a restart.
 //!
 //! Each origin writes only its own ledgers, and every node keeps a copy of every ledger.
 //!
@@ -9,7 +9,8 @@
 //! | Ask, Piece | When a delta or digest shows a gap | One slot, from whichever peer is ahead |
 //! | Beats, Renewed | Every tick, to a lease's origin | Beats that came to the sender |
 //!
-//! Any frame may be lost, late or repeated. `docs/replication.md` has the reasoning.
+//! Any frame may be lost, late or repeated. `docs/replication.md` has the reasoning and a worked
+//! example, and `docs/glossary.md` defines the words.
 
 mod beats;
 mod frame;
@@ -31,17 +32,19 @@ pub(crate) use origins::{Origins, PRESENT_FOR};
 pub(crate) use replica::Replica;
 use rollcall_model::Origin;
 
-/// How long a client has to come back after its node has gone, or has sent it away.
+/// How long a client has to register again after its node has died or has closed its connection.
+/// Its instances stay listed meanwhile.
 pub const GRACE: Duration = Duration::from_secs(30);
-/// How long a node that hears no majority keeps what the other nodes had.
+/// How long a node that hears no majority keeps the claims of the nodes that it cannot hear. It
+/// waits longer than [`GRACE`] because it is probably the one that is cut off.
 pub const HOLD: Duration = Duration::from_secs(180);
 
-/// A shard's way to its peers. It may lose, delay and repeat frames.
+/// A shard's connection to the other nodes. A link may lose, delay and repeat frames.
 pub trait Link {
-    /// Sends `frame` to one peer, or with `None` to all.
+    /// Sends `frame` to the peer `to`, or to every peer if `to` is `None`.
     fn send(&mut self, to: Option<Origin>, frame: Bytes);
 
-    /// The next thing that has happened, if any.
+    /// Returns the next event that is waiting, without blocking.
     fn receive(&mut self) -> Option<LinkEvent>;
 }
 
@@ -52,6 +55,6 @@ pub enum LinkEvent {
     Members(usize),
     /// Frames can now reach this peer.
     Connected(Origin),
-    /// A frame that concerns some of the shard's slots. Nothing else about it has been checked.
+    /// A frame that concerns some of the shard's slots. The link has checked only its header.
     Frame { from: Origin, frame: Bytes },
 }

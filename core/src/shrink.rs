@@ -9,7 +9,8 @@ use slab::Slab;
 /// A collection with less capacity than this is not worth shrinking.
 const CAPACITY_MIN: usize = 1024;
 
-/// Whether three quarters of a collection are unused. One that merely fluctuates never is.
+/// Whether over three quarters of a collection's capacity are unused. The margin is wide so that a
+/// collection whose size merely fluctuates is not shrunk and grown again and again.
 pub(crate) fn is_sparse(len: usize, capacity: usize) -> bool {
     capacity >= CAPACITY_MIN && len < capacity / 4
 }

@@ -12,7 +12,8 @@ pub struct Moment {
 }
 
 impl Moment {
-    /// When the node's clock started. There is room before it for what peers saw earlier.
+    /// When the node's clock started. It is far above zero, so that things that peers saw before
+    /// this node started have moments too.
     pub const START: Self = Self { micros: 1 << 48 };
 
     /// The time from `earlier` to this moment, or zero if `earlier` is later.
@@ -20,7 +21,7 @@ impl Moment {
         Duration::from_micros(self.micros.saturating_sub(earlier.micros))
     }
 
-    /// The first moment from this one on that is a whole number of steps after the start.
+    /// Rounds up to a whole number of steps after [`Self::START`], so that nearby timers coincide.
     pub(crate) fn rounded_up(self, step: Duration) -> Self {
         let since_start = micros(self.since(Self::START)).next_multiple_of(micros(step));
         Self::START + Duration::from_micros(since_start)
@@ -43,10 +44,10 @@ impl Sub<Duration> for Moment {
     }
 }
 
-/// The present, on both clocks. Neither ever runs backwards.
+/// The present, on the node's monotonic clock and as the cluster's date. Neither runs backwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Now {
-    /// For timers.
+    /// The monotonic time, which timers use.
     pub moment: Moment,
     /// Microseconds since 1970, for stamps.
     pub epoch_us: u64,
@@ -78,7 +79,7 @@ pub(crate) fn micros(duration: Duration) -> u64 {
     u64::try_from(duration.as_micros()).unwrap_or(u64::MAX)
 }
 
-/// Deadlines in order. Work is proportional to what is due, not to what is waiting.
+/// Items ordered by their deadlines. Finding the due ones does not scan those that still wait.
 #[derive(Debug)]
 pub(crate) struct Timers<T> {
     waiting: BTreeSet<(Moment, T)>,
@@ -95,6 +96,7 @@ impl<T: Ord> Timers<T> {
         self.waiting.insert((due, item));
     }
 
+    /// Removes `item`. `due` must be the deadline with which it was set.
     pub(crate) fn cancel(&mut self, due: Moment, item: T) {
         self.waiting.remove(&(due, item));
     }
@@ -115,7 +117,8 @@ impl<T: Ord> Timers<T> {
         self.pop_due_if(now, |_| true)
     }
 
-    /// Takes the first, if it is due and wanted.
+    /// Takes the item with the earliest deadline, if that has come and `is_wanted` accepts the
+    /// item.
     pub(crate) fn pop_due_if(&mut self, now: Moment, is_wanted: impl Fn(&T) -> bool) -> Option<T> {
         self.waiting.first().filter(|(due, item)| *due <= now && is_wanted(item))?;
         self.waiting.pop_first().map(|(_, item)| item)

@@ -13,23 +13,25 @@ const USERS_MAX: usize = 10_000;
 const ROLES_PER_USER_MAX: usize = 1_000;
 const PERMISSIONS_PER_ROLE_MAX: usize = 1_000;
 
+/// A change to users, roles or permissions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AccountEdit {
     CreateUser(User),
-    /// The user's tokens live on, but can no longer manage accounts.
+    /// Changes a user's password. The user's tokens stay valid, but can no longer manage accounts.
     SetPassword {
         user: AccountName,
         password_hash: PasswordHash,
     },
-    /// Replaces the password and the key of a user that exists, which ends its tokens.
+    /// Replaces the password and the token key of an existing user, which invalidates its tokens.
     ResetUser(User),
     DeleteUser(AccountName),
     AddRole {
         role: AccountName,
         user: AccountName,
     },
-    /// From one user, or else from all, together with its permissions.
+    /// Takes the role from `user`. With no `user`, takes it from all users and deletes its
+    /// permissions.
     DeleteRole {
         role: AccountName,
         user: Option<AccountName>,
@@ -38,7 +40,7 @@ pub enum AccountEdit {
     DeletePermission(Permission),
 }
 
-/// In the PHC format.
+/// A password's hash, as a PHC string. `Debug` leaves it out.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PasswordHash(pub String);
 
@@ -51,7 +53,7 @@ impl std::fmt::Debug for PasswordHash {
 #[derive(Clone, Debug, Default)]
 pub struct Accounts {
     users: BTreeMap<AccountName, Account>,
-    /// By role.
+    /// The permissions of each role.
     permissions: BTreeMap<AccountName, Arc<Vec<Permission>>>,
 }
 
@@ -70,7 +72,8 @@ impl Accounts {
         Some(&self.users.get(name)?.user)
     }
 
-    /// Whether `user` still exists, and is not another of the same name.
+    /// Whether `user` still exists. A user that was deleted and created again under the same name
+    /// has another token key, and does not count.
     pub fn has(&self, user: &User) -> bool {
         self.account(user).is_some()
     }
@@ -92,7 +95,7 @@ impl Accounts {
         self.users.keys().map(AccountName::as_str)
     }
 
-    /// Each role, with a user that has it.
+    /// Yields a pair of role and user for each role that a user has.
     pub fn roles(&self) -> impl Iterator<Item = (&str, &str)> {
         let given = self.users.iter().flat_map(|(user, account)| {
             account.roles.iter().map(|role| (role.as_str(), user.as_str()))
@@ -151,7 +154,9 @@ impl Accounts {
                     "permissions of a role",
                     PERMISSIONS_PER_ROLE_MAX,
                 )?;
-                permissions.extend((!is_known).then_some(permission));
+                if !is_known {
+                    permissions.push(permission);
+                }
             }
             AccountEdit::DeletePermission(permission) => {
                 if let Some(permissions) = self.permissions.get_mut(&permission.role) {
@@ -163,7 +168,7 @@ impl Accounts {
         Ok(())
     }
 
-    /// A user that exists keeps its roles and its key.
+    /// Adds or replaces a user. An existing user keeps its roles and its token key.
     pub(super) fn put_user(&mut self, mut user: User) -> Verdict {
         let before = self.users.get(&user.name);
         check_room(self.users.len(), before.is_some(), "users", USERS_MAX)?;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// The first line of a backup.
 pub const BACKUP_START: &str = r#"{"rollcall_backup":1}"#;
-/// Its last line, which shows that it was not cut short.
+/// The last line of a backup, which shows that the file was not cut short.
 pub const BACKUP_END: &str = r#"{"end":true}"#;
 
 /// One self-contained piece of durable data. A user's row comes before those of its roles.
@@ -35,7 +35,7 @@ impl Row {
         if let Self::User(user) = self { Some(user) } else { None }
     }
 
-    /// Whether it holds a password, a password's hash, or headers that may be credentials.
+    /// Whether the row holds a password, a password's hash, or headers that may be credentials.
     pub fn has_secret(&self) -> bool {
         match self {
             Self::User(_) => true,
@@ -62,15 +62,17 @@ pub enum RowError {
     CutShort,
 }
 
+/// Appends one line of JSON to `out` for each row.
 pub fn write_rows(rows: &[Row], out: &mut Vec<u8>) -> serde_json::Result<()> {
     rows.iter().try_for_each(|row| serde_json::to_writer(&mut *out, row).map(|()| out.push(b'\n')))
 }
 
+/// Parses one row from each line of `text` that is not blank.
 pub fn read_rows(text: &str) -> impl Iterator<Item = Result<Row, RowError>> {
     lines(text).map(parse)
 }
 
-/// The rows of a whole backup.
+/// Parses a backup, after checking by its first and last lines that it is whole.
 pub fn read_backup(text: &str) -> Result<Vec<Row>, RowError> {
     let field = |line: Option<(usize, &str)>, name: &str| {
         serde_json::from_str::<serde_json::Value>(line?.1).ok()?.get(name).cloned()
@@ -84,6 +86,7 @@ pub fn read_backup(text: &str) -> Result<Vec<Row>, RowError> {
     }
 }
 
+/// Yields the lines that are not blank, each with its number from 1.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty())
 }

@@ -11,33 +11,37 @@ use rollcall_model::{
 use super::write::check_room;
 use super::{AccountEdit, Accounts, Rejection, Row, Verdict, Write};
 
-// A write copies the collection that it changes, so that readers need no lock.
+// These collections are bounded because a write copies the whole one that it changes. In return,
+// readers need no lock.
 const NAMESPACES_MAX: usize = 10_000;
 const CLUSTERS_MAX: usize = 1_000;
 
-/// By id, without the default one.
+/// The namespaces by id. The default namespace is not among them.
 pub type Namespaces = BTreeMap<String, Arc<Namespace>>;
 
-/// What one part of a service now is. `None` is nothing.
+/// The new value of one part of a service's durable data. `None` means that the part is removed.
 #[derive(Clone, Debug)]
 pub enum Fact {
-    /// `None` also takes a service without instances off the list of services.
+    /// The service's settings. `None` also takes a service without instances off the list of
+    /// services.
     Record(Option<Arc<ServiceRecord>>),
     Overlay(Address, Option<Arc<Overlay>>),
     Instance(Address, Option<Instance>),
 }
 
-/// What the rest of the node has yet to hear of.
+/// What has changed in the [`Tables`] since the rest of the node was last told. A field that is
+/// `None` has not changed.
 #[derive(Debug, Default)]
 pub struct Changes {
-    /// In order.
+    /// The changes to services, in the order in which they were made.
     pub facts: Vec<(ServiceKey, Fact)>,
     pub switches: Option<Switches>,
     pub namespaces: Option<Arc<Namespaces>>,
     pub accounts: Option<Arc<Accounts>>,
 }
 
-/// The outcome of a write depends on nothing but the writes before it.
+/// All durable data of a node. The outcome of a write depends on nothing but the writes before it,
+/// so nodes that apply the same log have the same tables.
 #[derive(Debug, Default)]
 pub struct Tables {
     services: BTreeMap<ServiceKey, Service>,
@@ -59,7 +63,8 @@ struct Service {
 }
 
 impl Tables {
-    /// Grows whenever a write is applied or the tables are replaced. It means nothing to another node.
+    /// A counter that grows whenever a write is applied or the tables are replaced. It cannot be
+    /// compared between nodes.
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -116,7 +121,7 @@ impl Tables {
         Ok(())
     }
 
-    /// Everything, in an order in which it can be put back.
+    /// Returns all data as rows, in an order in which [`put`](Self::put) accepts them.
     pub fn rows(&self) -> Vec<Row> {
         let switches = Some(self.switches).filter(|switches| *switches != Switches::default());
         let namespaces = self.namespaces.values().map(|one| Row::Namespace(Namespace::clone(one)));
@@ -124,15 +129,19 @@ impl Tables {
         rows.extend(self.accounts.rows());
         for (key, Service { record, overlays, instances }) in &self.services {
             if let Some(ServiceRecord { ephemeral, settings, clusters }) = record.as_deref() {
-                let (ephemeral, settings) = (*ephemeral, settings.clone());
-                rows.push(Row::Service { service: key.clone(), ephemeral, settings });
+                rows.push(Row::Service {
+                    service: key.clone(),
+                    ephemeral: *ephemeral,
+                    settings: settings.clone(),
+                });
                 rows.extend(clusters.iter().map(|(name, settings)| Row::Cluster {
                     service: key.clone(),
                     name: name.clone(),
                     settings: ClusterSettings::clone(settings),
                 }));
             }
-            // Overlays go first, so that a disabled instance is never listed on the way.
+            // Overlays go before instances. Otherwise an instance that an operator has disabled
+            // would be listed for a moment during a restore.
             rows.extend(overlays.iter().map(|(address, overlay)| Row::Overlay {
                 service: key.clone(),
                 address: address.clone(),
@@ -146,12 +155,16 @@ impl Tables {
         rows
     }
 
-    /// Becomes `new`, whose changes have not been taken. Those then also undo what it lacks.
+    /// Replaces all data with `new`, as when a snapshot is installed.
+    ///
+    /// The changes of `new` must not have been taken yet. They announce all that `new` holds, and
+    /// this method adds a removal for everything that only the old tables held.
     pub fn replace(&mut self, new: Self) {
         let old = std::mem::replace(self, new);
         self.version = old.version + 1;
-        (self.has_new_namespaces, self.has_new_accounts, self.has_new_switches) =
-            (true, true, true);
+        self.has_new_namespaces = true;
+        self.has_new_accounts = true;
+        self.has_new_switches = true;
         let nothing = Service::default();
         for (key, Service { record, overlays, instances }) in old.services {
             let new = self.services.get(&key).unwrap_or(&nothing);
@@ -174,10 +187,12 @@ impl Tables {
         }
     }
 
+    /// Stores `row`, over whatever was in its place.
     pub fn put(&mut self, row: Row) -> Verdict {
         match row {
             Row::Switches(switches) => {
-                (self.switches, self.has_new_switches) = (switches.checked()?, true);
+                self.switches = switches.checked()?;
+                self.has_new_switches = true;
             }
             Row::Namespace(namespace) => {
                 let id = namespace.id().to_owned();
@@ -215,6 +230,8 @@ impl Tables {
         Ok(())
     }
 
+    /// Sets an instance's health. In a cluster with a checker, an operator may not. In a cluster
+    /// without one, a check that was still under way is ignored.
     fn set_health(
         &mut self,
         service: ServiceKey,
@@ -247,7 +264,8 @@ impl Tables {
     ) -> Verdict {
         settings.checker.check_size()?;
         let mut record = self.record_or_new(&service, ephemeral);
-        let (count, is_known) = (record.clusters.len(), record.clusters.contains_key(&name));
+        let count = record.clusters.len();
+        let is_known = record.clusters.contains_key(&name);
         check_room(count, is_known, "configured clusters in a service", CLUSTERS_MAX)?;
         record.clusters.insert(name, settings.into());
         self.set(service, Fact::Record(Some(record.into())));
@@ -277,6 +295,7 @@ impl Tables {
         self.set(service, Fact::Overlay(address, overlay));
     }
 
+    /// Applies `fact` to the service, and queues it for [`take_changes`](Self::take_changes).
     fn set(&mut self, key: ServiceKey, fact: Fact) {
         fn assign<T>(table: &mut BTreeMap<Address, T>, address: Address, value: Option<T>) {
             match value {

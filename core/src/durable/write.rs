@@ -1,6 +1,6 @@
-//! The changes that go through the log, and why one may be turned down.
+//! The changes that go through the Raft log, and why one may be rejected.
 //!
-//! Their JSON is stored, so a name here is part of the data directory's format.
+//! Writes are stored as JSON, so each serialized name here is part of the data directory's format.
 
 use rollcall_model::{
     Address, ClusterName, ClusterSettings, Instance, Invalid, Namespace, OverlayEdit, ServiceKey,
@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{AccountEdit, Row};
 
-/// Counts the additions to what a write may hold. A node stops at a write that it cannot read.
-/// Format 1 has added users' public keys, and weights of any size.
+/// The format of writes, which goes up whenever a write may hold something new. A node stops at a
+/// write that it cannot read. Format 1 added users' public keys, and weights of any size.
 pub const WRITE_FORMAT: u32 = 1;
 
-/// Unless it is a `Put`, it takes effect whole or not at all.
+/// A change to durable data. Except for `Put`, a write takes effect whole or not at all.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Write {
-    /// Sets what the rows hold, whatever was there. Those before a rejected one stay.
+    /// Stores the rows, over whatever was there. If a row is rejected, the rows before it stay.
     Put(Vec<Row>),
     Register {
         service: ServiceKey,
@@ -28,7 +28,8 @@ pub enum Write {
         service: ServiceKey,
         address: Address,
     },
-    /// A probe sets the health in a cluster that has a checker, and an operator in any other.
+    /// Sets a persistent instance's health. A health check may do so in a cluster that has a
+    /// checker, and an operator in any other.
     SetHealth {
         service: ServiceKey,
         address: Address,
@@ -41,13 +42,14 @@ pub enum Write {
         ephemeral: bool,
         settings: ServiceSettings,
     },
-    /// `ephemeral` counts only if the service has neither a record nor a persistent instance.
+    /// Replaces a service's settings. `ephemeral` counts only if the service has neither a record
+    /// nor a persistent instance.
     UpdateService {
         service: ServiceKey,
         ephemeral: bool,
         settings: ServiceSettings,
     },
-    /// `ephemeral` as above.
+    /// Replaces a cluster's settings. `ephemeral` counts as for `UpdateService`.
     UpdateCluster {
         service: ServiceKey,
         ephemeral: bool,
@@ -71,7 +73,9 @@ impl Write {
     pub(crate) fn is_deregistration(&self) -> bool {
         matches!(self, Self::Deregister { .. })
     }
-    /// The one persistent instance that it is about, if any.
+
+    /// The service and address of the persistent instance that the write concerns, if it concerns
+    /// exactly one.
     pub(crate) fn place(&self) -> Option<(&ServiceKey, &Address)> {
         match self {
             Self::Register { service, instance } => Some((service, instance.address())),
@@ -95,6 +99,7 @@ pub enum Rejection {
          can't register ephemeral instance. ",
         .0.grouped_name()
     )]
+    // The space at the end of the next two messages is in Nacos's too.
     PersistentService(ServiceKey),
     #[error(
         "errCode: 400, errMsg: Current service {} is ephemeral service, \
@@ -127,7 +132,7 @@ pub enum Rejection {
     Admin,
     #[error("there may be at most {max} {what}")]
     TooMany { what: String, max: usize },
-    /// What the write would have left is not valid.
+    /// The data that the write would have produced is not valid.
     #[error("{0}")]
     Invalid(String),
 }
@@ -138,6 +143,8 @@ impl From<Invalid> for Rejection {
     }
 }
 
+/// Rejects a new entry for a collection whose `count` has reached `max`. An entry that `is_known`
+/// replaces another, so it always fits.
 pub(super) fn check_room(count: usize, is_known: bool, what: &str, max: usize) -> Verdict {
     if is_known || count < max {
         Ok(())

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::durable::{Row, Write};
 
-/// It holds no metadata, so its size is bounded.
+/// One change to a service. An event holds no metadata, so its size is bounded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// Microseconds since 1970. The log sets it.
+    /// Microseconds since 1970. It is set when the event is recorded.
     pub time_us: u64,
     pub kind: EventKind,
     pub service: ServiceKey,
@@ -36,23 +36,27 @@ pub enum EventKind {
     PushService,
 }
 
+/// What caused an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
-    /// A client asked for it.
+    /// A client asked for the change.
     Request,
-    /// The client's connection closed or fell silent, and it did not come back.
+    /// The client's connection closed or fell silent, and the client did not come back.
     Disconnect,
+    /// A beat arrived for an HTTP instance.
     Beat,
+    /// An HTTP instance sent no beat within its timeout.
     MissedBeats,
     #[serde(rename = "passed_probe")]
     PassedHealthCheck,
     #[serde(rename = "failed_probe")]
     FailedHealthCheck,
-    /// The node that held it is gone, and its client did not come back on another.
+    /// The node that held the instance is gone, and its client did not come back on another.
     NodeLost,
+    /// An operator made the change.
     Operator,
-    /// The list had changed.
+    /// A list was pushed because it had changed.
     Change,
 }
 
@@ -60,11 +64,11 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Author {
     pub ip: IpAddr,
-    /// `None` with auth off.
+    /// `None` when auth is off.
     pub user: Option<AccountName>,
 }
 
-/// What there is to say beyond the kind. Of an update, it has what changed.
+/// The particulars of an event. For an update, only the fields that changed are set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Detail {
@@ -104,7 +108,8 @@ impl Event {
         Self { author: author.cloned(), ..self }
     }
 
-    /// For a difference in what is listed at one address.
+    /// The event for a change of the instance listed at one address, from `before` to `after`.
+    /// Returns `None` if there is neither.
     pub(crate) fn of_change(
         service: &ServiceKey,
         (before, after): (Option<&Instance>, Option<&Instance>),
@@ -129,27 +134,30 @@ impl Event {
         Some(Self::new(kind, service, reason, detail))
     }
 
-    /// For a durable write. `listed` is what was at its [`place`](Write::place) before it.
-    /// Namespaces, switches and accounts concern no service, and have none.
+    /// The events for a durable write. `listed` is the instance that was listed at the write's
+    /// [`place`](Write::place) before it. Writes to namespaces, switches and accounts concern no
+    /// service, and have no events.
     pub(crate) fn of_write(write: &Write, listed: Option<&Instance>) -> Vec<Self> {
         let before = listed.filter(|instance| !instance.is_ephemeral());
         let becomes = |service, after: Option<Instance>, reason| {
             let change = Some((before, after.as_ref())).filter(|(before, after)| before != after);
             Vec::from_iter(change.and_then(|change| Self::of_change(service, change, reason)))
         };
-        let ordered =
+        let by_operator =
             |kind, service: &_, detail| Self::new(kind, service, Reason::Operator, detail);
-        let of_service = |kind, service: &_| ordered(kind, service, Detail::default());
+        let of_service = |kind, service: &_| by_operator(kind, service, Detail::default());
         let of_row = |row: &Row| match row {
             Row::Service { service, .. } | Row::Cluster { service, .. } => {
                 Some(of_service(EventKind::UpdateService, service))
             }
             Row::Overlay { service, address, .. } => {
-                Some(ordered(EventKind::UpdateInstance, service, Detail::at(address)))
+                Some(by_operator(EventKind::UpdateInstance, service, Detail::at(address)))
             }
-            Row::Instance { service, instance } => {
-                Some(ordered(EventKind::RegisterInstance, service, Detail::at(instance.address())))
-            }
+            Row::Instance { service, instance } => Some(by_operator(
+                EventKind::RegisterInstance,
+                service,
+                Detail::at(instance.address()),
+            )),
             _ => None,
         };
         let event = match write {
@@ -166,7 +174,8 @@ impl Event {
                     _ => Detail { metadata_changed: true, ..Detail::default() },
                 };
                 let at = |address: &Address| Detail { address: Some(address.clone()), ..changed };
-                let updated = |address| ordered(EventKind::UpdateInstance, service, at(address));
+                let updated =
+                    |address| by_operator(EventKind::UpdateInstance, service, at(address));
                 return addresses.iter().map(updated).collect();
             }
             Write::Register { service, instance } => {

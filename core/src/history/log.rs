@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, EventKind, Reason};
 
-/// How many events each ring keeps, at about 150 bytes each.
+/// How many events each ring keeps, at about 150 bytes each. [`ring_of`] gives the index.
 const CAPACITIES: [usize; 4] = [32 * 1024, 4096, 8192, 4096];
-/// The events of each ring that one step of a query looks at, so that pushes get their turn.
+/// How many events of each ring one step of a query looks at. Pushes get their turn between steps.
 const STEP: usize = 2048;
 
 /// Selects events.
@@ -23,11 +23,12 @@ pub struct Query {
     pub group: Option<String>,
     pub service: Option<ServiceKey>,
     pub address: Option<Address>,
-    /// If it is empty, all but pushes.
+    /// The kinds of event to select. An empty list selects all kinds but pushes.
     pub kinds: Vec<EventKind>,
     pub time_us: Range<u64>,
     pub order: Order,
-    /// Events of one microsecond stay together, so an answer may have a few more.
+    /// The most events to return. Events of one microsecond stay together, so an answer may have a
+    /// few more.
     pub limit: usize,
 }
 
@@ -37,12 +38,13 @@ pub enum Order {
     NewestFirst,
 }
 
-/// All events that a query selects, outside the time that is `unread`.
+/// One page of the answer to a [`Query`]. It has all selected events outside `unread_us`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Excerpt {
     pub events: Vec<Event>,
+    /// The part of the query's time that is still to be read. Query it to get the next page.
     pub unread_us: Range<u64>,
-    /// Whether the log has dropped events of that time, which the query might have selected.
+    /// Whether the log has dropped events from the query's time, which it might have selected.
     pub has_gap: bool,
 }
 
@@ -54,12 +56,14 @@ pub(crate) struct EventLog {
 
 #[derive(Debug, Default)]
 struct Ring {
-    /// In order of time.
+    /// The oldest event comes first.
     events: VecDeque<Event>,
-    /// The time of the last one that was dropped.
+    /// The time of the latest event that was dropped to make room.
     dropped_us: Option<u64>,
 }
 
+/// The index of the ring that keeps such events. Each frequent class has its own: clients' updates,
+/// subscriptions, and pushes. All other events share ring 0.
 fn ring_of(kind: EventKind, reason: Reason) -> usize {
     match (kind, reason) {
         (EventKind::UpdateInstance, Reason::Request) => 1,
@@ -70,7 +74,8 @@ fn ring_of(kind: EventKind, reason: Reason) -> usize {
 }
 
 impl EventLog {
-    /// No two of a shard's events have the same time.
+    /// Appends `event` at `now_us`, or just after the latest event, so that no two events of a
+    /// shard have the same time.
     pub(crate) fn record(&mut self, event: Event, now_us: u64) {
         let index = ring_of(event.kind, event.reason);
         let Ring { events, dropped_us } = &mut self.rings[index];
@@ -81,7 +86,7 @@ impl EventLog {
         events.push_back(Event { time_us: self.latest_us, ..event });
     }
 
-    /// One step of `query`.
+    /// Runs one step of `query`. The excerpt says what is left to read.
     pub(crate) fn read(&self, query: &Query) -> Excerpt {
         let rings = self.rings.iter().enumerate().filter(|(index, _)| query.concerns(*index));
         Excerpt::merge(rings.map(|(_, ring)| ring.read(query)), query)
@@ -98,11 +103,9 @@ impl Ring {
             Order::OldestFirst => (first..first + STEP, self.events[first + STEP].time_us..end),
             Order::NewestFirst => (last - STEP..last, start..self.events[last - STEP].time_us),
         };
-        // One more than the limit, so that the merge cuts it, and notes where.
-        let (selected, most) = (
-            self.events.range(looked_at).filter(|it| query.selects(it)),
-            query.limit.saturating_add(1),
-        );
+        let selected = self.events.range(looked_at).filter(|it| query.selects(it));
+        // One event past the limit makes the merge cut the excerpt, and note where it did.
+        let most = query.limit.saturating_add(1);
         let events = match query.order {
             Order::OldestFirst => selected.take(most).cloned().collect(),
             Order::NewestFirst => selected.rev().take(most).cloned().collect(),
@@ -112,6 +115,7 @@ impl Ring {
 }
 
 impl Query {
+    /// Whether the ring with this index can hold events that the query selects.
     fn concerns(&self, ring: usize) -> bool {
         let is_there = |&kind| {
             [Reason::Request, Reason::Operator].iter().any(|&reason| ring_of(kind, reason) == ring)
@@ -128,7 +132,7 @@ impl Query {
             && (self.kinds.is_empty() || self.kinds.contains(&event.kind))
     }
 
-    /// What is unread once all has been read.
+    /// The empty range at the far end of the query's time, which says that nothing is left to read.
     fn nothing(&self) -> Range<u64> {
         let Range { start, end } = self.time_us;
         if self.order == Order::OldestFirst { end.max(start)..end } else { start..start }
@@ -136,7 +140,8 @@ impl Query {
 }
 
 impl Excerpt {
-    /// Joins the answers of several logs to one query, as far as all of them have read.
+    /// Joins the answers of several logs to one query. The result covers only the time that all of
+    /// them have read, so that paging skips no event.
     pub fn merge(parts: impl IntoIterator<Item = Self>, query: &Query) -> Self {
         let mut all = Self { unread_us: query.nothing(), ..Self::default() };
         for Self { events, unread_us, has_gap } in parts {
@@ -157,13 +162,16 @@ impl Excerpt {
         all
     }
 
-    /// Adds the answer to the same query about the time that this one left unread.
+    /// Appends `next`, the answer to the same query about the time that this excerpt left unread.
     pub(crate) fn extend(&mut self, next: Self, query: &Query) {
         self.events.extend(next.events);
-        (self.unread_us, self.has_gap) = (next.unread_us, self.has_gap | next.has_gap);
+        self.unread_us = next.unread_us;
+        self.has_gap |= next.has_gap;
         self.cut(query);
     }
 
+    /// Drops the events in the unread time, and those past the query's limit, whose time then
+    /// becomes unread.
     fn cut(&mut self, query: &Query) {
         let Self { events, unread_us, .. } = self;
         events.retain(|event| !unread_us.contains(&event.time_us));
@@ -188,19 +196,28 @@ mod tests {
     }
 
     fn query(order: Order, limit: usize) -> Query {
-        let (namespace, group, service, address, kinds) = Default::default();
-        Query { namespace, group, service, address, kinds, time_us: 0..u64::MAX, order, limit }
+        Query {
+            namespace: None,
+            group: None,
+            service: None,
+            address: None,
+            kinds: Vec::new(),
+            time_us: 0..u64::MAX,
+            order,
+            limit,
+        }
     }
 
     #[test]
     fn pages_of_two_logs_give_each_event_once_in_either_order() {
-        let (mut random, mut logs) =
-            (fastrand::Rng::with_seed(1), [EventLog::default(), EventLog::default()]);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut logs = [EventLog::default(), EventLog::default()];
         let mut expected = Vec::new();
         for now_us in (0..12_000).map(|step| step / 2) {
             let kinds =
                 [EventKind::RegisterInstance, EventKind::UpdateInstance, EventKind::PushService];
-            let (kind, is_wanted) = (kinds[random.usize(..5) % 3], random.usize(..4) == 0);
+            let kind = kinds[random.usize(..5) % 3];
+            let is_wanted = random.usize(..4) == 0;
             let log = &mut logs[random.usize(..2)];
             log.record(event(kind, if is_wanted { "pay" } else { "cart" }), now_us);
             expected.extend((is_wanted && kind != EventKind::PushService).then_some(log.latest_us));

@@ -1,6 +1,6 @@
-//! A message as bytes: a version, the slots that it concerns, and its archive.
+//! The bytes of a frame: a version, a bitmap of the slots that it concerns, and an rkyv archive.
 //!
-//! The slots let a link hand the frame to the right shards without reading it.
+//! The bitmap lets a link hand the frame to the right shards without reading the archive.
 
 use bytes::Bytes;
 use rkyv::rancor;
@@ -13,8 +13,8 @@ use crate::store::Delta;
 /// The version of the frames that this release writes and reads.
 pub const FRAME_VERSION: u8 = 1;
 
-/// The largest frame that a link carries. Frames for peers are cut at [`FRAME_BYTES_AIM`], but the last
-/// piece of a repair adds 8 bytes for each claim in its slot.
+/// The largest frame that a link carries. Most frames are cut at about 128 KiB, but the last piece
+/// of a repair adds 8 bytes for each claim in its slot.
 pub const FRAME_BYTES_MAX: usize = 32 * 1024 * 1024;
 
 /// A frame takes no more claims once it has this many bytes.
@@ -35,12 +35,13 @@ pub enum FrameError {
     Inconsistent,
 }
 
-/// The slots that `frame` concerns.
+/// Reads from its header which slots `frame` concerns.
 pub fn slots_of_frame(frame: &[u8]) -> Result<SlotSet, FrameError> {
     split(frame).map(|(slots, _)| slots)
 }
 
-/// `None` only for a message of over 2 GiB, which no link or journal would take.
+/// Makes a frame of `message`. Returns `None` only for a message of over 2 GiB, which no link or
+/// journal would take.
 pub(super) fn encode(slots: SlotSet, message: &Message, bytes_expected: usize) -> Option<Bytes> {
     let mut frame = Vec::with_capacity(1 + SlotSet::BYTES + bytes_expected);
     frame.push(FRAME_VERSION);
@@ -49,7 +50,8 @@ pub(super) fn encode(slots: SlotSet, message: &Message, bytes_expected: usize) -
     rkyv::api::high::to_bytes_in::<_, rancor::Error>(message, frame).ok().map(Bytes::from)
 }
 
-/// One frame of `deltas`, or `None` if there are none.
+/// Makes one frame of `deltas`, or returns `None` if there are none. For each delta, `needs` gives
+/// the ledger versions that a receiver must have before it applies that delta.
 pub(super) fn encode_deltas(
     deltas: &[Delta],
     needs: impl Fn(&Delta) -> Vec<wire::Version>,
@@ -66,6 +68,8 @@ pub(super) fn encode_deltas(
     )
 }
 
+/// Checks the structure of the frame's archive, which is then read in place. The instances in it
+/// have yet to be validated.
 pub(super) fn decode(frame: &[u8]) -> Result<(SlotSet, &ArchivedMessage<'static>), FrameError> {
     let (slots, archive) = split(frame)?;
     Ok((slots, rkyv::access::<_, rancor::Error>(archive)?))

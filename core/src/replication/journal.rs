@@ -1,4 +1,5 @@
-//! What a shard writes down for the node's next run: the same frames of deltas that peers get.
+//! The records that a shard writes to disk, so that a restarted node still lists ephemeral
+//! instances. They hold the same frames of deltas that peers get.
 
 use std::collections::VecDeque;
 
@@ -10,25 +11,27 @@ use crate::layout::{Layout, Slot, SlotSet};
 use crate::store::{Delta, Store};
 use crate::time::Moment;
 
-/// One step in a shard's journal.
+/// One record of a shard's journal.
 #[derive(Clone, Debug)]
 pub enum JournalRecord {
-    /// Changes, in order.
+    /// A frame of deltas. Such frames must be replayed in the order in which they were written.
     Changes(Bytes),
-    /// One slot as it is now. A journal that has these for every slot needs nothing older.
+    /// A frame with all ledgers of one slot. Once a snapshot has covered every slot, the records
+    /// from before its start can be discarded.
     Snapshot(Bytes),
     /// The snapshot has covered every slot.
     SnapshotEnd,
-    /// All so far must go: it may have claims that were retracted during a pause. No snapshot ends
-    /// until those have run out.
+    /// All records so far must be discarded, because they may hold claims that were retracted while
+    /// this node was paused. No snapshot ends until those claims have run out.
     Outdated,
 }
 
+/// Queues a shard's records for the journal thread, and replays them at a restart.
 #[derive(Debug)]
 pub(crate) struct Journal {
     layout: Layout,
     slots: SlotSet,
-    /// All but those of a snapshot.
+    /// The records that are waiting to be written. Those of a snapshot are made on demand instead.
     records: VecDeque<JournalRecord>,
     /// The slots that a snapshot has yet to cover, while one is being taken.
     snapshot: Option<SlotSet>,
@@ -46,7 +49,8 @@ impl Journal {
 
     /// Says whether the shard holds claims that the next run must not take up.
     pub(super) fn set_outdated(&mut self, is_outdated: bool) {
-        if !std::mem::replace(&mut self.is_outdated, is_outdated) && is_outdated {
+        let was_outdated = std::mem::replace(&mut self.is_outdated, is_outdated);
+        if is_outdated && !was_outdated {
             self.records.push_back(JournalRecord::Outdated);
         }
     }
@@ -59,7 +63,8 @@ impl Journal {
         self.snapshot.is_some()
     }
 
-    /// Changes come first, and then a slot of a snapshot if `may_snapshot`.
+    /// Returns the next record to write. Queued changes come first, and then the next slot of a
+    /// snapshot, if `may_snapshot`.
     pub(super) fn poll(&mut self, store: &Store, may_snapshot: bool) -> Option<JournalRecord> {
         self.records.pop_front().or_else(|| {
             let left = self.snapshot.as_mut().filter(|_| may_snapshot && !self.is_outdated)?;
@@ -69,7 +74,7 @@ impl Journal {
         })
     }
 
-    /// Reads a frame that an earlier run wrote.
+    /// Replays a frame that an earlier run of this node wrote.
     pub(super) fn restore(
         &self,
         store: &mut Store,
@@ -82,7 +87,8 @@ impl Journal {
         };
         for delta in deltas.iter().filter(|delta| self.slots.contains(delta.slot)) {
             let delta = delta.validate(self.layout)?;
-            let (origin, discards) = (delta.origin, delta.to == 0);
+            let origin = delta.origin;
+            let discards = delta.to == 0;
             origins.note_restored(origin, now);
             if origins.follows(origin) {
                 store.apply(delta, now);
@@ -91,12 +97,13 @@ impl Journal {
                 origins.forget(origin);
             }
         }
-        // The journal has these already.
+        // The deltas came from the journal, so they must not be written to it again.
         store.ledgers.applied.clear();
         Ok(())
     }
 }
 
+/// Encodes every ledger of `slot` as a delta from version 0. Returns `None` if it has no ledger.
 fn snapshot(store: &Store, slot: Slot) -> Option<Bytes> {
     let whole = store.ledgers.of_slot(slot).iter().map(|ledger| {
         let mut delta = Delta::new(slot, ledger.origin, 0, ledger.version);

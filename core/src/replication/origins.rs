@@ -1,8 +1,10 @@
-//! Which origins are alive, and how far this shard can trust what it has not heard.
+//! Tracks which origins are alive, and how complete this shard's copy of their ledgers is.
 //!
-//! Whatever ends for lack of news ends by the *horizon*, not by the clock. The horizon is the time
-//! up to which this shard has everything that every other node did. While a node is silent the
-//! horizon stands still, because the missing beat or the returning client may be on that node.
+//! Some things end because nothing was heard, such as a lease without beats. They end by the
+//! *horizon*, not by the clock. The horizon is the time up to which this shard has everything that
+//! every other node did. While a node is silent the horizon stands still, because the missing beat
+//! or the returning client may be on that node. An origin that stays silent is given up, so that
+//! the horizon moves on, and then *purged*: its ledgers are discarded.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -19,37 +21,48 @@ use crate::time::{Moment, micros};
 pub(crate) const PRESENT_FOR: Duration = Duration::from_secs(5);
 /// Beats are passed to an origin for this long after a frame came straight from it.
 const LINKED_FOR: Duration = Duration::from_secs(3);
-/// How long a buried origin is remembered, so that no old copy brings its claims back.
+/// How long after it was last heard a purged origin is remembered, so that a peer's old copy of its
+/// ledgers cannot bring its claims back.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
-/// More than a node that restarts every second leaves behind in that time.
+/// The most origins that a shard tracks. A node that restarts every second leaves fewer than this
+/// behind within [`REMEMBERED_FOR`].
 const ORIGINS_MAX: usize = 1024;
 
+/// What this shard does with an origin's ledgers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
+    /// The ledgers are kept up to date.
     Kept,
-    /// A peer has buried it, and this shard knows of nothing later.
+    /// A peer has purged the origin, and this shard has no later news of it. The shard gives it up
+    /// too, without waiting out its own timeout.
     PurgedByPeer,
-    /// Its ledgers are discarded, and come back only if it is heard again.
+    /// The ledgers are discarded, and are fetched again only if the origin is heard again.
     Purged,
 }
 
+/// What this shard knows of one other origin.
 #[derive(Debug)]
 struct Known {
     state: State,
-    /// 0 if it is known only from a journal.
+    /// The highest reading of the origin's own clock that has reached this shard. It is 0 if the
+    /// origin is known only from the journal.
     clock_us: u64,
+    /// When the origin was last heard, by this node or by a peer that has told of it.
     heard_at: Moment,
+    /// When a frame last came straight from the origin.
     linked_at: Moment,
-    /// By slot.
+    /// For each slot, the moment up to which this shard has all of the origin's changes.
     synced_at: Vec<Moment>,
 }
 
+/// The origins that one shard knows of, including earlier runs of its own node.
 #[derive(Debug)]
 pub(crate) struct Origins {
     own: Origin,
     layout: Layout,
     slots: SlotSet,
     known: BTreeMap<Origin, Known>,
+    /// How many nodes the cluster is meant to have, this one included.
     members: usize,
     started_at: Moment,
     pub(crate) trust: Trust,
@@ -78,6 +91,7 @@ impl Origins {
         self.members = members;
     }
 
+    /// Whether another node is configured, or is still remembered.
     pub(crate) fn has_peers(&self) -> bool {
         self.members > 1 || self.known.keys().any(|origin| origin.node != self.own.node)
     }
@@ -88,6 +102,7 @@ impl Origins {
             || self.latest_runs().any(|(latest, known)| latest == origin && known.is_present(now))
     }
 
+    /// Whether frames have lately come straight from `origin`, so that beats can be relayed to it.
     pub(crate) fn is_linked(&self, origin: Origin, now: Moment) -> bool {
         self.known.get(&origin).is_some_and(|known| now.since(known.linked_at) < LINKED_FOR)
     }
@@ -97,7 +112,8 @@ impl Origins {
         self.known.get(&origin).is_some_and(|known| known.state != State::Purged)
     }
 
-    /// Whether this shard has no use for news of the ledgers of `origin`.
+    /// Whether peers' copies of the ledgers of `origin` are of no use: it is purged, or is this
+    /// shard's own. An origin that is not known yet is neither followed nor ignored.
     pub(super) fn ignores(&self, origin: Origin) -> bool {
         origin == self.own || self.purged_heard_at(origin).is_some()
     }
@@ -110,7 +126,7 @@ impl Origins {
         self.known.get(&origin).map_or(Moment::default(), |known| known.heard_at)
     }
 
-    /// When `origin` was last heard, if it is buried.
+    /// Returns when `origin` was last heard if it is purged, and `None` otherwise.
     pub(crate) fn purged_heard_at(&self, origin: Origin) -> Option<Moment> {
         self.known
             .get(&origin)
@@ -122,16 +138,17 @@ impl Origins {
         self.known.entry(origin).and_modify(|known| known.linked_at = now);
     }
 
-    /// Gives an origin in the journal a full grace period.
+    /// Treats an origin found in the journal as just heard, so its clients get a full grace period.
     pub(super) fn note_restored(&mut self, origin: Origin, now: Moment) {
         self.get_or_add(origin, now);
     }
 
-    /// For an origin of which the journal has discarded everything.
+    /// Forgets an origin whose ledgers, as the journal shows, have all been discarded.
     pub(super) fn forget(&mut self, origin: Origin) {
         self.known.remove(&origin);
     }
 
+    /// Takes in a peer's report of when an origin was last heard, and whether it has been purged.
     pub(super) fn note_sighting(&mut self, sighting: &ArchivedSighting, now: Moment) {
         let ago = Duration::from_micros(sighting.heard_us_ago.into());
         if ago >= REMEMBERED_FOR {
@@ -149,18 +166,21 @@ impl Origins {
         if is_news {
             let clock_us = sighting.clock_us.to_native();
             let by_its_clock = known.heard_at + Duration::from_micros(clock_us - known.clock_us);
-            // A frame that waited out this node's pause is older than it says.
+            // A frame that waited in the socket during this node's pause is older than it says. So
+            // the origin is taken to be heard no later than its own clock shows.
             known.heard_at = if may_have_waited { by_its_clock.min(now - ago) } else { now - ago };
             known.clock_us = clock_us;
         }
         if sighting.is_purged && sighting.clock_us == known.clock_us && known.state == State::Kept {
-            (known.state, known.heard_at) = (State::PurgedByPeer, known.heard_at.min(now - ago));
+            known.state = State::PurgedByPeer;
+            known.heard_at = known.heard_at.min(now - ago);
         } else if is_news && !sighting.is_purged && ago < SILENCE_MAX {
             known.state = State::Kept;
         }
     }
 
-    /// Notes that in `slots`, this shard has all that the peer behind `sighting` had.
+    /// Notes that in `slots`, this shard has caught up with the peer that sent `sighting`. Its copy
+    /// of the sighted origin's ledgers is therefore as complete as that peer's was.
     pub(super) fn note_synced(&mut self, sighting: &ArchivedSighting, slots: SlotSet) {
         let known = self.known.get_mut(&Origin::from_bits(sighting.origin.into()));
         let Some(known) = known.filter(|known| known.state == State::Kept && !sighting.is_purged)
@@ -176,7 +196,8 @@ impl Origins {
         }
     }
 
-    /// For peers. This origin has passed on all that it had heard by `complete_at`.
+    /// Reports every known origin to peers, this shard's own included. `complete_at` is the moment
+    /// before which all beats that this shard received have reached their leases.
     pub(super) fn sightings(&self, complete_at: Moment, now: Moment) -> Vec<Sighting> {
         let sighting = |origin: Origin, clock_us, heard_at, synced_at, is_purged| Sighting {
             origin: origin.to_bits(),
@@ -194,27 +215,24 @@ impl Origins {
                 known.state == State::Purged,
             )
         });
-        others
-            .chain([sighting(
-                self.own,
-                micros(now.since(Moment::default())),
-                now,
-                complete_at,
-                false,
-            )])
-            .collect()
+        let own_clock_us = micros(now.since(Moment::default()));
+        let own = sighting(self.own, own_clock_us, now, complete_at, false);
+        others.chain([own]).collect()
     }
 
-    /// Buries the origins whose time is up. Returns the horizon, and whether there were any.
+    /// Marks as purged the origins that have been silent for too long. Returns the horizon, and
+    /// whether any origin was marked. The caller discards their ledgers.
     pub(super) fn handle_tick(&mut self, is_serving: bool, now: Moment) -> (Moment, bool) {
         let present = 1 + self.latest_runs().filter(|(_, known)| known.is_present(now)).count();
-        self.trust.handle_tick(2 * present > self.members, now);
+        let hears_majority = 2 * present > self.members;
+        self.trust.handle_tick(hears_majority, now);
 
         let horizon = self.horizon(now);
         let mut known = std::mem::take(&mut self.known);
         let mut purged_any = false;
         for known in known.values_mut().filter(|known| known.state != State::Purged) {
-            // Its clients have had their grace, and wherever they came back, that is known here.
+            // The origin's clients have had their grace period. If they registered again on any
+            // node, this shard has those claims, so the purge unlists no live instance.
             let clients_are_known = horizon >= known.heard_at + GRACE + MARGIN / 2;
             if self.is_given_up(known, now) && (clients_are_known || !is_serving) {
                 known.state = State::Purged;
@@ -226,22 +244,25 @@ impl Origins {
         (horizon, purged_any)
     }
 
-    /// Forgets the buried origins that nothing can bring back. Their ledgers must be gone by now:
-    /// those of an origin that is not known would stay for good.
+    /// Forgets the purged origins that no old copy can bring back. Call it only when their ledgers
+    /// have been discarded, because nothing would ever discard those of an unknown origin.
     pub(super) fn forget_purged(&mut self, now: Moment) {
         self.known.retain(|_, known| {
             known.state != State::Purged || now.since(known.heard_at) < REMEMBERED_FOR
         });
     }
 
+    /// The moment up to which this shard has the changes of every node that it has not given up.
     fn horizon(&self, now: Moment) -> Moment {
         let awaited = self.latest_runs().filter(|(_, known)| !self.is_given_up(known, now));
+        // A member that has never been heard may have done anything, until it is given up too.
         let never_heard = 1 + self.latest_runs().count() < self.members
             && now < self.trust.give_up_at(self.started_at);
         let synced = awaited
             .map(|(_, known)| self.synced_at(known))
             .chain(never_heard.then(Moment::default));
-        // A peer that is heard but never caught up with must not stop all timers for good.
+        // The horizon has a floor. Otherwise a peer that is heard, but that this shard never
+        // catches up with, would stop every lease from expiring.
         synced.fold(now, Moment::min).max(now - MINORITY_SILENCE_MAX)
     }
 
@@ -249,11 +270,13 @@ impl Origins {
         known.state != State::Kept || now >= self.trust.give_up_at(known.heard_at)
     }
 
+    /// The moment up to which this shard has the origin's changes in all of its slots.
     fn synced_at(&self, known: &Known) -> Moment {
         self.slots.iter().map(|slot| known.synced_at[usize::from(slot)]).min().unwrap_or_default()
     }
 
-    /// Each other node's run that was heard last. Its earlier runs can do nothing more.
+    /// For each other node, the run that was heard last. Earlier runs have ended and can make no
+    /// more changes, so nothing waits for them.
     fn latest_runs(&self) -> impl Iterator<Item = (Origin, &Known)> {
         let mut runs =
             self.known.iter().filter(|(origin, _)| origin.node != self.own.node).peekable();
@@ -266,6 +289,7 @@ impl Origins {
         })
     }
 
+    /// Returns `None` for this shard's own origin, and for a new one when the table is full.
     fn get_or_add(&mut self, origin: Origin, heard_at: Moment) -> Option<&mut Known> {
         if origin == self.own
             || self.known.len() >= ORIGINS_MAX && !self.known.contains_key(&origin)

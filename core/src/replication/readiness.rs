@@ -5,24 +5,25 @@ use std::time::Duration;
 use crate::layout::SlotSet;
 use crate::time::Moment;
 
-/// A node that hears of no ready peer for this long serves what it has.
+/// A node that hears of no ready peer for this long stops waiting, and serves the data it has.
 pub(super) const PEER_WAIT: Duration = Duration::from_secs(3);
-/// The error in a shard's estimate of when a peer has sent a frame.
+/// How far off a shard's estimate may be of when a peer sent a frame.
 const SENT_AT_ERROR: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Readiness {
     pub(super) is_ready: bool,
-    /// Whether it has ever been ready, and so may have subscribers.
+    /// Whether the shard has ever been ready, and so may have subscribers.
     pub(super) has_served: bool,
-    /// Whether it has caught up since `behind_since`.
+    /// Whether the shard has caught up with its peers since `behind_since`, or has found none.
     has_caught_up: bool,
     /// Whether a peer's digest has come. Until then the node may have a wrong date.
     pub(super) has_peer_date: bool,
-    /// When the shard started, or last resumed.
+    /// When the shard started, or last resumed from a pause.
     behind_since: Moment,
-    /// Slots that have not been level with a ready peer since then.
+    /// The slots in which the shard has not caught up with a ready peer since `behind_since`.
     unfilled: SlotSet,
+    /// When the current [`PEER_WAIT`] began.
     waiting_since: Moment,
 }
 
@@ -40,7 +41,7 @@ impl Readiness {
         }
     }
 
-    /// Has the shard catch up in `slots` again.
+    /// Makes the shard unready until it has caught up in `slots` again.
     pub(super) fn fall_behind(&mut self, slots: SlotSet, now: Moment) {
         self.is_ready = false;
         self.has_caught_up = false;
@@ -48,21 +49,25 @@ impl Readiness {
         self.unfilled = slots;
     }
 
-    /// For news of a ready peer, or time in which none could have been heard.
+    /// Restarts the wait for peers. Call it on news of a ready peer, and after a pause, during
+    /// which none could be heard.
     pub(super) fn keep_waiting(&mut self, now: Moment) {
         self.waiting_since = now;
     }
 
     /// Notes that in `slots`, the shard has all that a ready peer had at `sent_at`.
     pub(super) fn note_filled(&mut self, slots: SlotSet, sent_at: Moment) {
-        // An earlier frame has waited in the socket while this node was paused.
+        // A frame from before `behind_since` has waited in the socket while this node was paused,
+        // and says nothing of what the peer has now.
         if sent_at + SENT_AT_ERROR >= self.behind_since {
             self.unfilled = self.unfilled.without(slots);
         }
     }
 
-    /// A shard that `is_muted` lists claims that its peers have dropped, so it leaves the clients to
-    /// those peers if it can.
+    /// Decides whether the shard is ready.
+    ///
+    /// A muted shard may list claims that its peers have dropped. So it stays unready, which leaves
+    /// the clients to those peers, unless no peer is ready.
     pub(super) fn review(
         &mut self,
         horizon: Moment,

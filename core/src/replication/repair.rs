@@ -1,9 +1,11 @@
 //! Brings one slot up to a peer's state. The same exchange fills a gap and fills an empty node.
 //!
-//! The asker pulls one bounded piece at a time, and the peer keeps nothing between pieces. The last
-//! piece lists every claim that is live, which stands in for all the drops that were missed. Only
-//! then does the asker change anything, and in every ledger of the slot at once, so an address
-//! that moved from one origin to another is never seen in neither.
+//! The shard that is behind asks for one bounded piece at a time, and the peer keeps no state
+//! between pieces. The last piece lists the number of every live claim. The asker drops the claims
+//! that are not on that list, so nobody has to keep tombstones.
+//!
+//! The asker changes nothing until the last piece, and then changes all ledgers of the slot at
+//! once. So an instance that moved from one origin to another is never missing from both.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,14 +19,15 @@ use crate::layout::{Layout, Slot};
 use crate::store::{Delta, Entry, Ledger, Store};
 use crate::time::Moment;
 
-/// Slots under repair at once, which bounds what is on its way to one shard.
+/// The most slots under repair at once. It bounds the bytes that are on their way to one shard.
 const REPAIRS_MAX: usize = 8;
-/// A peer is given up if a piece takes this long. The next digest starts again.
+/// If a piece takes this long, its repair is abandoned, as are those still queued for the same
+/// peer. The next digest that shows the gap starts them again.
 const PIECE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub(super) struct Repairs {
-    /// The peer that was last seen to be ahead in each slot.
+    /// The slots that wait for a repair, each with the peer that was last seen to be ahead in it.
     wanted: BTreeMap<Slot, Origin>,
     running: BTreeMap<Slot, Repair>,
     asks_made: u64,
@@ -33,13 +36,14 @@ pub(super) struct Repairs {
 #[derive(Debug)]
 struct Repair {
     peer: Origin,
-    /// The id and time of the ask that is out, or `None` if the next is due.
+    /// The id and time of the unanswered ask, or `None` if the next ask is to be sent.
     asked: Option<(u64, Moment)>,
-    /// In ascending order.
+    /// The claims that the pieces so far have brought, by origin and in ascending order of number.
     staged: BTreeMap<Origin, Vec<Entry>>,
 }
 
 impl Repairs {
+    /// Queues a repair of `slot` from `peer`.
     pub(super) fn want(&mut self, slot: Slot, peer: Origin) {
         self.wanted.insert(slot, peer);
     }
@@ -56,7 +60,7 @@ impl Repairs {
         }
     }
 
-    /// The next ask to send, and to whom.
+    /// Returns the next ask to send, and the peer to send it to.
     pub(super) fn poll_ask(
         &mut self,
         store: &Store,
@@ -76,6 +80,7 @@ impl Repairs {
         let held = store.ledgers.of_slot(slot).iter().map(|ledger| (ledger.origin, ledger.version));
         let mut versions: BTreeMap<_, _> =
             repair.staged.keys().map(|&origin| (origin, 0)).chain(held).collect();
+        // Claiming the highest version keeps the peer from sending ledgers that would be ignored.
         versions.extend(origins.ignored().map(|origin| (origin, u64::MAX)));
         let have = versions.into_iter().map(|(origin, version)| {
             let staged = repair.staged.get(&origin).and_then(|staged| staged.last());
@@ -88,7 +93,8 @@ impl Repairs {
         Some((repair.peer, Ask { slot, id: self.asks_made, have: have.collect() }))
     }
 
-    /// Takes a piece in. After the last, returns what brings the slot up to the peer's state.
+    /// Stages the claims in `piece`. After the last piece, returns the deltas that bring the slot
+    /// up to the peer's state. A piece that answers no current ask is ignored.
     pub(super) fn handle_piece(
         &mut self,
         store: &Store,
@@ -103,6 +109,7 @@ impl Repairs {
         let Some((_, mut repair)) =
             self.running.extract_if(slot..=slot, |_, repair| is_awaited(repair)).next()
         else {
+            // The piece is late or repeated.
             return Ok(None);
         };
         for part in piece.ledgers.iter() {
@@ -122,7 +129,7 @@ impl Repairs {
             let origin = Origin::from_bits(part.origin.into());
             let mut delta =
                 Delta::new(slot, origin, store.ledgers.version(slot, origin), part.version.into());
-            let (from, to) = (delta.from, delta.to);
+            let Delta { from, to, .. } = delta;
             if to <= from {
                 continue;
             }
@@ -132,7 +139,8 @@ impl Repairs {
                 .filter(|entry| entry.seq > from && entry.seq <= to && is_live(entry.seq))
                 .for_each(|entry| delta.add(entry));
             if delta.added.len() != part.live.iter().filter(|&&seq| seq > from).count() {
-                // One of the two discarded this ledger between pieces. The next digest starts again.
+                // This shard or the peer discarded the ledger between two pieces, so claims are
+                // missing. The next digest starts the repair again.
                 return Ok(None);
             }
             let held =
@@ -144,17 +152,19 @@ impl Repairs {
     }
 }
 
-/// The ledgers in which the asker is behind, each with its next claims, and whether that is all.
+/// Chooses the contents of the answer to `ask`: the ledgers in which the asker is behind, each with
+/// its next claims. Also returns whether this is the last piece.
 pub(super) fn next_piece<'a>(
     store: &Store,
     ledgers: impl Iterator<Item = &'a Ledger>,
     ask: &ArchivedAsk,
 ) -> (Vec<(&'a Ledger, Vec<Entry>)>, bool) {
-    let (mut parts, mut bytes) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut bytes = 0;
     for ledger in ledgers {
         let have = ask.have.iter().find(|have| have.origin == ledger.origin.to_bits());
-        let (version, seq) =
-            have.map_or((0, 0), |have| (have.version.into(), have.seq.to_native()));
+        let version = have.map_or(0, |have| have.version.to_native());
+        let seq = have.map_or(0, |have| have.seq.to_native());
         if ledger.version <= version {
             continue;
         }
@@ -163,7 +173,9 @@ pub(super) fn next_piece<'a>(
             if bytes >= FRAME_BYTES_AIM {
                 return (parts, false);
             }
-            bytes += entries.push_mut(store.entry(id)).bytes();
+            let entry = store.entry(id);
+            bytes += entry.bytes();
+            entries.push(entry);
         }
     }
     (parts, true)

@@ -22,21 +22,25 @@ const DIGEST_INTERVAL: Duration = Duration::from_secs(1);
 /// After a pause of this length, a shard is not ready until it has caught up with a peer.
 const STALE_AFTER: Duration = Duration::from_secs(4);
 
+/// Keeps one shard's store in step with its peers and with its journal.
 #[derive(Debug)]
 pub(crate) struct Replica {
     pub(crate) origins: Origins,
     pub(crate) beats: Beats,
-    /// Slots that may hold a buried origin's ledgers.
+    /// The slots that may still hold ledgers of a purged origin. The shard clears one at a time.
     pub(crate) slots_to_purge: SlotSet,
     pub(crate) peer_dates: PeerDates,
-    /// The date of the last frame, if that was a digest.
+    /// The sender's date in the frame just handled, if that was a digest. The shard takes it to
+    /// measure replication lag.
     pub(crate) digest_sent_us: Option<u64>,
     pub(crate) journal: Journal,
     layout: Layout,
     slots: SlotSet,
     repairs: Repairs,
     readiness: Readiness,
+    /// When the next digest is due.
     digest_at: Moment,
+    /// Frames that wait for the link, each with its receiver, or with `None` for all peers.
     outbox: Vec<(Option<Origin>, Bytes)>,
 }
 
@@ -68,7 +72,8 @@ impl Replica {
         self.readiness.is_ready
     }
 
-    /// Reading a long journal counts as a pause too.
+    /// Notes that the shard did not run from `since` until `now`. The time spent in replaying a
+    /// long journal counts as such a pause too.
     pub(crate) fn handle_pause(&mut self, since: Moment, now: Moment) {
         self.origins.trust.handle_pause(since, now);
         if now.since(since) >= STALE_AFTER && self.origins.has_peers() {
@@ -81,9 +86,10 @@ impl Replica {
         self.origins.set_members(members);
     }
 
-    /// Greets a peer that has just come within reach, or with `None` addresses all.
+    /// Queues a digest for a peer that has just connected, or for all peers if `to` is `None`.
     pub(crate) fn send_digest(&mut self, store: &mut Store, to: Option<Origin>, now: Now) {
-        // A digest must not announce changes that are still behind it in the queue.
+        // The deltas go first. Otherwise the digest would announce versions that the peers do not
+        // have yet, and start needless repairs.
         self.flush_changes(store);
         let versions = self.slots.iter().flat_map(|slot| self.versions(store, slot)).collect();
         let digest = wire::Digest {
@@ -94,7 +100,8 @@ impl Replica {
         self.send(to, self.slots, &Message::Digest(digest));
     }
 
-    /// Returns the horizon.
+    /// Runs the protocol's timers: purges, repairs, readiness, relayed beats and digests. Returns
+    /// the horizon.
     pub(crate) fn handle_tick(&mut self, store: &mut Store, now: Now) -> Moment {
         let (horizon, purged_any) = self.origins.handle_tick(self.readiness.has_served, now.moment);
         if purged_any {
@@ -124,7 +131,7 @@ impl Replica {
         horizon
     }
 
-    /// Sends all that is to be sent.
+    /// Hands `link` all frames that are waiting. A muted shard sends only its asks for repair.
     pub(crate) fn transmit(&mut self, store: &mut Store, link: &mut impl Link, now: Moment) {
         self.flush_changes(store);
         if self.origins.trust.is_muted(now) {
@@ -146,6 +153,7 @@ impl Replica {
         self.journal.restore(store, &mut self.origins, frame, now)
     }
 
+    /// Returns the next record for the journal thread.
     pub(crate) fn poll_journal(
         &mut self,
         store: &mut Store,
@@ -155,7 +163,8 @@ impl Replica {
         self.journal.poll(store, may_snapshot)
     }
 
-    /// Turns the store's changes into frames. Peers get this origin's, and the journal gets all.
+    /// Turns the store's latest changes into frames. Peers get only this origin's own changes. The
+    /// journal also gets those that came from other origins.
     fn flush_changes(&mut self, store: &mut Store) {
         if let Some(frame) = frame::encode_deltas(&store.ledgers.applied, |_| Vec::new()) {
             self.journal.append(frame);
@@ -164,7 +173,11 @@ impl Replica {
 
         let mut bytes = 0;
         let is_full = |delta: &Delta| {
-            bytes = if bytes >= FRAME_BYTES_AIM { 0 } else { bytes } + delta.bytes;
+            if bytes >= FRAME_BYTES_AIM {
+                // The delta before this one filled a frame.
+                bytes = 0;
+            }
+            bytes += delta.bytes;
             bytes >= FRAME_BYTES_AIM
         };
         for deltas in store.ledgers.written.split_inclusive(is_full) {
@@ -194,7 +207,7 @@ impl Replica {
         }
     }
 
-    /// The slot's ledgers, without those that are about to be discarded.
+    /// The ledgers of `slot`, without those of purged origins, which are about to be discarded.
     fn ledgers<'a>(&self, store: &'a Store, slot: Slot) -> impl Iterator<Item = &'a Ledger> {
         store
             .ledgers

@@ -1,6 +1,7 @@
-//! The messages between nodes, as rkyv archives. A change here needs a new frame version.
+//! The messages between nodes, as rkyv archives. A change to their layout needs a new frame
+//! version. The names of types and fields are not part of the archive.
 //!
-//! They borrow their text when they are written, and are read where they lie.
+//! A message borrows its strings when it is written, and is read in place without copying.
 
 use rkyv::with::InlineAsBox;
 use rkyv::{Archive, Serialize};
@@ -16,27 +17,32 @@ pub(super) enum Message<'a> {
     Digest(Digest),
     Ask(Ask),
     Piece(Piece<'a>),
-    /// Beats for these leases of the receiver's.
+    /// Beats that the sender received for these leases of the receiver.
     Beats(Vec<Lease>),
-    /// The beats that counted.
+    /// The answer to `Beats`: the leases that still existed, and were renewed.
     Renewed(Vec<Lease>),
 }
 
+/// The changes that take one ledger from version `from` to version `to`.
 #[derive(Archive, Serialize)]
 pub(super) struct Delta<'a> {
     pub(super) slot: Slot,
     pub(super) origin: u64,
     pub(super) from: u64,
     pub(super) to: u64,
-    /// In ascending order.
+    /// The new claims, in ascending order of number.
     pub(super) added: Vec<Entry<'a>>,
+    /// The numbers of the claims that have ended.
     pub(super) dropped: Vec<u64>,
-    /// What the receiver must have before it applies this.
+    /// The versions of other origins' ledgers that the receiver must have before it applies this
+    /// delta.
     pub(super) needs: Vec<Version>,
 }
 
+/// One claim, with its service. The store's `Record` explains `kind`, `stamp` and `as_of`.
 #[derive(Archive, Serialize)]
 pub(super) struct Entry<'a> {
+    /// The claim's number in its ledger.
     seq: u64,
     kind: ClaimKind,
     stamp: u64,
@@ -59,7 +65,7 @@ pub(super) struct Entry<'a> {
     metadata: &'a str,
 }
 
-/// How far one ledger has got.
+/// The version at which the sender has one ledger.
 #[derive(Archive, Serialize)]
 pub(super) struct Version {
     pub(super) slot: Slot,
@@ -67,15 +73,17 @@ pub(super) struct Version {
     pub(super) version: u64,
 }
 
+/// A summary of what the sender has, from which a receiver sees what it is missing.
 #[derive(Archive, Serialize)]
 pub(super) struct Digest {
+    /// The sender's date.
     pub(super) epoch_us: u64,
     pub(super) sender_state: SenderState,
     /// Every ledger that the sender has in the frame's slots.
     pub(super) versions: Vec<Version>,
 }
 
-/// What the sender's data is worth.
+/// How current the sender's data is.
 #[derive(Archive, Serialize)]
 pub(super) struct SenderState {
     pub(super) is_ready: bool,
@@ -86,49 +94,57 @@ pub(super) struct SenderState {
 #[derive(Archive, Serialize)]
 pub(super) struct Sighting {
     pub(super) origin: u64,
-    /// The origin's own clock when it was last heard. A higher one is news; an echo is not.
+    /// The origin's own clock when it was last heard. Only a higher reading counts as news, so
+    /// peers that repeat each other's reports cannot keep a dead origin alive.
     pub(super) clock_us: u64,
     pub(super) heard_us_ago: u64,
-    /// The sender has all that the origin had done by then.
+    /// The sender has all changes that the origin had made until this long ago.
     pub(super) synced_us_ago: u64,
     pub(super) is_purged: bool,
 }
 
+/// A request for the next piece of a repair.
 #[derive(Archive, Serialize)]
 pub(super) struct Ask {
     pub(super) slot: Slot,
     pub(super) id: u64,
+    /// What the asker has already. A ledger that is not named here is sent whole.
     pub(super) have: Vec<Have>,
 }
 
+/// How much of one ledger an asker has.
 #[derive(Archive, Serialize)]
 pub(super) struct Have {
     pub(super) origin: u64,
     pub(super) version: u64,
-    /// Earlier pieces have brought the claims up to this one.
+    /// The asker needs only the claims above this number. Earlier pieces have brought the others.
     pub(super) seq: u64,
 }
 
+/// The answer to an [`Ask`].
 #[derive(Archive, Serialize)]
 pub(super) struct Piece<'a> {
     pub(super) slot: Slot,
-    /// That of the [`Ask`].
+    /// The id of the [`Ask`] that this piece answers.
     pub(super) id: u64,
     pub(super) ledgers: Vec<Part<'a>>,
-    /// Only in the last piece.
+    /// Present only in the last piece, which it marks as such.
     pub(super) sender_state: Option<SenderState>,
 }
 
+/// One ledger's share of a [`Piece`].
 #[derive(Archive, Serialize)]
 pub(super) struct Part<'a> {
     pub(super) origin: u64,
     pub(super) version: u64,
-    /// In ascending order.
+    /// The next claims that the asker lacks, in ascending order of number.
     pub(super) added: Vec<Entry<'a>>,
-    /// Only in the last piece: every claim in the ledger at `version`, in ascending order.
+    /// The numbers of all claims in the ledger at `version`, in ascending order. Only the last
+    /// piece has them.
     pub(super) live: Vec<u64>,
 }
 
+/// Names a lease by its slot, and by its number in its origin's ledger there.
 #[derive(Archive, Serialize)]
 pub(super) struct Lease {
     pub(super) slot: Slot,
@@ -185,8 +201,9 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Holds a peer's claims to the rules for a client's. They must be of `slot`, and numbered in
-/// ascending order from above the start of `versions` up to its end.
+/// Validates a peer's claims by the same rules as a client's registration. Their services must also
+/// belong to `slot`, and their numbers must ascend from above the start of `versions` up to its end
+/// at most.
 pub(super) fn validate_entries(
     entries: &[ArchivedEntry],
     slot: Slot,
@@ -197,10 +214,9 @@ pub(super) fn validate_entries(
     entries.iter().map(move |entry| {
         let seq = entry.seq.to_native();
         let service = ServiceKey::from_grouped(&entry.namespace, "", &entry.grouped_name)?;
-        if seq <= std::mem::replace(&mut previous, seq)
-            || seq > last
-            || layout.slot_of(&service) != slot
-        {
+        let is_in_order = previous < seq && seq <= last;
+        previous = seq;
+        if !is_in_order || layout.slot_of(&service) != slot {
             return Err(FrameError::Inconsistent);
         }
         let spec = InstanceSpec {

@@ -10,7 +10,8 @@ use crate::store::{ClaimId, ClaimKind, Store};
 use crate::time::Moment;
 
 impl Replica {
-    /// Returns this origin's leases for which the frame brought a beat.
+    /// Handles a frame from the peer `from`. Returns this origin's leases for which the frame
+    /// relayed a beat, which the caller must renew.
     pub(crate) fn handle_frame(
         &mut self,
         store: &mut Store,
@@ -49,6 +50,7 @@ impl Replica {
         Ok(Vec::new())
     }
 
+    /// Applies a peer's delta, or queues a repair if this shard lacks something that precedes it.
     fn handle_delta(
         &mut self,
         store: &mut Store,
@@ -69,6 +71,7 @@ impl Replica {
         Ok(())
     }
 
+    /// Queues a repair of each slot in which the peer is ahead.
     fn handle_digest(
         &mut self,
         store: &Store,
@@ -90,6 +93,7 @@ impl Replica {
         self.note_caught_up(from, &digest.sender_state, slots.without(behind));
     }
 
+    /// Answers a peer's ask with the next piece of its repair.
     fn answer(&mut self, store: &mut Store, to: Origin, ask: &wire::ArchivedAsk, now: Moment) {
         self.flush_changes(store);
         let (parts, is_last) = repair::next_piece(store, self.ledgers(store, ask.slot), ask);
@@ -125,7 +129,8 @@ impl Replica {
         for delta in deltas.into_iter().filter(|delta| self.origins.follows(delta.origin)) {
             store.apply(delta, now);
         }
-        // The ask turned down an origin that the answer shows to be alive, so this is not yet all.
+        // The ask left out the ledgers of purged origins. If the answer shows that one of them is
+        // alive after all, its ledger is still missing, and the slot needs another repair.
         if was_ignored.into_iter().any(|origin| self.origins.follows(origin)) {
             self.repairs.want(piece.slot, from);
         } else {
@@ -134,6 +139,7 @@ impl Replica {
         Ok(())
     }
 
+    /// Confirms the relayed beats whose leases still exist, and returns those leases.
     fn handle_beats(
         &mut self,
         store: &Store,
@@ -142,7 +148,8 @@ impl Replica {
         leases: &[wire::ArchivedLease],
     ) -> Vec<ClaimId> {
         let find = |lease: &wire::ArchivedLease| {
-            let (slot, seq) = (lease.slot, lease.seq.into());
+            let slot = lease.slot;
+            let seq = lease.seq.into();
             let id = *store.ledgers.get(slot, store.origin)?.claims.get(&seq)?;
             (store.claim(id).record.kind == ClaimKind::Lease)
                 .then_some((wire::Lease { slot, seq }, id))
@@ -165,7 +172,7 @@ impl Replica {
         }
     }
 
-    /// Notes that in `slots`, this shard has all that the peer had.
+    /// Notes that in `slots`, this shard has all that `peer` had when it sent `sender_state`.
     fn note_caught_up(&mut self, peer: Origin, sender_state: &ArchivedSenderState, slots: SlotSet) {
         sender_state
             .sightings
@@ -176,6 +183,7 @@ impl Replica {
         }
     }
 
+    /// Whether this shard wants the ledger that `row` names, and has only a lower version of it.
     fn lacks(&self, store: &Store, slot: Slot, row: &wire::ArchivedVersion) -> bool {
         let origin = Origin::from_bits(row.origin.into());
         !self.origins.ignores(origin)
