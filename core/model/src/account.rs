@@ -11,7 +11,7 @@ use super::{DEFAULT_NAMESPACE, Group, ServiceKey};
 
 /// The user that every cluster with accounts has, and that is always an administrator.
 pub const ADMIN: &str = "nacos";
-/// Its holders may do anything.
+/// The role whose users may do anything.
 pub const ADMIN_ROLE: &str = "ROLE_ADMIN";
 
 const NAME: NameRule = NameRule {
@@ -43,6 +43,7 @@ impl TryFrom<String> for AccountName {
 }
 
 impl AccountName {
+    /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -54,21 +55,26 @@ impl std::borrow::Borrow<str> for AccountName {
     }
 }
 
+/// A user who can log in. `Debug` shows only the name.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct User {
+    /// The name with which the user logs in.
     pub name: AccountName,
-    /// In the PHC format.
+    /// The password's hash, as a PHC string.
     pub password_hash: String,
-    /// Signs this user's tokens, which so end with the user. Backups leave it out.
+    /// The key that signs this user's tokens, so deleting the user invalidates them. Backups leave
+    /// it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_key: Option<[u8; 32]>,
-    /// Verify the tokens that the user had when the backup was made from which it was restored.
+    /// Keys that can verify tokens but not sign them. A backup carries these in place of
+    /// `token_key`, so the tokens issued before the backup still work after a restore.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub public_keys: Vec<[u8; 32]>,
 }
 
 impl User {
+    /// A new user, who has no tokens from before a backup.
     pub fn new(name: AccountName, password_hash: String, token_key: [u8; 32]) -> Self {
         Self { name, password_hash, token_key: Some(token_key), public_keys: Vec::new() }
     }
@@ -80,27 +86,36 @@ impl fmt::Debug for User {
     }
 }
 
-/// Neither includes the other.
+/// What a request does. Permission to write does not include permission to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
+    /// Looks at services or instances, or subscribes to them.
     Read,
+    /// Changes services or instances.
     Write,
 }
 
-/// Nacos's `r`, `w` and `rw`.
+/// The actions that a [`Permission`] grants: Nacos's `r`, `w` and `rw`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Actions {
+    /// Reading only.
     R,
+    /// Writing only.
     W,
+    /// Reading and writing.
     Rw,
 }
 
-/// What a request is about. `None` is all of them, which only a `*` permits.
+/// What a request is about. A part that is `None` stands for all names, so only a `*` in that part
+/// of a [`ResourcePattern`] permits it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resource<'a> {
+    /// The namespace's id.
     pub namespace: Option<&'a str>,
+    /// The group's name.
     pub group: Option<&'a str>,
+    /// The service's name, without its group.
     pub service: Option<&'a str>,
 }
 
@@ -120,15 +135,20 @@ impl<'a> From<&'a Group> for Resource<'a> {
     }
 }
 
+/// Lets the users that have a role act on some services.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Permission {
+    /// The role that has the permission.
     pub role: AccountName,
+    /// The services that the permission covers.
     pub resource: ResourcePattern,
+    /// What the role may do with those services.
     pub action: Actions,
 }
 
 impl Permission {
+    /// Whether this permission covers `action` on all of `resource`.
     pub fn allows(&self, action: Action, resource: Resource) -> bool {
         let [namespace, group, service] = &*self.resource.parts;
         !matches!((self.action, action), (Actions::R, Action::Write) | (Actions::W, Action::Read))
@@ -137,15 +157,16 @@ impl Permission {
             && service.matches(resource.service)
     }
 
+    /// Whether this permission covers anything in `namespace`.
     pub fn concerns(&self, namespace: &str) -> bool {
         self.resource.parts[0].matches(Some(namespace))
     }
 }
 
-/// `namespace:group:naming/service`, where `*` stands for any text.
+/// A pattern of the form `namespace:group:naming/service`, where `*` stands for any text.
 ///
-/// Nacos matches the whole as one text. Here each part is matched by itself, so that a service
-/// named `x:team:y` does not pass for one in group `team`.
+/// Nacos matches the whole pattern against one string. Here each part is matched by itself, so that
+/// a service named `x:team:y` does not pass for a service in group `team`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct ResourcePattern {
@@ -198,7 +219,8 @@ impl PartialEq for ResourcePattern {
 }
 
 impl Part {
-    /// As in Nacos, it may be a regular expression. Without the signs of one, a dot is a dot.
+    /// Compiles one part of a pattern. As in Nacos, a part may be a regular expression. In a part
+    /// that has no other sign of being one, a dot matches only a dot.
     fn new(text: &str) -> Option<Self> {
         let expression = match text {
             "" => return None,
@@ -209,7 +231,7 @@ impl Part {
             }
             _ => return Some(Self::Exact(text.into())),
         };
-        // By itself first, so that it cannot close the group that anchors it.
+        // The expression must be valid alone. Otherwise `a)|(b` could escape the anchors below.
         regex_within_limit(&expression)?;
         regex_within_limit(&format!("^(?s:{expression})$")).map(Self::Like)
     }
@@ -224,7 +246,7 @@ impl Part {
     }
 }
 
-/// `None` if it is no regular expression, or too large a one.
+/// Returns `None` if `expression` is not a regular expression, or compiles to too large a one.
 fn regex_within_limit(expression: &str) -> Option<Regex> {
     RegexBuilder::new(expression).size_limit(REGEX_BYTES_MAX).build().ok()
 }

@@ -16,7 +16,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// `clusters` is a comma list; blank means every cluster.
+    /// Selects the instances in `clusters`, a list of names separated by commas. A blank list means
+    /// every cluster.
     pub fn new(clusters: &str, healthy_only: bool) -> Result<Self, Invalid> {
         if clusters.len() > CLUSTERS_BYTES_MAX {
             return Err(Invalid::TooLong { param: "clusters", max: CLUSTERS_BYTES_MAX });
@@ -26,19 +27,23 @@ impl Filter {
         Ok(filter)
     }
 
+    /// Selects the healthy instances of every cluster.
     pub fn healthy_only() -> Self {
         Self { healthy_only: true, ..Self::default() }
     }
 
-    /// The list exactly as it was written. SDKs key their caches on it, so replies echo it.
+    /// The list of clusters exactly as it was written. SDKs key their caches on it, so replies echo
+    /// it.
     pub fn clusters(&self) -> &str {
         &self.clusters
     }
 
+    /// Whether unhealthy instances are left out.
     pub fn is_healthy_only(&self) -> bool {
         self.healthy_only
     }
 
+    /// Whether `instance` passes the filter. A disabled instance never does.
     pub fn selects(&self, instance: &Instance) -> bool {
         let mut names = self.names().peekable();
         instance.is_enabled()

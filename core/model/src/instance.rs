@@ -39,21 +39,24 @@ pub struct Address {
 }
 
 impl Address {
-    /// `ip` may also be a host name. It is kept as written.
+    /// Validates an address. `ip` may also be a host name, and is kept as written. `port` must be
+    /// from 0 to 65535.
     pub fn new(ip: &str, port: i64) -> Result<Self, Invalid> {
         let ip = HOST.required(ip)?.into();
         Ok(Self { ip, port: port.try_into().map_err(|_| Invalid::PORT)? })
     }
 
+    /// The IP address or host name, as it was written.
     pub fn ip(&self) -> &str {
         &self.ip
     }
 
-    /// The same without the brackets that some clients put around an IPv6 address.
+    /// The [`ip`](Self::ip) without the brackets that some clients put around an IPv6 address.
     pub fn host(&self) -> &str {
         self.ip.trim_matches(['[', ']'])
     }
 
+    /// The port on which the instance listens.
     pub fn port(&self) -> u16 {
         self.port
     }
@@ -81,7 +84,8 @@ impl fmt::Debug for Address {
     }
 }
 
-/// A weight within the range that Nacos asks of HTTP parameters. SDKs may register any other.
+/// A weight from 0 to [`WEIGHT_MAX`], the range that Nacos requires of HTTP parameters. Over gRPC,
+/// an SDK may register any finite weight.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Weight(f64);
@@ -123,19 +127,24 @@ impl Borrow<str> for ClusterName {
 /// An instance as a caller describes it, not yet validated.
 #[derive(Clone, Debug)]
 pub struct InstanceSpec<'a> {
+    /// Where the instance listens.
     pub address: Address,
-    /// Blank for the default cluster.
+    /// The cluster's name, or blank for [`DEFAULT_CLUSTER`].
     pub cluster: &'a str,
-    /// Blank for an id made of the address, cluster and service.
+    /// The instance's id. If it is blank, lists show one made of the address, cluster and service.
     pub id: &'a str,
+    /// The instance's share of traffic, relative to the others. Any finite number is valid.
     pub weight: f64,
+    /// Whether the instance starts out healthy.
     pub healthy: bool,
+    /// Whether the instance takes traffic. Clients' lists leave out disabled instances.
     pub enabled: bool,
+    /// The keys and values that clients see with the instance.
     pub metadata: Metadata,
 }
 
 impl InstanceSpec<'_> {
-    /// An instance at `address` with Nacos's defaults.
+    /// An instance at `address` with Nacos's defaults: healthy, enabled, and of weight 1.
     pub fn at(address: Address) -> Self {
         Self {
             address,
@@ -148,10 +157,11 @@ impl InstanceSpec<'_> {
         }
     }
 
+    /// Checks the cluster, id and weight, and makes an ephemeral [`Instance`].
     pub fn validate(self) -> Result<Instance, Invalid> {
         let Self { address, cluster, id, weight, healthy, enabled, metadata } = self;
         let cluster = CLUSTER.or(cluster, DEFAULT_CLUSTER)?;
-        // Nacos lets a filter name such a cluster, but no instance join one.
+        // Nacos allows an underscore in the cluster names of a filter, but not in an instance's.
         if cluster.contains('_') {
             return Err(Invalid::InstanceCluster(cluster.into()));
         }
@@ -171,15 +181,17 @@ impl InstanceSpec<'_> {
     }
 }
 
-/// A valid instance. Immutable, so lists on any thread share it.
+/// A valid instance. It is immutable and cheap to clone, so lists on any thread share it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instance(Arc<Fields>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Fields {
     address: Address,
-    /// The cluster and then the id. A node holds millions of these, and few have an id.
+    /// The cluster's name and then the id. They share one string to save memory, because a node
+    /// holds millions of instances and few have an id.
     names: CompactString,
+    /// Where in `names` the id starts.
     id_at: u8,
     weight: f64,
     healthy: bool,
@@ -195,7 +207,7 @@ const _: () =
 impl Eq for Fields {}
 
 impl Instance {
-    /// Stands for `address` and says nothing more.
+    /// A placeholder that carries only `address`. It is disabled and unhealthy.
     pub fn bare(address: Address) -> Self {
         Self(Arc::new(Fields {
             address,
@@ -209,10 +221,12 @@ impl Instance {
         }))
     }
 
+    /// Where the instance listens.
     pub fn address(&self) -> &Address {
         &self.0.address
     }
 
+    /// The name of the instance's cluster.
     pub fn cluster(&self) -> &str {
         &self.0.names[..self.0.id_at.into()]
     }
@@ -222,27 +236,33 @@ impl Instance {
         Some(&self.0.names[self.0.id_at.into()..]).filter(|id| !id.is_empty())
     }
 
+    /// The instance's share of traffic, relative to the others.
     pub fn weight(&self) -> f64 {
         self.0.weight
     }
 
+    /// Whether the instance is healthy.
     pub fn is_healthy(&self) -> bool {
         self.0.healthy
     }
 
+    /// Whether the instance takes traffic. Clients' lists leave out disabled instances.
     pub fn is_enabled(&self) -> bool {
         self.0.enabled
     }
 
+    /// Whether the instance goes when its connection closes or its beats stop. A persistent
+    /// instance stays until it is deregistered.
     pub fn is_ephemeral(&self) -> bool {
         self.0.ephemeral
     }
 
+    /// The keys and values that clients see with the instance.
     pub fn metadata(&self) -> &Metadata {
         &self.0.metadata
     }
 
-    /// This instance in the given state of health.
+    /// Returns a copy of this instance with the given health.
     pub fn with_health(&self, healthy: bool) -> Self {
         if self.is_healthy() == healthy {
             return self.clone();
@@ -250,7 +270,7 @@ impl Instance {
         Self(Arc::new(Fields { healthy, ..Fields::clone(&self.0) }))
     }
 
-    /// This instance as durable data lists it.
+    /// Makes this instance persistent.
     pub fn into_persistent(mut self) -> Self {
         if self.is_ephemeral() {
             Arc::make_mut(&mut self.0).ephemeral = false;
@@ -259,7 +279,8 @@ impl Instance {
     }
 
     pub(crate) fn with_settings(&self, weight: f64, enabled: bool, metadata: Metadata) -> Self {
-        let (address, names) = (self.0.address.clone(), self.0.names.clone());
+        let address = self.0.address.clone();
+        let names = self.0.names.clone();
         Self(Arc::new(Fields { address, names, weight, enabled, metadata, ..*self.0 }))
     }
 }

@@ -1,4 +1,24 @@
-//! What the registry holds. Constructors validate, so every transport refuses the same input.
+//! The values that a Rollcall registry holds, shared by its server and its client.
+//!
+//! A [`ServiceKey`] names a service, and an [`Instance`] is one of its endpoints. Constructors
+//! validate their input and return [`Invalid`] otherwise. So a value that exists is valid, and every
+//! transport refuses the same input.
+//!
+//! ```
+//! use rollcall_model::{Address, InstanceSpec, Metadata, ServiceKey};
+//!
+//! // A blank namespace and a blank group take Nacos's defaults.
+//! let service = ServiceKey::new("", "", "pay")?;
+//! assert_eq!(service.grouped_name(), "DEFAULT_GROUP@@pay");
+//!
+//! let mut spec = InstanceSpec::at(Address::new("127.0.0.2", 8080)?);
+//! spec.metadata = Metadata::new(&mut [("zone", "east")])?;
+//! let instance = spec.validate()?;
+//! assert_eq!(instance.cluster(), "DEFAULT");
+//! # Ok::<(), rollcall_model::Invalid>(())
+//! ```
+
+#![warn(missing_docs)]
 
 mod account;
 mod filter;
@@ -32,21 +52,24 @@ use serde::{Deserialize, Serialize};
 pub use service::{DEFAULT_GROUP, DEFAULT_NAMESPACE, Group, ServiceKey};
 pub use switches::{Pace, Switch, Switches};
 
-/// One run of one node. It numbers its own changes, and no other node ever makes one for it.
+/// One run of one server node, from its start to its exit. Each origin numbers its own changes to
+/// ephemeral instances, and no other node makes changes in its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "u64", into = "u64")]
 pub struct Origin {
-    /// The same in every run of the node.
+    /// The node's id, which is the same in every run.
     pub node: u32,
-    /// Chosen at random for each run.
+    /// A number chosen at random for each run.
     pub run: u32,
 }
 
 impl Origin {
+    /// Packs the origin into one number, which is how frames and JSON carry it.
     pub fn to_bits(self) -> u64 {
         u64::from(self.node) << 32 | u64::from(self.run)
     }
 
+    /// Unpacks what [`to_bits`](Self::to_bits) made.
     pub fn from_bits(bits: u64) -> Self {
         Self { node: (bits >> 32) as u32, run: bits as u32 }
     }
@@ -64,7 +87,8 @@ impl From<Origin> for u64 {
     }
 }
 
-/// One client connection. It holds instances and subscriptions for as long as it lasts.
+/// Identifies a client's session on one node. A session, such as a gRPC connection, holds instances
+/// and subscriptions for as long as it lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(Rust, packed)] // Every claim has room for one, and would be padded for it.
 pub struct SessionId(u64);
@@ -77,7 +101,7 @@ impl SessionId {
         Self(u64::from(front) << Self::NUMBER_BITS | number & ((1 << Self::NUMBER_BITS) - 1))
     }
 
-    /// The thread that serves the connection.
+    /// The index of the front thread that serves the session.
     pub fn front(self) -> u16 {
         (self.0 >> Self::NUMBER_BITS) as u16
     }

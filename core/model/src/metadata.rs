@@ -15,8 +15,11 @@ const NOT_STRINGS: Invalid = Invalid::Value { param: "metadata", expected: "an o
 /// How often an HTTP registration beats, and how long it may be silent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BeatTiming {
+    /// The time between beats, from `preserved.heart.beat.interval`.
     pub interval: Duration,
+    /// The silence after which the instance is unhealthy, from `preserved.heart.beat.timeout`.
     pub unhealthy_after: Duration,
+    /// The silence after which the instance is removed, from `preserved.ip.delete.timeout`.
     pub expires_after: Duration,
 }
 
@@ -28,18 +31,21 @@ impl BeatTiming {
         expires_after: Duration::from_secs(30),
     };
 
-    /// How long a healthy instance may be silent.
+    /// How long a healthy instance may be silent before it turns unhealthy or is removed.
     pub fn silence_max(self) -> Duration {
         self.unhealthy_after.min(self.expires_after)
     }
 }
 
-/// A string map, held as one JSON object with sorted keys. Lists copy it as it is, and equal
-/// maps are equal bytes.
+/// A map of strings to strings.
+///
+/// It is held as the text of a JSON object with sorted keys. So a list is encoded by copying that
+/// text, and equal maps have equal bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
-    /// Empty, and so not allocated, for the empty map.
+    /// The empty map is the empty string, which needs no allocation.
     json: Box<str>,
+    /// The parsed `preserved.*` keys, or `None` if they leave everything at its default.
     preserved: Option<Box<Preserved>>,
 }
 
@@ -50,7 +56,10 @@ struct Preserved {
 }
 
 impl Metadata {
-    /// Builds the map, sorting `entries` as it goes. The last of equal keys wins.
+    /// Builds the map, and sorts `entries` in doing so. Of equal keys, the last wins.
+    ///
+    /// Fails if the entries exceed [`METADATA_BYTES_MAX`], or set a beat interval that is longer
+    /// than a timeout.
     pub fn new<S: AsRef<str>>(entries: &mut [(S, S)]) -> Result<Self, Invalid> {
         let metadata = Self::within(METADATA_BYTES_MAX, entries)?;
         let timing = metadata.beat_timing();
@@ -60,8 +69,8 @@ impl Metadata {
         Ok(metadata)
     }
 
-    /// This map with all of `other`'s entries. Two valid maps always make one: if a timeout of one
-    /// is below the interval of the other, the interval gives way.
+    /// Returns this map with the entries of `other` laid over it. This cannot fail: if the result
+    /// would have a timeout below its beat interval, the interval becomes a third of that timeout.
     pub(crate) fn shadowed_by(&self, other: &Self) -> Self {
         if other.is_empty() {
             return self.clone();
@@ -90,7 +99,7 @@ impl Metadata {
             runs.filter_map(<[_]>::last).map(|(key, value)| (key.as_ref(), value.as_ref()))
         };
 
-        // Exact unless something needs escaping: four quotes, a colon and a comma per entry.
+        // Each entry adds four quotes, a colon and a comma. Only escapes can exceed this capacity.
         let mut json = Vec::with_capacity(bytes + 6 * entries.len() + 1);
         let written = serde_json::Serializer::new(&mut json).collect_map(distinct());
         let json = written.ok().and_then(|()| String::from_utf8(json).ok());
@@ -103,6 +112,7 @@ impl Metadata {
         map.try_into()
     }
 
+    /// Whether the map has no entries.
     pub fn is_empty(&self) -> bool {
         self.json.is_empty()
     }
@@ -112,10 +122,12 @@ impl Metadata {
         if self.is_empty() { "{}" } else { &self.json }
     }
 
+    /// Copies the entries into a map. Each call parses the JSON again.
     pub fn to_map(&self) -> BTreeMap<String, String> {
         serde_json::from_str(self.as_json()).unwrap_or_default()
     }
 
+    /// The timing that the `preserved.*` keys set, with Nacos's default for each that is absent.
     pub fn beat_timing(&self) -> BeatTiming {
         self.preserved.as_ref().map_or(BeatTiming::DEFAULT, |preserved| preserved.timing)
     }
@@ -193,7 +205,8 @@ mod tests {
 
     #[test]
     fn an_overlay_cannot_make_beats_too_rare_for_the_timeout() {
-        let (interval, timeout) = ("preserved.heart.beat.interval", "preserved.heart.beat.timeout");
+        let interval = "preserved.heart.beat.interval";
+        let timeout = "preserved.heart.beat.timeout";
         let registered = Metadata::new(&mut [(interval, "500"), (timeout, "3000")]).unwrap();
         let both = registered.shadowed_by(&Metadata::new(&mut [(interval, "5000")]).unwrap());
         assert_eq!(both.beat_timing().interval, Duration::from_secs(1));

@@ -1,4 +1,4 @@
-//! The label of a namespace. Services need none, and outlive it.
+//! The display name and description of a namespace.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,10 @@ const NAME: NameRule = NameRule {
 const DESCRIPTION: NameRule =
     NameRule { param: "namespaceDesc", chars_max: 1024, allows: |_| true, allowed: "any" };
 
+/// A namespace as an operator has created it.
+///
+/// It is only a label. Services can be registered under an id that has no `Namespace`, and they
+/// stay when their namespace is deleted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Unchecked")]
 pub struct Namespace {
@@ -40,6 +44,7 @@ impl TryFrom<Unchecked> for Namespace {
 }
 
 impl Namespace {
+    /// Validates a namespace. Only `description` may be blank.
     pub fn new(id: &str, name: &str, description: &str) -> Result<Self, Invalid> {
         Ok(Self {
             id: NAMESPACE.required(id)?.into(),
@@ -48,28 +53,34 @@ impl Namespace {
         })
     }
 
-    /// Checks an id. Blank stands for the default namespace.
+    /// Validates a namespace's id. For a blank one, returns [`DEFAULT_NAMESPACE`].
     pub fn check_id(id: &str) -> Result<&str, Invalid> {
         NAMESPACE.or(id, DEFAULT_NAMESPACE)
     }
 
+    /// The id by which requests name the namespace.
     pub fn id(&self) -> &str {
         &self.id
     }
 
+    /// The name that the console shows.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The operator's description, which may be empty.
     pub fn description(&self) -> &str {
         &self.description
     }
 }
 
-/// The one that always exists, and cannot be changed.
+/// The `public` namespace, which always exists and cannot be changed.
 impl Default for Namespace {
     fn default() -> Self {
-        let (id, name) = (DEFAULT_NAMESPACE.into(), DEFAULT_NAMESPACE.into());
-        Self { id, name, description: "Default Namespace".into() }
+        Self {
+            id: DEFAULT_NAMESPACE.into(),
+            name: DEFAULT_NAMESPACE.into(),
+            description: "Default Namespace".into(),
+        }
     }
 }

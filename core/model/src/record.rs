@@ -14,34 +14,42 @@ const TEXT_BYTES_MAX: usize = 8 * 1024;
 /// A service that an operator has created or configured. It stays until it is deleted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServiceRecord {
-    /// The kind of instance that it takes.
+    /// Whether the service takes ephemeral instances or persistent ones. It cannot have both.
     pub ephemeral: bool,
+    /// The settings of the service as a whole.
     pub settings: ServiceSettings,
+    /// The clusters that have been configured. Any other has the default settings.
     pub clusters: BTreeMap<ClusterName, Arc<ClusterSettings>>,
 }
 
 impl ServiceRecord {
+    /// A record with default settings.
     pub fn new(ephemeral: bool) -> Self {
         Self { ephemeral, settings: ServiceSettings::default(), clusters: BTreeMap::new() }
     }
 
-    /// The settings of cluster `name` in a service that may have no record.
+    /// The settings of cluster `name`, or the defaults if it has none or there is no `record`.
     pub fn cluster<'a>(record: Option<&'a Self>, name: &str) -> &'a ClusterSettings {
         static DEFAULT: LazyLock<ClusterSettings> = LazyLock::new(ClusterSettings::default);
         record.and_then(|record| record.clusters.get(name)).map_or(&DEFAULT, Arc::as_ref)
     }
 }
 
+/// What an operator sets on a service as a whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServiceSettings {
+    /// Nacos's `protectThreshold`.
     pub protect_threshold: Threshold,
+    /// Nacos's `selector`.
     pub selector: Selector,
+    /// The service's own metadata, which is separate from that of its instances.
     pub metadata: Metadata,
 }
 
-/// The share of healthy instances at or below which a list reports all as healthy, so that the
-/// few that are left do not get all of the load.
+/// A service's protection threshold, from 0 to 1. When the share of healthy instances is at or
+/// below it, a list reports all instances as healthy, so that the few healthy ones do not get all
+/// of the load.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "f32")]
 pub struct Threshold(f32);
@@ -62,12 +70,14 @@ impl From<Threshold> for f32 {
 }
 
 impl Threshold {
-    /// In 32-bit floats, as Nacos reckons it. An empty list never reaches it.
+    /// Whether `healthy` out of `all` instances is at or below the threshold. The share is computed
+    /// in 32-bit floats, as in Nacos. An empty list never reaches the threshold.
     pub fn is_reached(self, healthy: usize, all: usize) -> bool {
         all > 0 && healthy as f32 / all as f32 <= self.0
     }
 
-    /// Returns whether `list` reaches the threshold, and then makes all of it healthy.
+    /// Marks every instance in `list` as healthy if the list reaches the threshold. Returns whether
+    /// it did.
     pub fn protect(self, list: &mut [Instance]) -> bool {
         let healthy = list.iter().filter(|instance| instance.is_healthy()).count();
         let is_reached = self.is_reached(healthy, list.len());
@@ -78,17 +88,22 @@ impl Threshold {
     }
 }
 
-/// Nacos's `label` selector compares labels that a CMDB gives to hosts. With no CMDB, it selects
-/// every instance, so it is only kept and shown.
+/// A service's selector, which Rollcall stores and shows but does not apply.
+///
+/// Nacos's `label` selector compares labels that a CMDB gives to hosts. Rollcall has no CMDB, and
+/// without one that selector selects every instance.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Selector {
+    /// No selector.
     #[default]
     None,
+    /// Nacos's `label` selector.
     Label(LabelExpression),
 }
 
-/// `CONSUMER.label.x = PROVIDER.label.x`, any number of times, joined by `&`.
+/// The expression of a label selector: any number of terms like `CONSUMER.label.x =
+/// PROVIDER.label.x`, joined by `&`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct LabelExpression(String);
@@ -108,14 +123,17 @@ impl TryFrom<String> for LabelExpression {
 }
 
 impl LabelExpression {
+    /// The expression as it was written.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// The names of the labels that the expression compares.
     pub fn labels(&self) -> BTreeSet<&str> {
         self.terms().flatten().collect()
     }
 
+    /// Yields the label of each term, or `None` for a malformed term.
     fn terms(&self) -> impl Iterator<Item = Option<&str>> {
         self.0.split('&').filter(|term| !term.trim().is_empty()).map(|term| {
             let (consumer, provider) = term.split_once('=')?;
@@ -126,14 +144,18 @@ impl LabelExpression {
     }
 }
 
-/// How the persistent instances of one cluster are probed.
+/// What an operator sets on one cluster: mainly how the health of its persistent instances is
+/// checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClusterSettings {
+    /// The kind of health check.
     pub checker: Checker,
-    /// Where TCP and HTTP probes go, unless `use_instance_port`.
+    /// The port to which TCP and HTTP checks go, unless `use_instance_port` is set.
     pub check_port: u16,
+    /// Whether checks go to each instance's own port.
     pub use_instance_port: bool,
+    /// The cluster's own metadata, which is separate from that of its instances.
     pub metadata: Metadata,
 }
 
@@ -144,27 +166,36 @@ impl Default for ClusterSettings {
     }
 }
 
+/// How the server checks the health of a persistent instance.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Checker {
-    /// No probe: health is what the health API sets.
+    /// Nothing is checked. An instance's health is what the health API sets.
     None,
+    /// The instance is healthy if it accepts a TCP connection.
     Tcp,
-    /// `headers` is `name:value|name:value`.
+    /// The instance is healthy if it answers an HTTP request with the expected status.
     Http {
+        /// The path to request.
         path: String,
+        /// The request's headers, written as `name:value|name:value`.
         headers: String,
+        /// The status that a healthy instance answers with.
         expected_status: u16,
     },
+    /// The instance is a MySQL server, whose health is checked by logging in and running a query.
     Mysql {
+        /// The user to log in as.
         user: String,
+        /// That user's password.
         password: String,
+        /// The SQL to run.
         query: String,
     },
 }
 
 impl Checker {
-    /// Nacos's name for the kind.
+    /// Nacos's name for this kind of checker, such as `TCP`.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::None => "NONE",
@@ -174,6 +205,7 @@ impl Checker {
         }
     }
 
+    /// Fails if the checker's strings have more than 8 KiB in all.
     pub fn check_size(&self) -> Result<(), Invalid> {
         let bytes = match self {
             Self::None | Self::Tcp => 0,
@@ -185,7 +217,7 @@ impl Checker {
     }
 }
 
-/// Headers and passwords stay out of logs.
+/// Shows only the kind, so that headers and passwords stay out of logs.
 impl fmt::Debug for Checker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.kind())

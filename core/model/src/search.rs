@@ -9,28 +9,34 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::{Address, Invalid, Namespace, Resource, ServiceKey};
 
 const PATTERN_BYTES_MAX: usize = 1024;
-/// Room for the longest name, in any letter case. The time to match grows with it.
+/// The size limit of a compiled regular expression. It has room for the longest service name in any
+/// letter case, and is no higher because the time to match grows with the size.
 const COMPILED_BYTES_MAX: usize = 48 * 1024;
 
-/// Selects services. The default selects all.
+/// Selects the services that meet all of its conditions. The default selects every service.
 #[derive(Clone, Debug, Default)]
 pub struct Search {
+    /// Selects only services in the namespace with this id.
     pub namespace: Option<String>,
+    /// Selects only services whose group matches.
     pub group: Option<NameMatch>,
+    /// Selects only services whose name matches.
     pub name: Option<NameMatch>,
-    /// Only those with an instance.
+    /// Selects only services that have an instance.
     pub is_populated: bool,
-    /// Only those that list this address.
+    /// Selects only services that list this address.
     pub address: Option<Address>,
 }
 
 impl Search {
-    /// Whether its names are matched by a regular expression. That may be slow, so no shard does it.
+    /// Whether the group or name is matched by a regular expression. Such matching may be slow, so
+    /// the server keeps it off the shard threads.
     pub fn has_expression(&self) -> bool {
         [&self.group, &self.name].iter().any(|it| matches!(it, Some(NameMatch::ContainsLike(_))))
     }
 
-    /// What the key of each service that it selects starts with.
+    /// The text with which the [`ServiceKey`] of every selected service starts. It lets the server
+    /// skip the other keys.
     pub fn prefix(&self) -> String {
         let Some(namespace) = &self.namespace else { return String::new() };
         let Some(NameMatch::Is(group)) = &self.group else {
@@ -43,46 +49,56 @@ impl Search {
         ServiceKey::prefix(namespace, Some(group)) + name
     }
 
+    /// Whether the group and name of `service` match. The other conditions are not checked.
     pub fn matches_name(&self, service: &ServiceKey) -> bool {
         self.group.as_ref().is_none_or(|group| group.matches(service.group()))
             && self.name.as_ref().is_none_or(|name| name.matches(service.name()))
     }
 }
 
+/// A condition on the name of a group or a service.
 #[derive(Clone, Debug)]
 pub enum NameMatch {
+    /// The name equals this text.
     Is(String),
+    /// The name starts with this text.
     StartsWith(String),
+    /// The name ends with this text.
     EndsWith(String),
+    /// The name contains this text.
     Contains(String),
+    /// The name contains a match of this regular expression.
     ContainsLike(Regex),
 }
 
 impl NameMatch {
-    /// Names in which the regular expression `text` is found.
+    /// Matches the names in which the regular expression `text` is found. If that is invalid or too
+    /// large, the refusal names the parameter `param`.
     pub fn like(param: &'static str, text: &str) -> Result<Self, Invalid> {
         let compile = |text| {
             RegexBuilder::new(text).unicode(false).size_limit(COMPILED_BYTES_MAX).build().ok()
         };
         let expression =
             Some(text).filter(|text| text.len() <= PATTERN_BYTES_MAX).and_then(compile);
-        expression
-            .map(Self::ContainsLike)
-            .ok_or(Invalid::Value { param, expected: "a regular expression of at most 1024 bytes, without look-around or large repeats" })
+        let expected =
+            "a regular expression of at most 1024 bytes, without look-around or large repeats";
+        expression.map(Self::ContainsLike).ok_or(Invalid::Value { param, expected })
     }
 
-    /// Nacos's rule, which the SDK applies too: only stars at the ends count.
+    /// Reads one part of a fuzzy pattern by Nacos's rule, which the SDK applies too: only stars at
+    /// the ends are wildcards.
     fn starred(text: &str) -> Self {
         let bare = text.replace('*', "");
         match (text.starts_with('*'), text.ends_with('*')) {
             (true, true) => Self::Contains(bare),
             (true, false) => Self::EndsWith(bare),
             (false, true) => Self::StartsWith(bare),
-            // No name is empty.
+            // A star in the middle matches nothing, and so does the empty name.
             (false, false) => Self::Is(if bare == text { bare } else { String::new() }),
         }
     }
 
+    /// Whether `name` meets the condition.
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Is(text) => name == text,
@@ -94,7 +110,8 @@ impl NameMatch {
     }
 }
 
-/// What a fuzzy watch is for: `namespace>>group>>service`. Cheap to clone.
+/// The services that a fuzzy watch follows, written as `namespace>>group>>service`. The group and
+/// the service may start or end with `*`, as in `dev>>shop>>pay*`. A pattern is cheap to clone.
 #[derive(Clone)]
 pub struct FuzzyPattern {
     text: Arc<str>,
@@ -124,17 +141,19 @@ impl FromStr for FuzzyPattern {
 }
 
 impl FuzzyPattern {
-    /// As the client wrote it.
+    /// The pattern as the client wrote it.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
+    /// Whether the namespace, group and name of `service` fit the pattern.
     pub fn matches(&self, service: &ServiceKey) -> bool {
         self.search.namespace.as_deref() == Some(service.namespace())
             && self.search.matches_name(service)
     }
 
-    /// All that it could match.
+    /// The resource that a watcher needs permission to read. A part with a wildcard counts as all
+    /// names.
     pub fn resource(&self) -> Resource<'_> {
         let [group, service] = [&self.search.group, &self.search.name].map(|part| match part {
             Some(NameMatch::Is(name)) => Some(name.as_str()),
@@ -143,6 +162,7 @@ impl FuzzyPattern {
         Resource { namespace: self.search.namespace.as_deref(), group, service }
     }
 
+    /// The search for the services that fit the pattern and have an instance.
     pub fn search(&self) -> Arc<Search> {
         self.search.clone()
     }

@@ -45,7 +45,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// Blank names take their defaults.
+    /// Validates both names. A blank one takes its default.
     pub fn new(namespace: &str, name: &str) -> Result<Self, Invalid> {
         Ok(Self {
             namespace: NAMESPACE.or(namespace, DEFAULT_NAMESPACE)?.into(),
@@ -53,10 +53,12 @@ impl Group {
         })
     }
 
+    /// The id of the group's namespace.
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
 
+    /// The group's name.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -67,12 +69,15 @@ impl Group {
     }
 }
 
-/// Identifies a service. Cheap to clone. Keys of one group sort by name.
+/// Identifies a service by its namespace, group and name. A key is cheap to clone, and the keys of
+/// one group sort by name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ServiceKey {
     /// `namespace##group@@name`
     text: Arc<str>,
+    /// Where in `text` the group starts.
     group_at: u8,
+    /// Where in `text` the name starts.
     name_at: u8,
 }
 
@@ -83,7 +88,7 @@ const _: () = assert!(
 );
 
 impl ServiceKey {
-    /// A blank namespace or group takes its default.
+    /// Validates the three names. A blank namespace or group takes its default.
     pub fn new(namespace: &str, group: &str, name: &str) -> Result<Self, Invalid> {
         let namespace = NAMESPACE.or(namespace, DEFAULT_NAMESPACE)?;
         let group = GROUP.or(group, DEFAULT_GROUP)?;
@@ -108,29 +113,32 @@ impl ServiceKey {
         }
     }
 
+    /// The id of the service's namespace.
     pub fn namespace(&self) -> &str {
         &self.text[..usize::from(self.group_at) - NAMESPACE_END.len()]
     }
 
+    /// The name of the service's group.
     pub fn group(&self) -> &str {
         &self.text[usize::from(self.group_at)..usize::from(self.name_at) - GROUP_END.len()]
     }
 
+    /// The service's name, without its group.
     pub fn name(&self) -> &str {
         &self.text[usize::from(self.name_at)..]
     }
 
-    /// `group@@name`, as Nacos writes it.
+    /// The group and name as Nacos writes them: `group@@name`.
     pub fn grouped_name(&self) -> &str {
         &self.text[usize::from(self.group_at)..]
     }
 
-    /// `namespace##group@@name`
+    /// The whole key: `namespace##group@@name`.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
-    /// How the keys in a namespace, or in one of its groups, start.
+    /// The text with which every key in `namespace`, or in its `group`, starts.
     pub fn prefix(namespace: &str, group: Option<&str>) -> String {
         [namespace, NAMESPACE_END, group.unwrap_or(""), group.map_or("", |_| GROUP_END)].concat()
     }
@@ -141,7 +149,7 @@ impl ServiceKey {
     }
 }
 
-// The text decides all else, so a key compares and hashes as that does.
+// The offsets follow from the text, so a key compares and hashes as its text does.
 impl Borrow<str> for ServiceKey {
     fn borrow(&self) -> &str {
         &self.text
@@ -194,7 +202,9 @@ mod tests {
 
     #[test]
     fn the_longest_names_fit() {
-        let (namespace, group, name) = ("n".repeat(64), "g".repeat(128), "é".repeat(512));
+        let namespace = "n".repeat(64);
+        let group = "g".repeat(128);
+        let name = "é".repeat(512);
         let key = ServiceKey::new(&namespace, &group, &name).unwrap();
         assert_eq!(parts(&key)[..3], [&namespace, &group, &name]);
     }

@@ -48,7 +48,7 @@ impl<'de> Deserialize<'de> for Metadata {
     }
 }
 
-/// Only persistent instances are stored.
+/// An instance as JSON. It has no `ephemeral` field, because only persistent instances are stored.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StoredInstance<'a> {
@@ -66,7 +66,8 @@ struct StoredInstance<'a> {
 impl StoredInstance<'_> {
     fn validate(self) -> Result<Instance, Invalid> {
         let Self { address, ref cluster, ref id, weight, healthy, enabled, metadata } = self;
-        let (address, metadata) = (address.into_owned(), metadata.into_owned());
+        let address = address.into_owned();
+        let metadata = metadata.into_owned();
         let spec = InstanceSpec { address, cluster, id, weight, healthy, enabled, metadata };
         Ok(spec.validate()?.into_persistent())
     }

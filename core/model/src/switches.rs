@@ -4,23 +4,29 @@ use serde::{Deserialize, Serialize};
 
 use super::{BeatTiming, Invalid};
 
+/// The cluster-wide settings that Nacos calls switches.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Switches {
-    /// For instances that set none of their own.
+    /// The beat interval for HTTP instances whose metadata sets none.
     pub beat_interval_ms: u32,
     /// How long clients may keep a list before they poll.
     pub cache_ms: u32,
+    /// Whether HTTP clients are told that their beats may leave out the instance's description.
     pub light_beats: bool,
+    /// Whether changes are pushed to subscribers.
     pub pushes: bool,
-    /// The kind of an HTTP registration that names none.
+    /// Whether an HTTP registration is ephemeral if it does not say.
     pub default_ephemeral: bool,
-    /// Whether probes run, and missed beats count.
+    /// Whether persistent instances are checked, and missed beats count against HTTP instances.
     pub health_checks: bool,
-    /// How many probes in a row change an instance's health.
+    /// How many health checks in a row it takes to change an instance's health.
     pub check_times: u32,
+    /// How often TCP health checks run.
     pub tcp_pace: Pace,
+    /// How often HTTP health checks run.
     pub http_pace: Pace,
+    /// How often MySQL health checks run.
     pub mysql_pace: Pace,
     /// Whether nodes report that they are not ready, while they go on serving.
     pub reports_down: bool,
@@ -45,11 +51,15 @@ impl Default for Switches {
     }
 }
 
-/// The range of milliseconds between two probes, and the weight of the last interval in the next.
+/// How often an instance's health is checked. The interval is a moving average of the instance's
+/// response times, kept within a range.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pace {
+    /// The shortest interval, in milliseconds.
     pub min: u32,
+    /// The longest interval, in milliseconds.
     pub max: u32,
+    /// The weight of the previous interval in the average, from 0 to 1.
     pub factor: f32,
 }
 
@@ -57,20 +67,32 @@ pub struct Pace {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Switch {
+    /// Sets [`Switches::beat_interval_ms`].
     BeatIntervalMs(u32),
+    /// Sets [`Switches::cache_ms`].
     CacheMs(u32),
+    /// Sets [`Switches::light_beats`].
     LightBeats(bool),
+    /// Sets [`Switches::pushes`].
     Pushes(bool),
+    /// Sets [`Switches::default_ephemeral`].
     DefaultEphemeral(bool),
+    /// Sets [`Switches::health_checks`].
     HealthChecks(bool),
+    /// Sets [`Switches::check_times`].
     CheckTimes(u32),
+    /// Sets [`Switches::tcp_pace`].
     TcpPace(Pace),
+    /// Sets [`Switches::http_pace`].
     HttpPace(Pace),
+    /// Sets [`Switches::mysql_pace`].
     MysqlPace(Pace),
+    /// Sets [`Switches::reports_down`].
     ReportsDown(bool),
 }
 
 impl Switches {
+    /// Returns the switches with one of them changed. Fails if its new value is out of range.
     pub fn with(mut self, switch: Switch) -> Result<Self, Invalid> {
         match switch {
             Switch::BeatIntervalMs(millis) => self.beat_interval_ms = millis,
@@ -88,6 +110,7 @@ impl Switches {
         self.checked()
     }
 
+    /// Returns the switches if every value is in range.
     pub fn checked(self) -> Result<Self, Invalid> {
         let is_sound =
             |pace: Pace| (100..=pace.max).contains(&pace.min) && (0.0..=1.0).contains(&pace.factor);
