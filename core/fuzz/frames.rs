@@ -1,4 +1,6 @@
-//! From `core`: `cargo +nightly fuzz run frames -- -max_total_time=300`
+//! Fuzzes a shard with damaged frames.
+//!
+//! Run it from `core` with `cargo +nightly fuzz run frames -- -max_total_time=300`.
 
 #![no_main]
 

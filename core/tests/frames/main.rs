@@ -1,4 +1,4 @@
-//! No frame stops a shard. `core/fuzz` takes the same search further.
+//! Checks that no frame, however damaged, stops a shard. `core/fuzz` takes the same search further.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -19,19 +19,22 @@ fn real_frames_are_taken_and_cut_or_newer_ones_refused() {
 
 #[test]
 fn damaged_frames_do_no_harm() {
-    let (mut random, mut refused) = (fastrand::Rng::with_seed(8848), 0);
+    let mut random = fastrand::Rng::with_seed(8848);
+    let mut refused = 0;
     for _ in 0..5000 {
         let index = random.usize(..FRAMES.len());
         let mut input = vec![0; 1 + FRAMES[index].len()];
         for _ in 0..random.usize(1..4) {
-            let (at, noise) = (random.usize(1..input.len()), random.u8(..));
+            let at = random.usize(1..input.len());
+            let noise = random.u8(..);
             let end = input.len().min(at + random.choice([1, 1, 8]).unwrap());
             input[at..end].fill(noise);
         }
         input[0] = index as u8;
         refused += usize::from(survives(&input));
     }
-    // Both the validation and what lies behind it were reached.
+    // Many frames must be refused and many accepted, or the test would miss either the validation
+    // or the code behind it.
     assert!((500..4500).contains(&refused), "{refused} were refused");
 }
 

@@ -19,7 +19,7 @@ use rollcall_model::{
 const START: Now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
 const PEER: Origin = Origin { node: 2, run: 2 };
 
-/// Real frames of every kind, each as the peer sent it after the ones before.
+/// Real frames of every kind, in the order in which the peer sent them.
 pub(crate) static FRAMES: LazyLock<Vec<Bytes>> = LazyLock::new(converse);
 
 #[derive(Default)]
@@ -56,7 +56,8 @@ fn instance(port: i64) -> Instance {
 }
 
 impl Node {
-    /// With a lease and a session of its own, and a session's claim that every node has.
+    /// A node with a lease and a session's claim of its own, and a session's claim on an address
+    /// that every node claims.
     fn new(origin: Origin) -> Self {
         let layout = Layout::new(NonZeroU16::MIN).with_slots(NonZeroU16::new(2).unwrap());
         let config = ShardConfig { origin, layout, members: 2, encoder: |_, _| Bytes::new() };
@@ -72,10 +73,12 @@ impl Node {
         self.shard.poll_reply().map(|(_, reply)| reply)
     }
 
-    /// Takes `frames` in and lets `millis` pass. Returns what it sends, and how many it refused.
+    /// Handles `frames`, and lets `millis` pass. Returns the frames that the node sends, and how
+    /// many of the given ones it refused.
     fn turn(&mut self, from: Origin, frames: &[Bytes], millis: u64) -> (Vec<Bytes>, usize) {
         let incoming = frames.iter().map(|frame| LinkEvent::Frame { from, frame: frame.clone() });
-        let (mut wire, mut refused) = (Wire { incoming: incoming.collect(), ..Wire::default() }, 0);
+        let mut wire = Wire { incoming: incoming.collect(), ..Wire::default() };
+        let mut refused = 0;
         self.shard.receive(&mut wire, self.now, |_, _| refused += 1);
         self.now = self.now + Duration::from_millis(millis);
         while self.shard.timeout_at() <= self.now.moment {
@@ -90,9 +93,12 @@ fn victim() -> Node {
     Node::new(Origin { node: 1, run: 1 })
 }
 
+/// Runs two nodes against each other, and returns the frames that the victim received.
 fn converse() -> Vec<Bytes> {
-    let (mut near, mut far, mut heard, mut answers) =
-        (victim(), Node::new(PEER), Vec::new(), Vec::new());
+    let mut near = victim();
+    let mut far = Node::new(PEER);
+    let mut heard = Vec::new();
+    let mut answers = Vec::new();
     for round in 0..7 {
         let beat = |port| Command::Beat {
             service: pay(),
@@ -116,9 +122,12 @@ fn converse() -> Vec<Bytes> {
     heard
 }
 
-/// The first byte picks a point in the conversation. If its top bit is set, the rest is the frame
-/// at that point; otherwise it is laid over the real one, from the end, where the archive's root
-/// is. Returns whether the frame was refused.
+/// Gives a shard one damaged frame, and panics if it stops working. Returns whether it refused the
+/// frame.
+///
+/// The first byte of `input` picks a point in the conversation. If that byte's top bit is set, the
+/// remaining bytes replace the frame at that point. Otherwise they are combined with the real frame
+/// by XOR, starting from its end, where rkyv puts the archive's root.
 pub(crate) fn survives(input: &[u8]) -> bool {
     let Some((&choice, bytes)) = input.split_first() else { return true };
     let (before, rest) = FRAMES.split_at(usize::from(choice & 0x7f) % FRAMES.len());
@@ -132,7 +141,7 @@ pub(crate) fn survives(input: &[u8]) -> bool {
     node.turn(PEER, &rest[1..], 100);
     let _ = victim().shard.restore(&frame, START);
 
-    // Whatever it now believes, it goes on taking writes and running timers.
+    // Whatever the frame has done to its data, the shard must still run timers and take writes.
     for millis in [900, 40_000, 400_000, 900] {
         node.turn(PEER, &[], millis);
     }

@@ -13,19 +13,20 @@ use crate::{Time, ms, secs};
 pub(crate) struct Client {
     pub(crate) step_at: Time,
     pub(crate) uses_http: bool,
-    /// What its SDK holds of its own service.
+    /// The list of the client's own service, as its SDK holds it.
     pub(crate) cache: Option<StampedList>,
     pub(crate) connection: Option<(Origin, SessionId)>,
-    /// Where its last request went.
+    /// Where the client's last HTTP request went.
     pub(crate) last_node: Option<Origin>,
-    /// A node has died with its last registration.
+    /// Whether the client's last registration may have been lost with a node that crashed.
     pub(crate) must_register: bool,
-    /// When a node last answered it.
+    /// When a node last answered the client.
     pub(crate) served_at: Time,
 }
 
 impl Client {
-    /// As the strictest SDKs do.
+    /// Keeps `list` only if its stamp is higher than that of the cached one, as the strictest SDKs
+    /// do.
     pub(crate) fn receive(&mut self, list: StampedList) {
         if self.cache.as_ref().is_none_or(|held| held.stamp_ms < list.stamp_ms) {
             self.cache = Some(list);
@@ -50,14 +51,16 @@ impl World {
         }
     }
 
+    /// Makes an HTTP client's next request. Returns whether any node could serve it.
     fn step_http(&mut self, id: usize, wants_change: bool) -> bool {
         let usable = self.usable_nodes();
-        // Some keep to one node, and some pick another for every request.
+        // Some clients keep to one node, and the others pick a node for every request.
         let kept = self.clients[id]
             .last_node
             .filter(|last| id % 4 == 1 && usable.contains(last) && self.random.u8(..12) > 0);
         let Some(node) = kept.or_else(|| self.random.choice(usable)) else { return false };
-        let (service, truth) = (service_of(id), self.oracle.truths[id]);
+        let service = service_of(id);
+        let truth = self.oracle.truths[id];
         let address = address_of(id);
         match (truth.live_from, wants_change.then(|| self.random.u8(..4))) {
             (None, None) => {}
@@ -79,6 +82,7 @@ impl World {
         true
     }
 
+    /// Takes a gRPC client's next step. Returns whether its node could serve it.
     fn step_grpc(&mut self, id: usize, wants_change: bool) -> bool {
         let Some((node, session)) = self.clients[id].connection else { return self.connect(id) };
         let Some(process) = self.process(node) else {
@@ -97,7 +101,8 @@ impl World {
             }
             return false;
         }
-        let (service, address) = (service_of(id), address_of(id));
+        let service = service_of(id);
+        let address = address_of(id);
         match (self.oracle.truths[id].live_from, wants_change.then(|| self.random.u8(..8))) {
             (_, None) => {}
             (Some(_), Some(0)) => {
@@ -131,7 +136,8 @@ impl World {
             return false;
         };
         trace!(self.now, "client {id} connects to node {}", node.node);
-        let (now, process) = (self.now, self.process(node).unwrap());
+        let now = self.now;
+        let process = self.process(node).unwrap();
         let session = process.connect(Far::Client(id), now);
         process.subscribe(session, &service_of(id), now);
         self.clients[id].connection = Some((node, session));
@@ -142,14 +148,16 @@ impl World {
         true
     }
 
-    /// Leaves `far` at the client's end of its connection, and reconnects within `away_max`.
+    /// Makes a client leave its connection, which its node then sees as `far`. The client
+    /// reconnects within `away_max`.
     pub(crate) fn hang_up(&mut self, id: usize, far: Far, away_max: Time) {
         let (node, session) = self.clients[id].connection.take().unwrap();
         trace!(self.now, "client {id} leaves node {} with {far:?}", node.node);
-        // Mostly soon, and sometimes at the last moment.
+        // The client mostly returns soon, and sometimes at the last moment.
         let away = ms(400).max(away_max.mul_f64(self.random.f64().powi(3)));
-        (self.clients[id].step_at, self.clients[id].served_at) =
-            (self.now + away, self.now.min(self.clients[id].served_at));
+        let client = &mut self.clients[id];
+        client.step_at = self.now + away;
+        client.served_at = self.now.min(client.served_at);
         if let Some(connection) =
             self.process(node).and_then(|process| process.connections.get_mut(&session))
         {
@@ -164,8 +172,8 @@ impl World {
         truth.live_from.get_or_insert(truth.version);
         truth.changed_at = self.now;
         trace!(self.now, "client {id} registers version {} on node {}", truth.version, node.node);
-        let (service, instance) =
-            (service_of(id), instance_of(id, truth.version, self.metadata.clone()));
+        let service = service_of(id);
+        let instance = instance_of(id, truth.version, self.metadata.clone());
         let command = match self.clients[id].connection {
             Some((_, session)) => {
                 Command::Publish { session, service, instances: [instance].into_iter().collect() }
@@ -176,10 +184,13 @@ impl World {
         self.call(node, id, command);
     }
 
+    /// Records that a client's instance is gone. `told` is the node on which it deregisters, if it
+    /// does.
     fn end_life(&mut self, id: usize, told: Option<Origin>, how: &str) {
         trace!(self.now, "client {id} {how}, telling {:?}", told.map(|origin| origin.node));
         let truth = &mut self.oracle.truths[id];
-        (truth.live_from, truth.changed_at) = (None, self.now);
+        truth.live_from = None;
+        truth.changed_at = self.now;
         truth.deregistered = told.map(|origin| (truth.version, origin.node)).or(truth.deregistered);
     }
 

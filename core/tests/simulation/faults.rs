@@ -1,4 +1,4 @@
-//! The story of one run: episodes of faults, and calms in which everything must come right.
+//! The course of one run: episodes of faults, and calm periods in which every list must come right.
 
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use crate::{ms, secs};
 
 /// How long a dead instance may stay listed in a cluster that is otherwise calm.
 const DEAD_GO_WITHIN: Duration = Duration::from_secs(40);
-/// A link that carries frames only one way times out in seconds. The protocol does without that for
-/// this long, but a node that hears a peer and cannot ask it for repairs keeps stale claims.
+/// The longest time for which a link may carry frames only one way. QUIC closes such a link within
+/// seconds, and the protocol copes without that help for this long. Past it, a node that hears a
+/// peer but cannot ask it for repairs would keep stale claims.
 const ONE_WAY_MAX: Duration = Duration::from_secs(280);
 
-/// Returns a fingerprint of all that was sent.
+/// Runs the simulation for one seed. Returns a fingerprint of all that was sent.
 pub(crate) fn run(seed: u64) -> u64 {
     let mut world = World::new(seed);
     world.wait(secs(25));
@@ -50,11 +51,13 @@ pub(crate) fn run(seed: u64) -> u64 {
 }
 
 impl World {
-    /// Lost frames wait for later digests, which the promised times do not allow for.
+    /// Extra time for this network. A lost frame is repaired only after a later digest, which the
+    /// promised times do not allow for.
     fn slack(&self) -> Duration {
         secs(50).mul_f64(self.network.loss) + 6 * self.network.delay_max
     }
 
+    /// Waits without faults until dead instances must have gone, and then checks every node.
     fn calm(&mut self) {
         trace!(self.now, "calm");
         let start = self.now;
@@ -65,18 +68,18 @@ impl World {
         self.oracle.excused.clear();
     }
 
-    /// Any faults, overlapping, that are over within the grace period.
+    /// Injects overlapping faults of any kind, which are all over within the grace period.
     fn brief_faults(&mut self) {
         let span = (GRACE - secs(1) - self.slack()).mul_f64(self.random.f64().sqrt());
         self.faults_over(span);
     }
 
-    /// The same, for so long that live instances may go. All other promises hold.
+    /// Injects faults that last so long that live instances may go. All other promises must hold.
     fn long_faults(&mut self) {
         self.excuse_all();
         let span = secs(self.random.choice([45, 100, 200, 280, 650]).unwrap());
         self.faults_over(span);
-        // A node that was paused for this long keeps quiet for a while.
+        // A node that was paused for longer than the grace period is muted for up to 38 s.
         self.wait(if span > GRACE { secs(45) } else { secs(5) });
     }
 
@@ -100,8 +103,8 @@ impl World {
         let [one, other] = [(); 2].map(|()| *self.random.choice(&nodes).unwrap());
         let side: Vec<_> =
             nodes.iter().copied().filter(|&node| node == one || self.random.u8(..3) == 0).collect();
-        let (kind, is_paused) =
-            (self.random.u8(..9), self.process_of(one).map(|process| process.is_paused));
+        let kind = self.random.u8(..9);
+        let is_paused = self.process_of(one).map(|process| process.is_paused);
         match (kind, is_paused) {
             (0, _) => self.cut(|from, to| side.contains(&from) != side.contains(&to)),
             (1, _) => self.cut(|from, to| side.contains(&from) && !side.contains(&to)),
@@ -132,7 +135,7 @@ impl World {
             trace!(now, "node {node} {}", if is_paused { "pauses" } else { "resumes" });
             process.is_paused = is_paused;
             self.nodes.get_mut(&node).unwrap().stopped_at = now;
-            // A node that resumes answers the health checks that were waiting for it.
+            // A node that resumes answers the SDKs' keep-alive requests that were waiting for it.
             let is_here =
                 |client: &&mut Client| client.connection.is_some_and(|(to, _)| to.node == node);
             for client in self.clients.iter_mut().filter(|client| !is_paused && is_here(client)) {
@@ -149,7 +152,7 @@ impl World {
         let mut may_stay_down = self.random.u8(..3) == 0;
         for node in Vec::from_iter(self.nodes.keys().copied()) {
             self.pause(node, false);
-            // The first node's date is the one that the others follow.
+            // Node 0 always restarts, because its date is the one that the others follow.
             if self.process_of(node).is_none() && (node == 0 || !std::mem::take(&mut may_stay_down))
             {
                 self.start(node);
@@ -157,7 +160,7 @@ impl World {
         }
     }
 
-    /// A minority keeps everything for the whole hold.
+    /// Cuts off a minority, which must keep every instance for up to `HOLD`.
     fn isolate_minority(&mut self) {
         let running: Vec<_> = self.running().iter().map(|origin| origin.node).collect();
         let minority =
@@ -167,7 +170,7 @@ impl World {
         self.cut(|from, to| minority.contains(&from) != minority.contains(&to));
         let span = (HOLD - self.slack()).mul_f64(self.random.f64().sqrt());
         self.wait(span);
-        // The majority's verdicts now reach it.
+        // The minority now learns what the majority has dropped, and may drop it too.
         self.excuse_all();
         self.heal();
         self.wait(secs(5));
@@ -183,8 +186,8 @@ impl World {
         }
     }
 
-    /// One system clock is wrong for a while, in which its node restarts or its machine boots. No
-    /// date may follow it.
+    /// Makes one system clock wrong for a while, during which its node restarts or its machine
+    /// boots. No node's date may follow that clock.
     fn step_a_clock(&mut self) {
         let id = self.random.choice(self.running()).unwrap().node;
         let ahead_before = self.ahead_max;

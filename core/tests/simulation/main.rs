@@ -1,11 +1,11 @@
 //! A cluster of real shards on a fake clock and a faulty network.
 //!
-//! A seed decides everything, and a failure prints it. `ROLLCALL_SEEDS=7..8` replays one, and
-//! `ROLLCALL_TRACE=1` with `--nocapture` tells its story.
+//! A seed decides everything, and a failure prints it. `ROLLCALL_SEEDS=7..8` replays seed 7, and
+//! `ROLLCALL_TRACE=1` with `--nocapture` prints each step.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
-/// Tells one step of the story.
+/// Prints one step of the run, if tracing is on.
 macro_rules! trace {
     ($time:expr, $($text:tt)*) => {
         if *$crate::TRACING {

@@ -18,10 +18,11 @@ pub(crate) struct Flight {
 
 #[derive(Default)]
 pub(crate) struct Network {
-    /// The share of frames that is lost. A quarter as many are repeated, and overtake others.
+    /// The share of frames that is lost. A quarter as many are sent twice, with the copy out of
+    /// order.
     pub(crate) loss: f64,
     pub(crate) delay_max: Duration,
-    /// The ways, from one node to another, that carry nothing.
+    /// The pairs of nodes, as sender and receiver, between which no frame passes.
     pub(crate) cuts: BTreeSet<(u32, u32)>,
     flights: BTreeMap<(Time, u64), Flight>,
     last_arrival: BTreeMap<(u32, u32), Time>,
@@ -50,11 +51,12 @@ impl Network {
         self.flights.first_key_value().map(|((at, _), _)| *at)
     }
 
+    /// Takes the next frame that has arrived by `now`.
     pub(crate) fn land(&mut self, now: Time) -> Option<Flight> {
         (self.next_arrival()? <= now).then(|| self.flights.pop_first().unwrap().1)
     }
 
-    /// Stands for every frame so far, and its time.
+    /// A hash of every frame so far and its time, by which two runs are compared.
     pub(crate) fn fingerprint(&self) -> u64 {
         self.history.finish()
     }

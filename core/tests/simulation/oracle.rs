@@ -22,7 +22,8 @@ pub(crate) fn address_of(client: usize) -> Address {
     Address::new("127.0.0.2", client as i64).unwrap()
 }
 
-/// A client numbers its registrations in their weight.
+/// A client's instance. Its weight carries `version`, so that a list shows which registration it
+/// has.
 pub(crate) fn instance_of(client: usize, version: u32, metadata: Metadata) -> Instance {
     InstanceSpec { weight: version.into(), metadata, ..InstanceSpec::at(address_of(client)) }
         .validate()
@@ -32,10 +33,11 @@ pub(crate) fn instance_of(client: usize, version: u32, metadata: Metadata) -> In
 /// One client's instance as it should be.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Truth {
+    /// The number of the client's latest registration.
     pub(crate) version: u32,
-    /// The first version since the instance was last gone, while it lives.
+    /// The first version since the instance was last gone, or `None` while it is gone.
     pub(crate) live_from: Option<u32>,
-    /// When it last began or ceased to live, or changed.
+    /// When the instance last appeared, changed or went.
     pub(crate) changed_at: Time,
     /// The last version that was deregistered, and the node that was told.
     pub(crate) deregistered: Option<(u32, u32)>,
@@ -44,7 +46,7 @@ pub(crate) struct Truth {
 /// One client's instance as one node lists it.
 #[derive(Clone, Copy, Debug, Default)]
 struct Seen {
-    /// Its version, and whether it is healthy.
+    /// The listed version, and whether it is listed as healthy.
     listed: Option<(u32, bool)>,
     /// The node has shown that it knows the versions up to this one to be deregistered.
     gone_up_to: u32,
@@ -53,13 +55,14 @@ struct Seen {
 #[derive(Default)]
 pub(crate) struct Oracle {
     pub(crate) truths: [Truth; CLIENTS],
-    /// The nodes that may drop live instances: a fault has outlasted their hold.
+    /// The nodes that may drop live instances, because a fault has lasted longer than they must
+    /// keep them.
     pub(crate) excused: Vec<u32>,
     views: BTreeMap<u32, [Seen; CLIENTS]>,
 }
 
 impl Oracle {
-    /// For a node that restarts without its whole journal.
+    /// Forgets what `node` has listed. Call it when the node restarts without its whole journal.
     pub(crate) fn forget(&mut self, node: u32) {
         self.views.remove(&node);
     }
@@ -68,14 +71,17 @@ impl Oracle {
         Some(self.views.get(&node)?[client].listed?.0)
     }
 
+    /// Checks a list that `node` has pushed: no live instance may go, and no deregistered one come
+    /// back.
     pub(crate) fn observe(&mut self, node: u32, content: &ListContent, now: Time) {
-        let (view, is_excused) =
-            (self.views.entry(node).or_default(), self.excused.contains(&node));
+        let view = self.views.entry(node).or_default();
+        let is_excused = self.excused.contains(&node);
         for client in (0..CLIENTS).filter(|&client| service_of(client) == *content.service()) {
             let found =
                 content.instances().iter().find(|one| usize::from(one.address().port()) == client);
             let listed = found.map(|one| (one.weight() as u32, one.is_healthy()));
-            let (seen, truth) = (&mut view[client], self.truths[client]);
+            let seen = &mut view[client];
+            let truth = self.truths[client];
             let before = std::mem::replace(&mut seen.listed, listed);
             if before != listed {
                 trace!(now, "  node {node} lists client {client} as {listed:?}");
@@ -99,7 +105,8 @@ impl Oracle {
         }
     }
 
-    /// Checks a node against all that has been true since `settled_at`.
+    /// Checks that `node` lists the truth about every client that has not changed since
+    /// `settled_at`.
     pub(crate) fn check_settled(&mut self, node: u32, settled_at: Time, now: Time) {
         let view = self
             .views
@@ -114,7 +121,7 @@ impl Oracle {
         }
     }
 
-    /// Checks what a subscriber of the service of `client` holds against its node.
+    /// Checks that the list `held` by the subscriber `client` is the one that its node lists.
     pub(crate) fn check_subscriber(&self, node: u32, client: usize, held: &ListContent, now: Time) {
         let held = held.instances().iter().map(|one| (one.weight() as u32, one.is_healthy()));
         let listed = (client % SERVICES..CLIENTS)

@@ -1,4 +1,5 @@
-//! One run of one node: real shards, and a front end made of the real per-client machines.
+//! One run of one node: real shards, and a front end made of the real state machines for each
+//! client.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU16;
@@ -60,7 +61,7 @@ pub(crate) struct Process {
     pub(crate) is_draining: bool,
     pub(crate) connections: BTreeMap<SessionId, Connection>,
     pub(crate) journal: Vec<Bytes>,
-    /// Whether that must not be read.
+    /// Whether `journal` may hold stale claims, so that a restart must not read it.
     pub(crate) is_outdated: bool,
     /// The pushes that have been written, and to whom.
     pub(crate) pushed: Vec<(Far, StampedList)>,
@@ -68,8 +69,10 @@ pub(crate) struct Process {
     date: Date,
     layout: Layout,
     shards: Vec<(Shard, SimulatedLink)>,
-    /// The journal that replaces this one, and the shards that have yet to finish their part.
+    /// The journal that is being written to replace this one, and how many shards have yet to
+    /// finish their snapshot for it.
     next_journal: Option<(Vec<Bytes>, usize)>,
+    /// The last id that was given to a session or a push.
     numbers: u64,
 }
 
@@ -112,7 +115,7 @@ impl Process {
         self.date.at(Moment::START + (at - self.started_at))
     }
 
-    /// How far its date is ahead of the earliest that a clock could show.
+    /// How far this node's date is ahead of the earliest that a clock could show.
     pub(crate) fn ahead(&self) -> Duration {
         let at_start = Duration::from_micros(self.date.at(Moment::START).epoch_us);
         at_start.saturating_sub(EARLIEST_DATE + self.started_at)
@@ -154,14 +157,15 @@ impl Process {
 
     pub(crate) fn connect(&mut self, far: Far, at: Time) -> SessionId {
         self.numbers += 1;
-        let (session, liveness) =
-            (SessionId::new(0, self.numbers), Liveness::new(self.now(at).moment));
+        let session = SessionId::new(0, self.numbers);
+        let liveness = Liveness::new(self.now(at).moment);
         self.connections.insert(session, Connection { far, liveness, window: Window::default() });
         session
     }
 
     pub(crate) fn subscribe(&mut self, session: SessionId, service: &ServiceKey, at: Time) {
-        let (connection, filter) = (self.connections.get_mut(&session).unwrap(), Filter::default());
+        let connection = self.connections.get_mut(&session).unwrap();
+        let filter = Filter::default();
         connection.window.subscribe(service, &filter);
         let far = connection.far;
         if let Some(Reply::List(list)) =
@@ -171,7 +175,8 @@ impl Process {
         }
     }
 
-    /// A reply that has to wait is lost.
+    /// Gives `command` to the shard that owns `service`. Only a reply that is ready at once is
+    /// returned.
     pub(crate) fn call(
         &mut self,
         service: &ServiceKey,
@@ -198,7 +203,8 @@ impl Process {
                 self.date.follow(shard.take_peer_dates(), shard.is_ready());
             }
         }
-        // Sockets are read before peers' frames, which is the order that risks more.
+        // Clients' sockets are read before peers' frames. That is the harder order for the
+        // protocol, because the node acts on a closed connection without its peers' latest news.
         let now = self.now(at);
         self.serve_connections(now);
         let mut suspects = Vec::new();
@@ -279,10 +285,12 @@ impl Process {
                 ) => next.push(frame),
                 (JournalRecord::SnapshotEnd, Some((_, left @ 2..))) => *left -= 1,
                 (JournalRecord::SnapshotEnd, next) => {
-                    (self.journal, self.is_outdated) = (next.take().unwrap().0, false);
+                    self.journal = next.take().unwrap().0;
+                    self.is_outdated = false;
                 }
                 (JournalRecord::Outdated, _) => {
-                    (self.next_journal, self.is_outdated) = (None, true);
+                    self.next_journal = None;
+                    self.is_outdated = true;
                     self.compact_journal();
                 }
                 (_, None) => {}

@@ -1,4 +1,5 @@
-//! Stories that random clients do not tell: they share no address, and have usual timeouts.
+//! Scripted cases that the random clients never produce, because those share no address and have
+//! the default timeouts.
 
 use rollcall_core::history::{EventKind, Order, Query, Reason};
 use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
@@ -10,13 +11,15 @@ use crate::process::Far;
 use crate::world::World;
 use crate::{Time, ms, secs};
 
-/// An address that the oracle does not watch.
+/// The number of a client whose address the oracle does not watch.
 const GUEST: usize = CLIENTS;
 
 /// Three nodes on a good network.
 fn quiet_cluster() -> World {
     let mut world = World::new(0);
-    (world.liveliness, world.network.loss, world.network.delay_max) = (0.0, 0.0, ms(1));
+    world.liveliness = 0.0;
+    world.network.loss = 0.0;
+    world.network.delay_max = ms(1);
     world.clients.iter_mut().for_each(|client| client.step_at = Time::MAX);
     world.wait(secs(5));
     world
@@ -41,7 +44,8 @@ impl World {
     }
 
     fn publish(&mut self, node: u32, version: u32) -> SessionId {
-        let (session, instances) = (self.open(node), [guest(version)].into_iter().collect());
+        let session = self.open(node);
+        let instances = [guest(version)].into_iter().collect();
         self.command(node, Command::Publish { session, service: service_of(GUEST), instances });
         session
     }
@@ -53,7 +57,8 @@ impl World {
         );
     }
 
-    /// Its links time out, so no frames wait for it.
+    /// Pauses `node` for `span` with its links down, as after they time out, so that no frames wait
+    /// for it.
     fn pause_unlinked(&mut self, node: u32, span: Time) {
         self.pause(node, true);
         self.network.cuts.extend((0..3).map(|from| (from, node)));
@@ -75,7 +80,8 @@ impl World {
 #[test]
 fn a_client_that_outlasted_a_rival_keeps_its_grace_period() {
     let mut world = quiet_cluster();
-    let (session, rival) = (world.publish(0, 1), world.publish(1, 2));
+    let session = world.publish(0, 1);
+    let rival = world.publish(1, 2);
     world.withdraw(1, rival);
     world.command(0, Command::Disconnect { session, close_reason: CloseReason::Evicted });
     world.wait(secs(29));
@@ -201,7 +207,7 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
         .command(1, Command::Deregister { service: service_of(GUEST), address: address_of(GUEST) });
     world.wait(secs(400));
     for second in 0..150 {
-        // It stalls once more, near the end of its silence.
+        // The node pauses once more, near the end of the time for which it is muted.
         world.pause(2, (25..28).contains(&second));
         world.wait(secs(1));
         assert_eq!(world.listed(0), [], "{second} s after the pause");
@@ -213,7 +219,8 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
 fn a_retraction_outlasts_a_pause_that_puts_off_the_purge_of_what_it_covers() {
     for told in [0, 1] {
         let mut world = quiet_cluster();
-        let (service, address) = (service_of(GUEST), address_of(GUEST));
+        let service = service_of(GUEST);
+        let address = address_of(GUEST);
         world.command(2, Command::Register { service: service.clone(), instance: guest(1) });
         world.crash(2, 0);
         world.command(told, Command::Deregister { service, address });
@@ -228,7 +235,8 @@ fn a_retraction_outlasts_a_pause_that_puts_off_the_purge_of_what_it_covers() {
 #[test]
 fn a_restart_soon_after_long_pauses_brings_nothing_back_and_a_later_one_has_a_journal() {
     let mut world = quiet_cluster();
-    let (service, address) = (service_of(GUEST), address_of(GUEST));
+    let service = service_of(GUEST);
+    let address = address_of(GUEST);
     let patient = Metadata::new(&mut [("preserved.ip.delete.timeout", "80000")]).unwrap();
     let instance = instance_of(GUEST, 1, patient);
     world.command(2, Command::Register { service: service.clone(), instance });
@@ -257,14 +265,16 @@ fn a_restart_soon_after_long_pauses_brings_nothing_back_and_a_later_one_has_a_jo
 fn a_node_that_was_paused_for_long_drops_all_that_went_with_a_peer_meanwhile() {
     let mut world = quiet_cluster();
     let services = Vec::from_iter((0..40).map(|n| format!("s{n}").parse::<ServiceKey>().unwrap()));
-    let (session, now) = (world.open(2), world.now);
+    let session = world.open(2);
+    let now = world.now;
     for service in &services {
         let instances = [guest(1)].into_iter().collect();
         let publish = Command::Publish { session, service: service.clone(), instances };
         world.process_of(2).unwrap().call(service, publish, now);
     }
     let count_listed = |world: &mut World| {
-        let (now, process) = (world.now, world.process_of(0).unwrap());
+        let now = world.now;
+        let process = world.process_of(0).unwrap();
         let found = services.iter().map(|service| {
             let lookup = Command::Lookup { service: service.clone(), address: address_of(GUEST) };
             process.call(service, lookup, now)
@@ -318,9 +328,16 @@ fn the_survivors_record_what_went_with_a_node() {
     world.publish(2, 1);
     world.crash(2, 0);
     world.wait(secs(40));
-    let (namespace, address, kinds) = (None, Some(address_of(GUEST)), Vec::new());
-    let (service, time_us, order) = (Some(service_of(GUEST)), 0..u64::MAX, Order::OldestFirst);
-    let query = Query { namespace, group: None, service, address, kinds, time_us, order, limit: 9 };
+    let query = Query {
+        namespace: None,
+        group: None,
+        service: Some(service_of(GUEST)),
+        address: Some(address_of(GUEST)),
+        kinds: Vec::new(),
+        time_us: 0..u64::MAX,
+        order: Order::OldestFirst,
+        limit: 9,
+    };
     let Some(Reply::Answer(Answer::History(excerpt))) =
         world.command(0, Command::Inquire(Inquiry::History(query.into())))
     else {

@@ -19,13 +19,14 @@ use crate::{Time, ms, secs};
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) process: Option<Process>,
-    /// How far its system's clock is ahead. A process reads that only after a boot.
+    /// How far the node's system clock is ahead. A process reads that clock only after a boot.
     pub(crate) skew: Duration,
-    /// How far the date of its last process was ahead, if it has had one.
+    /// How far the date of the node's last process was ahead, if it has had one.
     saved_ahead: Option<Duration>,
     journal: Vec<Bytes>,
-    /// When it last ran, if it is paused or down.
+    /// When the node last ran, if it is paused or down.
     pub(crate) stopped_at: Time,
+    /// Whether the oracle has subscribed on the current process.
     is_watched: bool,
 }
 
@@ -38,11 +39,11 @@ pub(crate) struct World {
     pub(crate) oracle: Oracle,
     /// The share of their steps in which clients change something.
     pub(crate) liveliness: f64,
-    /// What every instance carries. When it is large, repairs take several pieces.
+    /// The metadata of every instance. When it is large, repairs take several pieces.
     pub(crate) metadata: Metadata,
     /// How far the nodes' clocks differ at first.
     skew_max: Duration,
-    /// How far ahead the date of any node that has served is, at most.
+    /// The furthest that the date of any node has been ahead while that node was ready.
     pub(crate) ahead_max: Duration,
 }
 
@@ -65,7 +66,8 @@ impl World {
         world.network.loss = world.random.choice([0.0, 0.0, 0.02, 0.15]).unwrap();
         world.network.delay_max = world.random.choice([ms(1), ms(30), ms(150)]).unwrap();
         for (id, client) in world.clients.iter_mut().enumerate() {
-            (client.uses_http, client.step_at) = (id % 2 == 1, secs(6));
+            client.uses_http = id % 2 == 1;
+            client.step_at = secs(6);
         }
         let members: Vec<_> = (0..3 + 2 * (seed % 2)).map(|_| world.add_member()).collect();
         members.into_iter().for_each(|node| world.start(node));
@@ -96,13 +98,15 @@ impl World {
 
     pub(crate) fn start(&mut self, id: u32) {
         trace!(self.now, "node {id} starts");
-        let (members, origin) = (self.nodes.len(), Origin { node: id, run: self.random.u32(..) });
+        let members = self.nodes.len();
+        let origin = Origin { node: id, run: self.random.u32(..) };
         let node = self.nodes.get_mut(&id).unwrap();
         if self.now - node.stopped_at > HOLD {
             node.journal.clear();
             self.oracle.forget(id);
         }
-        let (shards, journal) = (self.random.u16(1..=3), std::mem::take(&mut node.journal));
+        let shards = self.random.u16(1..=3);
+        let journal = std::mem::take(&mut node.journal);
         let ahead = node.saved_ahead.unwrap_or(node.skew);
         node.process = Some(Process::start(origin, shards, members, ahead, journal, self.now));
         node.is_watched = false;
@@ -112,7 +116,7 @@ impl World {
         }
     }
 
-    /// Stops a node dead. Its journal loses its last `frames_lost` frames.
+    /// Kills a node. Its journal loses its last `frames_lost` frames.
     pub(crate) fn crash(&mut self, id: u32, frames_lost: usize) {
         let node = self.nodes.get_mut(&id).unwrap();
         node.saved_ahead = node.process.as_ref().map(Process::ahead).or(node.saved_ahead);
@@ -158,11 +162,13 @@ impl World {
         }
     }
 
-    /// How long a client may stay away. Behind a cut, the grace period has begun already.
+    /// How long a client may stay away without losing its instance. If links are cut, some node's
+    /// grace period may have begun already.
     pub(crate) fn grace_left(&self) -> Duration {
         if self.network.cuts.is_empty() { GRACE - secs(2) } else { secs(1) }
     }
 
+    /// Allows every node to drop live instances until the next calm period ends.
     pub(crate) fn excuse_all(&mut self) {
         self.oracle.excused = (0..64).collect();
     }
@@ -171,8 +177,8 @@ impl World {
         self.nodes.values().filter_map(|node| Some(node.process.as_ref()?.origin)).collect()
     }
 
-    /// The nodes that serve. One that has not yet heard how wrong its date is gets no clients:
-    /// no protocol can order writes that only such clocks tell apart.
+    /// The nodes to which clients may go. A node whose date is still far behind the others' is left
+    /// out, because no protocol can order writes that only such clocks tell apart.
     pub(crate) fn usable_nodes(&self) -> Vec<Origin> {
         let serves = |one: &&Process| one.is_ready() && !one.is_paused && !one.is_draining;
         let serving = self.nodes.values().filter_map(|node| node.process.as_ref()).filter(serves);
@@ -187,6 +193,7 @@ impl World {
         self.process_of(origin.node).filter(|process| process.origin == origin)
     }
 
+    /// Runs all events of the next `duration`.
     pub(crate) fn wait(&mut self, duration: Duration) {
         let end = self.now + duration;
         loop {
@@ -214,12 +221,14 @@ impl World {
         }
     }
 
-    /// Lets a node do what is due, and carries off what it sends.
+    /// Lets a node do what is due, and passes its frames to the network and its pushes to their
+    /// receivers.
     pub(crate) fn run_node(&mut self, id: u32) {
         let Some(Node { process: Some(process), is_watched, .. }) = self.nodes.get_mut(&id) else {
             return;
         };
-        let (from, frames) = (process.origin, process.run(self.now));
+        let from = process.origin;
+        let frames = process.run(self.now);
         if process.is_ready() {
             self.ahead_max = self.ahead_max.max(process.ahead());
         }
