@@ -165,8 +165,8 @@ impl Fleet {
         let check = async |service| {
             let query = requests::query(&self.services[service], &Filter::default());
             let listed = self.versions(service, &lean::hosts(&grpc.call(&query).await?)?)?;
-            let is_level = (0..).zip(listed).all(|(index, it)| it == version(service, index));
-            is_level
+            let is_up_to_date = (0..).zip(listed).all(|(index, it)| it == version(service, index));
+            is_up_to_date
                 .then_some(())
                 .ok_or_else(|| self.wrong(service, "it lacks an acknowledged change"))
         };

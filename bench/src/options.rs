@@ -85,7 +85,7 @@ impl Options {
     /// Gives each server a login of its own.
     pub(crate) fn prepare(mut self) -> Result<Self, OptionsError> {
         for target in &mut self.servers {
-            target.way_in = self.connect.servers(Vec::new())?;
+            target.credentials = self.connect.servers(Vec::new())?;
         }
         self.floor.iter_mut().for_each(|floor| floor.is_floor = true);
         Ok(self)

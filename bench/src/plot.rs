@@ -1,6 +1,6 @@
 //! Latency by percentile, as an SVG. Both scales are logarithmic.
 
-use crate::results::Contest;
+use crate::results::Comparison;
 
 const SIZE: (f64, f64) = (760.0, 400.0);
 const LEFT: f64 = 76.0;
@@ -12,7 +12,7 @@ const NINES: f64 = 3.0;
 /// Told apart with any kind of colour vision.
 const COLOURS: [&str; 6] = ["#009e73", "#d55e00", "#0072b2", "#cc79a7", "#777777", "#e69f00"];
 
-pub(crate) fn latency(Contest { workload, load, servers }: &Contest) -> String {
+pub(crate) fn latency(Comparison { workload, load, servers }: &Comparison) -> String {
     let nines = |percentile: f64| -(1.0 - percentile / 100.0).log10();
     let curves = Vec::from_iter(servers.iter().map(|row| {
         let points = row.latency.iter().map(|&(at, millis)| (nines(at), millis.max(0.001).log10()));

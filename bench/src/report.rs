@@ -1,14 +1,14 @@
 //! The figures as Markdown tables.
 
 use crate::footprint::Footprint;
-use crate::results::{Contest, Results, Summary};
+use crate::results::{Comparison, Results, Summary};
 
 pub(crate) fn heading(Results { cores, cpu, seed, rounds, seconds, .. }: &Results) -> String {
     format!("{cores} cores of {cpu}; seed {seed}; {rounds} rounds of {seconds} s")
 }
 
 /// The last column says how far ahead the first server is.
-pub(crate) fn contest(Contest { workload, load, servers }: &Contest) -> String {
+pub(crate) fn comparison(Comparison { workload, load, servers }: &Comparison) -> String {
     let (unit, ratio) =
         if workload.is_push() { ("deliveries", "p99 / first") } else { ("ops", "first / ops") };
     let mut lines = vec![

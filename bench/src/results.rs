@@ -20,12 +20,12 @@ pub(crate) struct Results {
     pub(crate) rounds: u32,
     pub(crate) seconds: f64,
     pub(crate) footprints: Vec<Footprint>,
-    pub(crate) workloads: Vec<Contest>,
+    pub(crate) workloads: Vec<Comparison>,
 }
 
 /// One workload on all servers.
 #[derive(Debug, Serialize)]
-pub(crate) struct Contest {
+pub(crate) struct Comparison {
     pub(crate) workload: Workload,
     pub(crate) load: String,
     pub(crate) servers: Vec<Summary>,

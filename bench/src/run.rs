@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokio::time::timeout;
 
-use crate::results::{Contest, Results, Summary};
+use crate::results::{Comparison, Results, Summary};
 use crate::{Error, Options, Target, Workload, footprint, measure, plot, report};
 
 /// How long a round may take beyond its measured time, for setting up and checking.
@@ -26,9 +26,9 @@ pub(crate) async fn all(workloads: &[Workload], options: &Options) -> Result<Res
         let targets = Vec::from_iter(
             options.targets().filter(|target| !target.is_floor || workload.has_floor()),
         );
-        let contest = contest(workload, &targets, options).await?;
-        println!("\n{}", report::contest(&contest));
-        results.workloads.push(contest);
+        let comparison = comparison(workload, &targets, options).await?;
+        println!("\n{}", report::comparison(&comparison));
+        results.workloads.push(comparison);
         if let (Workload::PersistentRegister, Some(disk)) = (workload, &options.disk) {
             let rate = measure::syncs_per_second(disk, options.warm_up())?;
             println!("\nThe disk syncs {rate:.0} appends of 4 KiB a second.");
@@ -41,22 +41,22 @@ pub(crate) fn save(results: &Results, directory: &Path) -> std::io::Result<()> {
     let mut tables = vec![report::heading(results)];
     tables
         .extend((!results.footprints.is_empty()).then(|| report::footprints(&results.footprints)));
-    for contest in &results.workloads {
-        tables.push(report::contest(contest));
+    for comparison in &results.workloads {
+        tables.push(report::comparison(comparison));
         std::fs::write(
-            directory.join(format!("{}.svg", contest.workload)),
-            plot::latency(contest),
+            directory.join(format!("{}.svg", comparison.workload)),
+            plot::latency(comparison),
         )?;
     }
     std::fs::write(directory.join("results.md"), tables.join("\n\n") + "\n")?;
     std::fs::write(directory.join("results.json"), serde_json::to_vec_pretty(results)?)
 }
 
-async fn contest(
+async fn comparison(
     workload: Workload,
     targets: &[&Target],
     options: &Options,
-) -> Result<Contest, Error> {
+) -> Result<Comparison, Error> {
     let mut rounds = Vec::from_iter(targets.iter().map(|_| Vec::new()));
     // Servers take turns, so that a slow minute on the machine hits them all.
     for round in 1..=options.rounds.get() {
@@ -71,7 +71,7 @@ async fn contest(
         .iter()
         .zip(&rounds)
         .filter_map(|(target, rounds)| Summary::of(target, rounds, options));
-    Ok(Contest { workload, load: workload.load(options), servers: summaries.collect() })
+    Ok(Comparison { workload, load: workload.load(options), servers: summaries.collect() })
 }
 
 /// Shows a running clock on a terminal, and one line elsewhere.

@@ -14,18 +14,18 @@ pub(crate) struct Target {
     pub(crate) pid: Option<u32>,
     pub(crate) is_floor: bool,
     /// Its login and TLS.
-    pub(crate) way_in: Servers,
+    pub(crate) credentials: Servers,
     writes: Endpoint,
     reads: Endpoint,
 }
 
 impl Target {
     pub(crate) fn writes(&self) -> Servers {
-        self.way_in.at(&self.writes)
+        self.credentials.at(&self.writes)
     }
 
     pub(crate) fn reads(&self) -> Servers {
-        self.way_in.at(&self.reads)
+        self.credentials.at(&self.reads)
     }
 
     /// A socket on the address from which the node for reads is reached, and that node's address.
@@ -58,7 +58,7 @@ impl FromStr for Target {
             is_floor: false,
             writes,
             reads,
-            way_in: Servers::default(),
+            credentials: Servers::default(),
         })
     }
 }

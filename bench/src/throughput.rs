@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-pub(crate) use query::{Way, query};
+pub(crate) use query::{Protocol, query};
 pub(crate) use register::{Write, register};
 use tokio::task::JoinSet;
 use tokio::time::{sleep_until, timeout};

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::push::{self, PushScenario, storm};
-use crate::throughput::{Way, Write, query, register};
+use crate::throughput::{Protocol, Write, query, register};
 use crate::{Error, Measurement, Options, Target, reconnect};
 
 /// How many times as many subscribers a wide push and a storm have.
@@ -102,9 +102,9 @@ impl Workload {
             Self::HttpRegister => register(Write::Http, target, options).await,
             Self::HttpBeat => register(Write::Beat, target, options).await,
             Self::PersistentRegister => register(Write::Persistent, target, options).await,
-            Self::GrpcQuery => query(Way::Grpc, target, options).await,
-            Self::HttpQuery => query(Way::Http, target, options).await,
-            Self::DnsQuery => query(Way::Dns, target, options).await,
+            Self::GrpcQuery => query(Protocol::Grpc, target, options).await,
+            Self::HttpQuery => query(Protocol::Http, target, options).await,
+            Self::DnsQuery => query(Protocol::Dns, target, options).await,
             Self::Reconnect => reconnect::run(target, options).await,
         }
     }

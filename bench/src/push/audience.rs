@@ -42,7 +42,7 @@ pub(super) struct Audience {
 
 /// Where one subscriber reports to.
 #[derive(Clone)]
-pub(super) struct Seat {
+pub(super) struct Reporter {
     subscriber: usize,
     receipts: mpsc::UnboundedSender<Result<Receipt, Error>>,
     /// The latest first.
@@ -59,14 +59,15 @@ impl Audience {
         let ((sender, receipts), recent) = (mpsc::unbounded_channel(), Arc::default());
         let packets = udp::Packets::default();
         let joining = stream::iter(0..count).map(async |subscriber| {
-            let seat = Seat { subscriber, receipts: sender.clone(), recent: Arc::clone(&recent) };
+            let reporter =
+                Reporter { subscriber, receipts: sender.clone(), recent: Arc::clone(&recent) };
             Ok::<Box<dyn Any>, Error>(match scenario {
                 PushScenario::Weights | PushScenario::Deploy => {
-                    Box::new(subscribe(seat, fleet, target).await?)
+                    Box::new(subscribe(reporter, fleet, target).await?)
                 }
-                PushScenario::Fuzzy => Box::new(watch(seat, fleet, target).await?),
+                PushScenario::Fuzzy => Box::new(watch(reporter, fleet, target).await?),
                 PushScenario::Udp => {
-                    Box::new(udp::subscribe(seat, packets.clone(), fleet, target).await?)
+                    Box::new(udp::subscribe(reporter, packets.clone(), fleet, target).await?)
                 }
             })
         });
@@ -74,7 +75,7 @@ impl Audience {
     }
 }
 
-impl Seat {
+impl Reporter {
     pub(super) fn report_list(&self, at: Instant, json: &Bytes) {
         let stamp = lean::field(json, r#""lastRefTime":"#);
         self.report(at, stamp.and_then(|stamp| Ok((stamp, self.share(&lean::hosts(json)?)))));
@@ -99,21 +100,22 @@ impl Seat {
     }
 }
 
-async fn subscribe(seat: Seat, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
-    let pushed = seat.clone();
+async fn subscribe(reporter: Reporter, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
+    let pushed = reporter.clone();
     let on_push = move |push: Message| pushed.report_list(Instant::now(), &push.json);
     let grpc = Grpc::open(target.reads(), on_push).await?;
     let reply =
         grpc.call(&requests::subscribe(&fleet.services[0], &Filter::default(), true)).await?;
-    seat.report_list(Instant::now(), &reply);
+    reporter.report_list(Instant::now(), &reply);
     Ok(grpc)
 }
 
 /// Its stamps count the services that it has heard of.
-async fn watch(seat: Seat, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
+async fn watch(reporter: Reporter, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
     let mut counts = 0..;
-    let mut count =
-        move || seat.report(Instant::now(), Ok((counts.next().unwrap_or(0), Distinct::default())));
+    let mut count = move || {
+        reporter.report(Instant::now(), Ok((counts.next().unwrap_or(0), Distinct::default())))
+    };
     count();
     let on_push = move |push: Message| {
         if push.kind == "NamingFuzzyWatchChangeNotifyRequest" {

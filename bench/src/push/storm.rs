@@ -26,7 +26,7 @@ pub(crate) async fn during(
     let storm = spawn_blocking(move || {
         tokio::runtime::LocalRuntime::new()?.block_on(async {
             tokio::select! {
-                failed = rage(&target, &fleet, subscribers, started) => failed,
+                failed = churn(&target, &fleet, subscribers, started) => failed,
                 _ = stopped => Ok(()),
             }
         })
@@ -43,7 +43,7 @@ pub(crate) async fn during(
 }
 
 /// Completes only if it fails.
-async fn rage(
+async fn churn(
     target: &Target,
     fleet: &Fleet,
     subscribers: usize,

@@ -14,7 +14,7 @@ use tokio::net::UdpSocket;
 use tokio::time::interval_at;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::audience::Seat;
+use super::audience::Reporter;
 use crate::lean::Http;
 use crate::{Error, Fleet, Target};
 
@@ -57,7 +57,7 @@ impl Packets {
 }
 
 pub(super) async fn subscribe(
-    seat: Seat,
+    reporter: Reporter,
     packets: Packets,
     fleet: &Fleet,
     target: &Target,
@@ -66,7 +66,7 @@ pub(super) async fn subscribe(
     let own = socket.local_addr()?;
     let params = (Params::of(&fleet.services[0]).with_plain("clientIP", own.ip()))
         .with_plain("udpPort", own.port());
-    seat.report_list(Instant::now(), &poll(&server, &params).await?);
+    reporter.report_list(Instant::now(), &poll(&server, &params).await?);
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         let polling = async {
             let mut polls = interval_at((Instant::now() + POLL_INTERVAL).into(), POLL_INTERVAL);
@@ -77,9 +77,9 @@ pub(super) async fn subscribe(
         };
         let Err(error): Result<Infallible, Error> = tokio::select! {
             failed = polling => failed,
-            failed = receive(&socket, &seat, &packets) => failed,
+            failed = receive(&socket, &reporter, &packets) => failed,
         };
-        seat.report(Instant::now(), Err(error));
+        reporter.report(Instant::now(), Err(error));
     })))
 }
 
@@ -88,13 +88,17 @@ async fn poll(server: &Servers, params: &Params) -> Result<Bytes, Error> {
     Http::open(server.clone()).await?.call("GET", "/instance/list", params).await
 }
 
-async fn receive(socket: &UdpSocket, seat: &Seat, packets: &Packets) -> Result<Infallible, Error> {
+async fn receive(
+    socket: &UdpSocket,
+    reporter: &Reporter,
+    packets: &Packets,
+) -> Result<Infallible, Error> {
     let mut packet = Vec::with_capacity(u16::MAX.into());
     loop {
         packet.clear();
         let (_, from) = socket.recv_buf_from(&mut packet).await?;
         let (at, Unpacked { list, acknowledgement }) = (Instant::now(), packets.unpack(&packet)?);
-        seat.report_list(at, &list);
+        reporter.report_list(at, &list);
         socket.send_to(&acknowledgement, from).await?;
     }
 }

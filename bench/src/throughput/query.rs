@@ -19,7 +19,7 @@ use crate::{Error, Fleet, Measurement, Options, Target};
 const CHECK_EVERY: u32 = 256;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Way {
+pub(crate) enum Protocol {
     Grpc,
     Http,
     Dns,
@@ -98,7 +98,7 @@ impl<A: Asker> Worker for Reader<A> {
 }
 
 pub(crate) async fn query(
-    way: Way,
+    protocol: Protocol,
     target: &Target,
     options: &Options,
 ) -> Result<Measurement, Error> {
@@ -110,10 +110,10 @@ pub(crate) async fn query(
         .map(|(service, client)| fleet.register(client, service, 0..fleet.instances));
     registering.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
     fleet.settle(target, |_, _| 1).await?;
-    match way {
-        Way::Grpc => measure::<Grpc>(fleet, target, options).await,
-        Way::Http => measure::<Http>(fleet, target, options).await,
-        Way::Dns => measure::<Resolver>(fleet, target, options).await,
+    match protocol {
+        Protocol::Grpc => measure::<Grpc>(fleet, target, options).await,
+        Protocol::Http => measure::<Http>(fleet, target, options).await,
+        Protocol::Dns => measure::<Resolver>(fleet, target, options).await,
     }
 }
 
