@@ -35,7 +35,7 @@ pub(crate) enum Error {
 }
 
 impl Error {
-    /// Quotes the start of `answer`.
+    /// An error that quotes the start of `answer`.
     pub(crate) fn unexpected(answer: &[u8]) -> Self {
         Self::Unexpected(String::from_utf8_lossy(&answer[..answer.len().min(300)]).into())
     }

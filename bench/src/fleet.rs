@@ -15,18 +15,19 @@ use rollcall_model::{
 use crate::lean::{self, Grpc};
 use crate::{Error, Target};
 
-/// An instance's version travels in its weight, in steps that a 32-bit float holds exactly. New
-/// metadata would not do: r-nacos ignores it for an address that it knows.
+/// Each change gives an instance a new version, which is encoded in its weight, in steps that a
+/// 32-bit float holds exactly. Metadata cannot carry it, because r-nacos ignores new metadata for
+/// an address that it knows.
 const VERSIONS_PER_WEIGHT: f64 = 16.0;
-/// Versions start at 1, and so weights above this. r-nacos ignores a change to a weight of 1.
+/// Versions start at 1, so every weight is above this. r-nacos ignores a change to a weight of 1.
 const WEIGHT_BASE: f64 = 1.0;
 pub(crate) const VERSION_MAX: u32 = ((WEIGHT_MAX - WEIGHT_BASE) * VERSIONS_PER_WEIGHT) as u32;
 
-/// Every instance has an address of its own, among so many from this one on.
+/// Each instance has an IP address of its own, in the range of [`IPS`] addresses that starts here.
 const FIRST_IP: Ipv4Addr = Ipv4Addr::new(127, 1, 0, 0);
 const IPS: usize = 0xfe_0000;
 
-/// Connects or requests that are under way at once, outside what is measured.
+/// How many connects or requests run at once while a workload is set up or checked.
 pub(crate) const AT_ONCE: usize = 32;
 /// How long a server may take to show a write.
 pub(crate) const SETTLE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -70,7 +71,7 @@ impl Fleet {
         })
     }
 
-    /// How many instances it has in all.
+    /// How many instances the fleet has in all.
     pub(crate) fn len(&self) -> usize {
         self.services.len() * self.instances
     }
@@ -81,7 +82,7 @@ impl Fleet {
         (0..self.len()).map(move |n| (n / instances, n % instances))
     }
 
-    /// What its services match, and no others.
+    /// A fuzzy pattern that matches this fleet's services and no others.
     pub(crate) fn pattern(&self) -> Result<FuzzyPattern, Error> {
         Ok(format!("public>>DEFAULT_GROUP>>{}*", self.prefix).parse()?)
     }
@@ -118,21 +119,22 @@ impl Fleet {
         Ok(client.register_batch(&self.services[service], batch).await?)
     }
 
-    /// Which instance of `service` has `ip`.
+    /// The index of the instance of `service` that has `ip`.
     pub(crate) fn index_of(&self, service: usize, ip: IpAddr) -> Option<usize> {
         let IpAddr::V4(ip) = ip else { return None };
         let offset = ip.to_bits().checked_sub(FIRST_IP.to_bits())? as usize;
         Some((offset + IPS - service * self.instances % IPS) % IPS)
     }
 
-    /// The index and version of each instance in `hosts`, in order.
+    /// Returns the index and version of each instance in the JSON array `hosts`, sorted by index.
+    /// Fails if one of them is not as it was registered.
     pub(crate) fn read(&self, service: usize, hosts: &[u8]) -> Result<Vec<(usize, u32)>, Error> {
         let recognise = |one: &Instance| {
             let index = self.index_of(service, one.address().ip().parse().ok()?)?;
             let sent = self.instance(service, index, 1).ok()?;
             let version = ((one.weight() - WEIGHT_BASE) * VERSIONS_PER_WEIGHT) as u32;
             let is_as_sent = (one.address(), one.metadata()) == (sent.address(), sent.metadata());
-            // Nothing listens at a persistent instance's address.
+            // A persistent instance may be unhealthy, because nothing listens at its address.
             (is_as_sent && (one.is_healthy() || self.is_persistent)).then_some((index, version))
         };
         let listed = Hosts::read(hosts, &self.services[service])?.instances;
@@ -143,7 +145,8 @@ impl Fleet {
         Ok(listed)
     }
 
-    /// The version of each instance, if `hosts` are exactly those of `service`.
+    /// Returns the version of each instance. Fails unless `hosts` has exactly the instances of
+    /// `service`.
     pub(crate) fn versions(&self, service: usize, hosts: &[u8]) -> Result<Vec<u32>, Error> {
         let (indexes, versions): (Vec<_>, _) = self.read(service, hosts)?.into_iter().unzip();
         if !indexes.into_iter().eq(0..self.instances) {

@@ -1,4 +1,7 @@
-//! What a server takes at rest. Memory that it has freed before hides growth, so it should be new.
+//! Measures a server's CPU at rest, and its memory for each connection and instance.
+//!
+//! The server should be newly started, because it would reuse memory that it has freed, which hides
+//! growth.
 
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use rollcall_client::Client;
@@ -12,7 +15,7 @@ use crate::{Error, Options, Target};
 #[derive(Debug, Serialize)]
 pub(crate) struct Footprint {
     pub(crate) server: String,
-    /// With no client.
+    /// The CPU that the server uses with no client connected.
     pub(crate) idle_cores: f64,
     pub(crate) bytes_per_connection: f64,
     pub(crate) bytes_per_instance: f64,
@@ -24,7 +27,8 @@ pub(crate) async fn run(target: &Target, options: &Options) -> Result<Footprint,
         sleep(options.warm_up()).await;
         target.pid.and_then(resident_bytes).map(|bytes| bytes as f64).ok_or_else(no_process)
     };
-    let (at_start, meter) = (resident().await?, Meter::start(target));
+    let at_start = resident().await?;
+    let meter = Meter::start(target);
     sleep(options.seconds).await;
     let usage = meter.stop();
 

@@ -1,7 +1,7 @@
-//! Clients that cost less than a fast server does, so that figures are the server's.
+//! Minimal clients that use less CPU than a fast server, so that the server limits the figures.
 //!
-//! They do not fail over, and read only as much of an answer as they are asked to. A
-//! field is found by its name, which no name or metadata of a [`Fleet`](crate::Fleet) contains.
+//! They do not fail over, and do not parse JSON. They find a field by searching for its name, which
+//! is safe because no name or metadata of a [`Fleet`](crate::Fleet) contains one.
 
 mod grpc;
 mod http;
@@ -25,7 +25,7 @@ pub(crate) fn field<T: FromStr>(json: &[u8], key: &'static str) -> Result<T, Err
     value().ok_or_else(|| Error::unexpected(json))
 }
 
-/// The array of instances in a list.
+/// Cuts the array of instances out of a list's JSON.
 pub(crate) fn hosts(json: &Bytes) -> Result<Bytes, Error> {
     const KEY: &[u8] = br#""hosts":"#;
     let start = memmem::find(json, KEY).map(|at| at + KEY.len());

@@ -42,7 +42,7 @@ impl Latencies {
 /// One round on one server.
 #[derive(Debug)]
 pub(crate) struct Measurement {
-    /// One for each operation, or each delivery of a change.
+    /// A latency for each operation, or for each delivery of a change.
     pub(crate) latencies: Latencies,
     pub(crate) usage: Usage,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Usage {
     pub(crate) elapsed: Duration,
     pub(crate) server_cpu: Option<Duration>,
     pub(crate) own_cpu: Option<Duration>,
-    /// At its end.
+    /// The server's memory at the end of the span.
     pub(crate) server_resident_bytes: Option<u64>,
 }
 
@@ -96,9 +96,11 @@ pub(crate) fn resident_bytes(pid: u32) -> Option<u64> {
     Some(kibibytes?.trim().parse::<u64>().ok()? * 1024)
 }
 
-/// How many appends of a page a file in `directory` takes in a second, each synced by itself.
+/// Measures how many appends of 4 KiB a file in `directory` takes in a second, if each is synced.
 pub(crate) fn syncs_per_second(directory: &Path, span: Duration) -> Result<f64, Error> {
-    let (mut file, started, mut syncs) = (tempfile::tempfile_in(directory)?, Instant::now(), 0u32);
+    let mut file = tempfile::tempfile_in(directory)?;
+    let started = Instant::now();
+    let mut syncs = 0u32;
     while started.elapsed() < span {
         file.write_all(&[1; 4096])?;
         file.sync_data()?;

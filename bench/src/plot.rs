@@ -9,7 +9,7 @@ const TOP: f64 = 52.0;
 const BOTTOM: f64 = 356.0;
 /// The last percentile that is drawn has this many nines.
 const NINES: f64 = 3.0;
-/// Told apart with any kind of colour vision.
+/// A palette whose colours can be told apart with any kind of colour vision.
 const COLOURS: [&str; 6] = ["#009e73", "#d55e00", "#0072b2", "#cc79a7", "#777777", "#e69f00"];
 
 pub(crate) fn latency(Comparison { workload, load, servers }: &Comparison) -> String {
@@ -52,7 +52,8 @@ pub(crate) fn latency(Comparison { workload, load, servers }: &Comparison) -> St
         parts.push(format!(r#"<path d="M{} {key_at}h18" {stroke}/>"#, RIGHT + 16.0));
         parts.push(text((RIGHT + 40.0, key_at + 4.0), "", &row.server));
     }
-    let ((width, height), parts) = (SIZE, parts.join("\n"));
+    let (width, height) = SIZE;
+    let parts = parts.join("\n");
     format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>

@@ -1,8 +1,8 @@
 //! The push workloads: the time from sending a change to each subscriber's receipt of it.
 //!
-//! Changes are made on a schedule that does not wait for the server. One has reached a subscriber
-//! with the first push that shows it or a later one, so a server that coalesces is charged for the
-//! wait and for nothing else.
+//! Changes are made on a schedule that does not wait for the server. A change has reached a
+//! subscriber with the first push that shows it or a later change. So a server that merges several
+//! changes into one push is charged for the wait, and for nothing else.
 
 mod audience;
 mod script;
@@ -21,11 +21,12 @@ use crate::fleet::{SETTLE_TIMEOUT, VERSION_MAX};
 use crate::measure::{Measurement, Meter};
 use crate::{Error, Fleet, Options, Target};
 
+/// What changes in a push workload, and how the subscribers hear of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PushScenario {
     /// One instance gets new weights.
     Weights,
-    /// The same, pushed over UDP.
+    /// One instance gets new weights, and the lists are pushed over UDP.
     Udp,
     /// Instances are replaced in turn.
     Deploy,
@@ -73,7 +74,9 @@ pub(crate) async fn run(
             }
             sleep_until(due.into()).await;
         }
-        let (now, held_up) = (Instant::now(), free_at.saturating_duration_since(due));
+        let now = Instant::now();
+        // If a slow answer to the last change has delayed this one, that counts as latency.
+        let held_up = free_at.saturating_duration_since(due);
         tally.note_sent(now - held_up);
         script.make(change as usize).await?;
         free_at = due + held_up + now.elapsed();

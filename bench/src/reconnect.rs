@@ -1,7 +1,7 @@
 //! A fleet's clients all lose their connections, and come back at once.
 //!
-//! Each has one instance, and subscribes to its own service. It is back when it holds a list with
-//! the new version of every instance there.
+//! Each client has one instance, and subscribes to that instance's service. A client counts as back
+//! when it holds a list with the new version of every instance in that service.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -34,7 +34,9 @@ async fn wave(
     version: u32,
     target: &Target,
 ) -> Result<(Latencies, Vec<Grpc>), Error> {
-    let (start, mut latencies, mut clients) = (Instant::now(), Latencies::new()?, Vec::new());
+    let start = Instant::now();
+    let mut latencies = Latencies::new()?;
+    let mut clients = Vec::new();
     let joining = fleet.places().map(|place| join(fleet.clone(), place, version, target.writes()));
     let mut tasks = JoinSet::from_iter(joining);
     while let Some(joined) = timeout(SETTLE_TIMEOUT, tasks.join_next()).await? {
@@ -51,8 +53,10 @@ async fn join(
     version: u32,
     server: Servers,
 ) -> Result<(Grpc, Instant), Error> {
-    let (instance, service) = (fleet.instance(service, index, version)?, &fleet.services[service]);
-    let (weight, instances) = (format!(r#""weight":{}"#, instance.weight()), fleet.instances);
+    let instance = fleet.instance(service, index, version)?;
+    let service = &fleet.services[service];
+    let weight = format!(r#""weight":{}"#, instance.weight());
+    let instances = fleet.instances;
     let complete = Arc::new(Notify::new());
     let look = {
         let complete = complete.clone();
@@ -64,7 +68,7 @@ async fn join(
     };
     let grpc = loop {
         let look = look.clone();
-        // As an SDK does, it tries again if the server is too busy to greet it.
+        // Like an SDK, the client tries again if the server is too busy to set it up.
         match Grpc::open(server.clone(), move |push: Message| look(&push.json)).await {
             Err(Error::Client(error)) if error.is_transient() => sleep(RETRY_WAIT).await,
             opened => break opened?,

@@ -7,7 +7,7 @@ pub(crate) fn heading(Results { cores, cpu, seed, rounds, seconds, .. }: &Result
     format!("{cores} cores of {cpu}; seed {seed}; {rounds} rounds of {seconds} s")
 }
 
-/// The last column says how far ahead the first server is.
+/// The table of one workload. Its last column says how far ahead the first server is.
 pub(crate) fn comparison(Comparison { workload, load, servers }: &Comparison) -> String {
     let (unit, ratio) =
         if workload.is_push() { ("deliveries", "p99 / first") } else { ("ops", "first / ops") };
@@ -19,8 +19,8 @@ pub(crate) fn comparison(Comparison { workload, load, servers }: &Comparison) ->
         "|---|--:|--:|--:|--:|--:|--:|--:|--:|".into(),
     ];
     for row @ Summary { server, rates, p99s_ms, .. } in servers {
-        let (first, [p50, p99, max]) =
-            (&servers[0], [50.0, 99.0, 100.0].map(|at| row.millis_at(at)));
+        let first = &servers[0];
+        let [p50, p99, max] = [50.0, 99.0, 100.0].map(|at| row.millis_at(at));
         let ratio = if workload.is_push() {
             p99 / first.millis_at(99.0)
         } else {
@@ -29,7 +29,9 @@ pub(crate) fn comparison(Comparison { workload, load, servers }: &Comparison) ->
         let megabytes = row.server_resident_bytes.map(|bytes| bytes as f64 / 1e6);
         let [cpu, megabytes, cores] = [row.server_cpu_us_each, megabytes, row.load_generator_cores]
             .map(|figure| figure.map_or("-".into(), |figure| format!("{figure:.1}")));
-        let (rate, rates, p99s) = (row.median_rate(), range(rates, 0), range(p99s_ms, 2));
+        let rate = row.median_rate();
+        let rates = range(rates, 0);
+        let p99s = range(p99s_ms, 2);
         lines.push(format!(
             "| {server} | {rate:.0} ({rates}) | {p50:.2} | {p99:.2} ({p99s}) | {max:.2} | {cpu} | {megabytes} | {cores} | {ratio:.2} |"
         ));
@@ -46,14 +48,15 @@ pub(crate) fn comparison(Comparison { workload, load, servers }: &Comparison) ->
 pub(crate) fn footprints(all: &[Footprint]) -> String {
     let row =
         |Footprint { server, idle_cores, bytes_per_connection, bytes_per_instance }: &Footprint| {
-            let (percent, kilobytes) = (idle_cores * 100.0, bytes_per_connection / 1000.0);
+            let percent = idle_cores * 100.0;
+            let kilobytes = bytes_per_connection / 1000.0;
             format!("\n| {server} | {percent:.2} | {kilobytes:.1} | {bytes_per_instance:.0} |")
         };
     let head = "| server | idle, % of a core | kB per idle connection | B per instance |\n|---|--:|--:|--:|";
     format!("footprint\n\n{head}{}", String::from_iter(all.iter().map(row)))
 }
 
-/// `figures` are in ascending order.
+/// Writes the lowest and the highest of `figures`, which must be in ascending order.
 fn range(figures: &[f64], decimals: usize) -> String {
     format!("{:.decimals$}–{:.decimals$}", figures[0], figures[figures.len() - 1])
 }

@@ -37,7 +37,7 @@ pub(crate) struct Summary {
     pub(crate) server: String,
     /// Operations or deliveries a second in each round, in ascending order.
     pub(crate) rates: Vec<f64>,
-    /// Each round's, in ascending order.
+    /// The 99th percentile of latency in each round, in ascending order.
     pub(crate) p99s_ms: Vec<f64>,
     /// Percentiles over all rounds, each with its milliseconds.
     pub(crate) latency: [(f64, f64); PERCENTILES.len()],
@@ -97,7 +97,7 @@ impl Summary {
         self.rates[self.rates.len() / 2]
     }
 
-    /// At the first of [`PERCENTILES`] that is not below `percentile`.
+    /// The latency at the first of [`PERCENTILES`] that is not below `percentile`.
     pub(crate) fn millis_at(&self, percentile: f64) -> f64 {
         self.latency
             .iter()

@@ -74,7 +74,8 @@ async fn comparison(
     Ok(Comparison { workload, load: workload.load(options), servers: summaries.collect() })
 }
 
-/// Shows a running clock on a terminal, and one line elsewhere.
+/// Runs `work`. A terminal shows `label` with a running clock, and any other output gets it as one
+/// line.
 async fn with_progress<T>(
     label: String,
     work: impl Future<Output = Result<T, Error>>,

@@ -13,7 +13,7 @@ pub(crate) struct Target {
     pub(crate) name: String,
     pub(crate) pid: Option<u32>,
     pub(crate) is_floor: bool,
-    /// Its login and TLS.
+    /// The login and TLS settings with which the server is reached.
     pub(crate) credentials: Servers,
     writes: Endpoint,
     reads: Endpoint,
@@ -28,7 +28,8 @@ impl Target {
         self.credentials.at(&self.reads)
     }
 
-    /// A socket on the address from which the node for reads is reached, and that node's address.
+    /// Binds a UDP socket to the local address that routes to the node for reads. Also returns that
+    /// node's IP address.
     pub(crate) async fn datagram_socket(&self) -> io::Result<(UdpSocket, IpAddr)> {
         let server = lookup_host(self.reads.http()).await?.next().ok_or(io::ErrorKind::NotFound)?;
         let any: IpAddr = if server.is_ipv4() {
@@ -51,7 +52,8 @@ impl FromStr for Target {
         let (name, nodes) = text.split_once('=').unwrap_or((text, text));
         let (writes, reads) = nodes.split_once(',').unwrap_or((nodes, nodes));
         let pid = pid.map(|pid| pid.trim().parse()).transpose()?;
-        let (writes, reads) = (writes.parse()?, reads.parse()?);
+        let writes = writes.parse()?;
+        let reads = reads.parse()?;
         Ok(Self {
             name: name.trim().into(),
             pid,

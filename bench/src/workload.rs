@@ -9,7 +9,7 @@ use crate::push::{self, PushScenario, storm};
 use crate::throughput::{Protocol, Write, query, register};
 use crate::{Error, Measurement, Options, Target, reconnect};
 
-/// How many times as many subscribers a wide push and a storm have.
+/// A wide push and a storm have this many times the subscribers of a plain push.
 const WIDE: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
@@ -54,7 +54,8 @@ impl Workload {
         Self::HttpQuery,
         Self::PersistentRegister,
     ];
-    /// Registering over HTTP comes last, because its instances go on expiring for a while.
+    /// The workloads of `compare`. Registering over HTTP comes last, because its instances go on
+    /// expiring for a while.
     pub(crate) const COMPARED: [Self; 7] = [
         Self::Push,
         Self::WidePush,
@@ -65,13 +66,13 @@ impl Workload {
         Self::HttpRegister,
     ];
 
-    /// Whether it is judged by its latency rather than its rate.
+    /// Whether the workload is judged by its latency rather than its rate.
     pub(crate) fn is_push(self) -> bool {
         use Workload::*;
         matches!(self, Push | WidePush | QuietPush | UdpPush | Deploy | FuzzyWatch)
     }
 
-    /// The floor knows one service at a time, and keeps nothing.
+    /// Whether the floor can run this workload. It knows one service at a time, and stores nothing.
     pub(crate) fn has_floor(self) -> bool {
         use Workload::*;
         matches!(
@@ -109,10 +110,11 @@ impl Workload {
         }
     }
 
-    /// Its size, in words.
+    /// Describes the workload's size, for the heading of its table.
     pub(crate) fn load(self, options: &Options) -> String {
         let Options { subscribers, rate, connections, services, shape, .. } = options;
-        let (wide, churn) = (subscribers.get() * WIDE, storm::CHANGES_PER_SECOND);
+        let wide = subscribers.get() * WIDE;
+        let churn = storm::CHANGES_PER_SECOND;
         let connections = match self {
             Self::GrpcRegister => Write::Grpc.connections(options),
             Self::HttpRegister | Self::HttpBeat => Write::Http.connections(options),

@@ -64,13 +64,16 @@ async fn a_comparison_with_the_floor_writes_tables_json_and_plots() {
     let mut floor =
         Command::new(BENCH).args(["floor", &floor_address]).stderr(Stdio::piped()).spawn().unwrap();
     BufReader::new(floor.stderr.take().unwrap()).read_line(&mut String::new()).unwrap();
-    let (server, out) = (format!("a<b={address}@{}", std::process::id()), home.path().join("out"));
+    let server = format!("a<b={address}@{}", std::process::id());
+    let out = home.path().join("out");
     let footprint = "--footprint --idle-connections 4 --held-services 9".split(' ');
     let mut compare = Command::new(BENCH);
     compare.arg("compare").args(SMALL.split(' ')).args(footprint).arg("--out").arg(&out);
     let output =
         compare.args(["--server", &server, "--floor", &format!("floor={floor_address}")]).output();
-    let (output, _, _) = (output.unwrap(), floor.kill(), floor.wait());
+    let _ = floor.kill();
+    let _ = floor.wait();
+    let output = output.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
     let read = |name| std::fs::read_to_string(out.join(name)).unwrap();

@@ -21,8 +21,8 @@ impl Canned {
     pub(super) fn new(fleet: &Fleet) -> Result<Self, Error> {
         let instances = (0..fleet.instances).map(|index| fleet.instance(0, index, 1));
         let hosts = encode_hosts(&fleet.services[0], &instances.collect::<Result<Vec<_>, _>>()?);
-        let (hosts, name) =
-            (String::from_utf8_lossy(&hosts).into_owned(), fleet.services[0].name());
+        let hosts = String::from_utf8_lossy(&hosts).into_owned();
+        let name = fleet.services[0].name();
         Ok(Self {
             done: encode("InstanceResponse", format!("{{{SUCCESS}}}").as_bytes()),
             grpc_list: message("QueryServiceResponse", &list(name, 1, &hosts)),
@@ -31,7 +31,7 @@ impl Canned {
         })
     }
 
-    /// A message of type `kind` with the list under another name and stamp.
+    /// A message of type `kind` that holds the canned list, with the given service name and stamp.
     pub(super) fn stamped(&self, kind: &str, name: &str, stamp: u64) -> Bytes {
         message(kind, &list(name, stamp, &self.hosts))
     }

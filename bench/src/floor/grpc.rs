@@ -1,6 +1,6 @@
-//! The floor's gRPC. It reads a request's type, and of a subscription also the name.
+//! The floor's gRPC. It reads only a request's type, and the service's name in a subscription.
 //!
-//! Each registration is pushed to all subscribers, with the stamp one higher.
+//! Each registration pushes the canned list to all subscribers, with a stamp that is one higher.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 
 use super::Canned;
 
-/// A message's type is within this much of its start.
+/// A message's type is within this many bytes of its start.
 const HEAD_BYTES: usize = 48;
 
 #[derive(Debug, Default)]
@@ -42,7 +42,8 @@ pub(super) async fn serve(
 ) -> Option<()> {
     let socket = Corked::new(socket);
     let mut http2 = h2::server::handshake(socket.clone()).await.ok()?;
-    let ((own, mut pushes), mut calls) = (mpsc::unbounded_channel(), Vec::<Call>::new());
+    let (own, mut pushes) = mpsc::unbounded_channel();
+    let mut calls = Vec::<Call>::new();
     let mut stream: Option<(RecvStream, SendStream<Bytes>)> = None;
     poll_fn(|cx| {
         loop {

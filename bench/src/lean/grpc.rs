@@ -25,7 +25,8 @@ impl Grpc {
         Ok(Self { connection, _answering: AbortOnDropHandle::new(answering) })
     }
 
-    /// Returns the JSON of a success. As an SDK does, it asks again if a refusal may pass.
+    /// Sends `request`, and returns the JSON of a successful answer. Like an SDK, it retries after
+    /// a refusal that is only temporary.
     pub(crate) async fn call(&self, request: &Message) -> Result<Bytes, Error> {
         loop {
             let json = self.connection.send(request).await?.json;

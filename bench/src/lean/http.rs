@@ -1,4 +1,5 @@
-//! One HTTP connection. hyper's client would cost as much as the server's whole answer.
+//! One HTTP connection, written by hand because hyper's client uses as much CPU for a request as
+//! the server does for the answer.
 
 use std::io::{self, Write};
 
@@ -15,9 +16,9 @@ const READ_BYTES: usize = 16 * 1024;
 #[derive(Debug)]
 pub(crate) struct Http {
     server: Servers,
-    /// `None` after the server has closed it, as Nacos does every hundred requests.
+    /// `None` after the server has closed the connection, as Nacos does every hundred requests.
     socket: Option<Socket>,
-    /// Those that all requests have.
+    /// The header lines that every request has.
     headers: String,
     request: Vec<u8>,
     unread: BytesMut,
@@ -40,8 +41,8 @@ impl Http {
         Ok(Self { server, socket: None, headers, request: Vec::new(), unread: BytesMut::new() })
     }
 
-    /// Returns the body of a success. `path` follows `/v1/ns`. `params` are the body of a
-    /// POST, or else the query.
+    /// Makes a request, and returns the body of a successful answer. `path` is the part after
+    /// `/v1/ns`. `params` are sent as the body of a POST, and otherwise as the query string.
     pub(crate) async fn call(
         &mut self,
         method: &str,
@@ -49,7 +50,8 @@ impl Http {
         params: &Params,
     ) -> Result<Bytes, Error> {
         const FORM: &str = "Content-Type: application/x-www-form-urlencoded\r\nContent-Length";
-        let (Self { request, headers, server, .. }, params) = (&mut *self, params.as_str());
+        let Self { request, headers, server, .. } = &mut *self;
+        let params = params.as_str();
         request.clear();
         write!(request, "{method} {}/v1/ns{path}", server.context_path().prefix())?;
         match method {
@@ -96,7 +98,8 @@ impl Http {
         self.read(socket, has_all).await.map(|()| self.unread.split_to(bytes))
     }
 
-    /// Reads until `parse` has enough. It gives `None` for what is not HTTP.
+    /// Reads from the socket until `parse` has enough bytes. `parse` returns `None` if they are not
+    /// valid HTTP.
     async fn read<T>(
         &mut self,
         socket: &mut Socket,
@@ -154,7 +157,8 @@ mod tests {
                 socket.write_all(format!("HTTP/1.1 {response}").as_bytes()).await.unwrap();
             }
         });
-        let (mut http, params) = (Http::open((&server).into()).await.unwrap(), Params::default());
+        let mut http = Http::open((&server).into()).await.unwrap();
+        let params = Params::default();
         assert_eq!(http.call("GET", "", &params).await.unwrap(), "one");
         assert!(http.call("POST", "", &params).await.unwrap_err().to_string().contains("two"));
     }

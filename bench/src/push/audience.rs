@@ -1,4 +1,5 @@
-//! The subscribers of a push workload. They only note what comes and when: it is checked later.
+//! The subscribers of a push workload. They only note what arrives and when. The checks come later,
+//! so that they delay no receipt.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -17,9 +18,11 @@ use crate::fleet::AT_ONCE;
 use crate::lean::{self, Grpc};
 use crate::{Error, Fleet, Target};
 
-/// The lists that are expected to be on their way at once.
+/// How many distinct lists are remembered, which is as many as are expected to be under way at
+/// once.
 const RECENT_MAX: usize = 8;
 
+/// A list that one subscriber has received.
 pub(super) struct Receipt {
     pub(super) subscriber: usize,
     pub(super) at: Instant,
@@ -27,25 +30,26 @@ pub(super) struct Receipt {
     pub(super) list: Distinct,
 }
 
-/// A list's instances. Subscribers that get the same bytes share them, and so one check.
+/// A list's instances. Subscribers that receive the same bytes share one copy, which is checked
+/// once.
 #[derive(Clone, Default)]
 pub(super) struct Distinct {
     pub(super) number: u64,
     pub(super) hosts: Bytes,
 }
 
-/// Connected until it is dropped.
+/// The subscribers, which stay connected until this is dropped.
 pub(super) struct Audience {
     pub(super) receipts: mpsc::UnboundedReceiver<Result<Receipt, Error>>,
     _subscribers: Vec<Box<dyn Any>>,
 }
 
-/// Where one subscriber reports to.
+/// Passes one subscriber's receipts to the workload.
 #[derive(Clone)]
 pub(super) struct Reporter {
     subscriber: usize,
     receipts: mpsc::UnboundedSender<Result<Receipt, Error>>,
-    /// The latest first.
+    /// The distinct lists that any subscriber has received lately, the latest first.
     recent: Arc<Mutex<VecDeque<Distinct>>>,
 }
 
@@ -56,7 +60,8 @@ impl Audience {
         fleet: &Fleet,
         target: &Target,
     ) -> Result<Self, Error> {
-        let ((sender, receipts), recent) = (mpsc::unbounded_channel(), Arc::default());
+        let (sender, receipts) = mpsc::unbounded_channel();
+        let recent = Arc::default();
         let packets = udp::Packets::default();
         let joining = stream::iter(0..count).map(async |subscriber| {
             let reporter =
@@ -91,7 +96,7 @@ impl Reporter {
         let mut recent = self.recent.lock();
         recent.iter().find(|known| known.hosts == hosts).cloned().unwrap_or_else(|| {
             let number = recent.front().map_or(0, |latest| latest.number + 1);
-            // A copy, so that the connection has its buffer back.
+            // The bytes are copied, so that the connection can reuse its buffer.
             let new = Distinct { number, hosts: Bytes::copy_from_slice(hosts) };
             recent.truncate(RECENT_MAX - 1);
             recent.push_front(new.clone());
@@ -110,7 +115,8 @@ async fn subscribe(reporter: Reporter, fleet: &Fleet, target: &Target) -> Result
     Ok(grpc)
 }
 
-/// Its stamps count the services that it has heard of.
+/// Starts a fuzzy watch. In place of a stamp, each receipt has the number of services heard of so
+/// far.
 async fn watch(reporter: Reporter, fleet: &Fleet, target: &Target) -> Result<Grpc, Error> {
     let mut counts = 0..;
     let mut count = move || {

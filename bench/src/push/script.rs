@@ -14,13 +14,14 @@ pub(super) struct Script<'a> {
 }
 
 impl<'a> Script<'a> {
-    /// Registers what there is before the first change.
+    /// Registers the instances that exist before the first change.
     pub(super) async fn start(
         scenario: PushScenario,
         fleet: &'a Fleet,
         target: &Target,
     ) -> Result<Self, Error> {
-        // In a deploy each instance has its own, and one starts before another stops.
+        // In a deploy, each instance has its own connection. One more is needed because a new
+        // instance starts before an old one stops.
         let count = if scenario == PushScenario::Deploy { fleet.instances + 1 } else { 2 };
         let connecting = stream::iter(0..count).map(|_| Client::connect(target.writes()));
         let publishers: Vec<_> = connecting.buffer_unordered(AT_ONCE).try_collect().await?;
@@ -40,7 +41,7 @@ impl<'a> Script<'a> {
         fleet.settle(target, |_, _| 1).await.map(|()| script)
     }
 
-    /// `change` counts from 0.
+    /// Makes the change with this number, counted from 0.
     pub(super) async fn make(&self, change: usize) -> Result<(), Error> {
         match (self.scenario, change / 2) {
             (PushScenario::Weights | PushScenario::Udp, _) => {
@@ -56,7 +57,8 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// How many changes lead to `hosts`, or `None` if no number of them does.
+    /// Returns after how many changes the service has the instances `hosts`, or `None` if it never
+    /// does.
     pub(super) fn shown(&self, hosts: &[u8]) -> Result<Option<usize>, Error> {
         if self.scenario != PushScenario::Deploy {
             let versions = self.fleet.versions(0, hosts)?;

@@ -21,8 +21,10 @@ pub(crate) async fn during(
     subscribers: usize,
     work: impl Future<Output = Result<Measurement, Error>>,
 ) -> Result<Measurement, Error> {
-    let ((started, starting), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
-    let (target, fleet) = (target.clone(), Fleet::new(1, &options.shape)?);
+    let (started, starting) = oneshot::channel();
+    let (stop, stopped) = oneshot::channel::<()>();
+    let target = target.clone();
+    let fleet = Fleet::new(1, &options.shape)?;
     let storm = spawn_blocking(move || {
         tokio::runtime::LocalRuntime::new()?.block_on(async {
             tokio::select! {
@@ -37,12 +39,13 @@ pub(crate) async fn during(
     };
     drop(stop);
     let mut measurement = storm.await?.and(outcome)?;
-    // Nearly all of it was for the storm.
-    (measurement.usage.server_cpu, measurement.usage.own_cpu) = (None, None);
+    // Nearly all CPU time went to the storm, so it says nothing about the measured pushes.
+    measurement.usage.server_cpu = None;
+    measurement.usage.own_cpu = None;
     Ok(measurement)
 }
 
-/// Completes only if it fails.
+/// Changes a service with `subscribers` without end. Returns only if that fails.
 async fn churn(
     target: &Target,
     fleet: &Fleet,

@@ -8,16 +8,18 @@ use super::{PushScenario, Script};
 use crate::Error;
 use crate::measure::Latencies;
 
+/// Checks the lists that subscribers receive, and records how long each change took to reach each.
 pub(super) struct Tally<'a> {
     script: &'a Script<'a>,
-    /// For each change so far.
+    /// When each change so far was sent.
     sent_at: Vec<Instant>,
-    /// How many changes are the warm-up.
+    /// How many of the first changes belong to the warm-up.
     unmeasured: usize,
     subscribers: Vec<Progress>,
-    /// How many changes each distinct list shows, by its number.
+    /// How many changes each distinct list shows, by the list's number.
     shown: HashMap<u64, usize>,
-    /// If pushes show a change only by a stamp that is one higher, the stamp before the first.
+    /// `Some` if pushes show a change only by a stamp that is one higher, as the floor's and a
+    /// fuzzy watch's do. The inner value is the stamp before the first change, once that is known.
     counts_from: Option<Option<u64>>,
     pub(super) latencies: Latencies,
 }
@@ -53,7 +55,7 @@ impl<'a> Tally<'a> {
     pub(super) fn receive(&mut self, receipt: &Receipt) -> Result<(), Error> {
         let wrong = |fault| self.script.fleet.wrong(0, fault);
         let progress = &mut self.subscribers[receipt.subscriber];
-        // As in an SDK. Replies race with pushes.
+        // A reply can arrive after a newer push. An SDK ignores such a list, and so does this.
         if receipt.stamp < progress.stamp {
             return Ok(());
         }

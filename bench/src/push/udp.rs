@@ -21,7 +21,8 @@ use crate::{Error, Fleet, Target};
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
-/// The last packet and what it held, so that one that all get is unpacked once.
+/// The last packet and its contents. All subscribers get the same packet, so it is unpacked only
+/// once.
 #[derive(Clone, Default)]
 pub(super) struct Packets(Arc<Mutex<(Vec<u8>, Unpacked)>>);
 
@@ -62,7 +63,8 @@ pub(super) async fn subscribe(
     fleet: &Fleet,
     target: &Target,
 ) -> Result<AbortOnDropHandle<()>, Error> {
-    let ((socket, _), server) = (target.datagram_socket().await?, target.reads());
+    let (socket, _) = target.datagram_socket().await?;
+    let server = target.reads();
     let own = socket.local_addr()?;
     let params = (Params::of(&fleet.services[0]).with_plain("clientIP", own.ip()))
         .with_plain("udpPort", own.port());
@@ -83,7 +85,7 @@ pub(super) async fn subscribe(
     })))
 }
 
-/// On a new connection, because a server may close one that is idle for so long.
+/// Polls on a new connection, because a server may close one that is idle between polls.
 async fn poll(server: &Servers, params: &Params) -> Result<Bytes, Error> {
     Http::open(server.clone()).await?.call("GET", "/instance/list", params).await
 }
@@ -97,7 +99,8 @@ async fn receive(
     loop {
         packet.clear();
         let (_, from) = socket.recv_buf_from(&mut packet).await?;
-        let (at, Unpacked { list, acknowledgement }) = (Instant::now(), packets.unpack(&packet)?);
+        let at = Instant::now();
+        let Unpacked { list, acknowledgement } = packets.unpack(&packet)?;
         reporter.report_list(at, &list);
         socket.send_to(&acknowledgement, from).await?;
     }

@@ -15,7 +15,7 @@ use crate::fleet::AT_ONCE;
 use crate::lean::{self, Grpc, Http};
 use crate::{Error, Fleet, Measurement, Options, Target};
 
-/// One answer in this many is parsed and checked. More would show in the rate and in p99.
+/// One answer in this many is parsed and checked. Checking more would show in the rate and in p99.
 const CHECK_EVERY: u32 = 256;
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ pub(crate) enum Protocol {
     Dns,
 }
 
-/// One connection, in one of the ways.
+/// One connection that asks for lists over one [`Protocol`].
 pub(super) trait Asker: Sized + Send + 'static {
     type Question: Send + Sync;
 
@@ -33,7 +33,7 @@ pub(super) trait Asker: Sized + Send + 'static {
 
     fn question(service: &ServiceKey) -> Result<Self::Question, Error>;
 
-    /// Returns an answer that reports a success.
+    /// Returns the answer, or fails if the answer does not report a success.
     fn ask(
         &mut self,
         question: &Self::Question,
@@ -79,7 +79,7 @@ impl Asker for Http {
 struct Reader<A: Asker> {
     asker: A,
     fleet: Arc<Fleet>,
-    /// By service.
+    /// The encoded question for each service.
     questions: Arc<[A::Question]>,
     random: fastrand::Rng,
     is_floor: bool,

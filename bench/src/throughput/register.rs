@@ -17,12 +17,13 @@ pub(crate) enum Write {
     Grpc,
     Persistent,
     Http,
-    /// Over HTTP, once the instance is registered.
+    /// Beats over HTTP, after one registration of each instance.
     Beat,
 }
 
 impl Write {
-    /// Each has an instance at least. Over gRPC, it can hold only one of a service.
+    /// How many connections to use. Each needs at least one instance, and a gRPC connection can
+    /// hold only one instance of a service.
     pub(crate) fn connections(self, options: &Options) -> usize {
         let instances = options.shape.instances.get();
         let least = if self == Self::Grpc { instances } else { 1 };
@@ -39,7 +40,8 @@ struct Writer {
     write: Write,
     link: Link,
     fleet: Arc<Fleet>,
-    /// Service, index and the version last acknowledged, which is 0 at first.
+    /// This connection's instances: each one's service, its index, and the version last
+    /// acknowledged, which is 0 at first.
     share: Vec<(usize, usize, u32)>,
     next: usize,
 }
@@ -52,8 +54,8 @@ impl Worker for Writer {
         if !is_beat {
             *version = *version % VERSION_MAX + 1;
         }
-        let (instance, service) =
-            (self.fleet.instance(*service, *index, *version)?, &self.fleet.services[*service]);
+        let instance = self.fleet.instance(*service, *index, *version)?;
+        let service = &self.fleet.services[*service];
         match &mut self.link {
             Link::Grpc(grpc) => grpc.call(&requests::register(service, &instance)).await.map(drop),
             Link::Http(http) if is_beat => {
@@ -115,7 +117,8 @@ async fn measure(
     fleet.settle(target, acknowledged).await.map(|()| measurement)
 }
 
-/// Persistent instances that stayed would be probed through all later rounds.
+/// Deregisters the fleet's persistent instances. Otherwise the server would go on checking their
+/// health through all later rounds.
 async fn remove(fleet: &Fleet, target: &Target, options: &Options) -> Result<(), Error> {
     let client = Client::connect(target.writes()).await?;
     let removals = stream::iter(fleet.places()).map(async |(service, index)| {
