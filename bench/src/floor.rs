@@ -23,7 +23,7 @@ use crate::fleet::{Fleet, Shape};
 
 #[derive(Debug, Args)]
 pub(crate) struct Floor {
-    /// Its HTTP address. gRPC is on this port + 1000
+    /// The floor's HTTP address. gRPC is on this port + 1000
     #[arg(default_value = "127.0.0.1:4848")]
     address: Endpoint,
     #[command(flatten)]

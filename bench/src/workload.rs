@@ -17,7 +17,7 @@ const WIDE: usize = 10;
 pub(crate) enum Workload {
     /// The time from sending a change to each subscriber's receipt of it
     Push,
-    /// The same with ten times the subscribers
+    /// The same as push, with ten times the subscribers
     WidePush,
     /// The same as push, while a service with ten times the subscribers churns
     QuietPush,

@@ -1,4 +1,4 @@
-//! Copies a shard's claims to the other nodes, and to the journal that this node reads at a restart.
+//! Copies a shard's claims to the other nodes, and to the journal that a restart reads.
 //!
 //! Each origin writes only its own ledgers, and every node keeps a copy of every ledger.
 //!

@@ -1,8 +1,8 @@
 //! The values that a Rollcall registry holds, shared by its server and its client.
 //!
 //! A [`ServiceKey`] names a service, and an [`Instance`] is one of its endpoints. Constructors
-//! validate their input and return [`Invalid`] otherwise. So a value that exists is valid, and every
-//! transport refuses the same input.
+//! validate their input and return [`Invalid`] otherwise. So a value that exists is valid, and
+//! every transport refuses the same input.
 //!
 //! ```
 //! use rollcall_model::{Address, InstanceSpec, Metadata, ServiceKey};

@@ -183,7 +183,7 @@ pub enum Checker {
         /// The status that a healthy instance answers with.
         expected_status: u16,
     },
-    /// The instance is a MySQL server, whose health is checked by logging in and running a query.
+    /// The instance is a database, whose health is checked by logging in and running a query.
     Mysql {
         /// The user to log in as.
         user: String,

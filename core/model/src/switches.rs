@@ -26,7 +26,7 @@ pub struct Switches {
     pub tcp_pace: Pace,
     /// How often HTTP health checks run.
     pub http_pace: Pace,
-    /// How often MySQL health checks run.
+    /// How often health checks of the `MYSQL` kind run.
     pub mysql_pace: Pace,
     /// Whether nodes report that they are not ready, while they go on serving.
     pub reports_down: bool,

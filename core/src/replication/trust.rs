@@ -104,8 +104,8 @@ impl Trust {
 
     /// Whether the shard only listens, and sends its peers nothing but asks for repair.
     ///
-    /// It does so after a long pause, until the claims that it held before have run out. Peers
-    /// would list them again, because the retractions that covered them may have ended by now.
+    /// A shard is muted after a long pause, until the claims that it held before have run out.
+    /// Peers would list them again, because the retractions that covered them may have ended.
     pub(super) fn is_muted(&self, now: Moment) -> bool {
         now < self.unsure_until || self.has_stale_claims(now)
     }
