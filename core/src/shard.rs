@@ -12,6 +12,7 @@
 //! the replica exchanges claims with other nodes.
 
 mod command;
+mod context;
 mod dispatch;
 mod inquiry;
 mod leases;
@@ -23,6 +24,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 pub use command::{CloseReason, Command, Instances, Reply, Ticket};
+use context::ClaimContext;
 pub use inquiry::{Answer, Holdings, Inquiry};
 use publishers::Publishers;
 use rollcall_model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
@@ -31,7 +33,7 @@ use crate::date::PeerDates;
 use crate::history::{Author, Detail, Event, EventKind, EventLog, Reason};
 use crate::layout::Layout;
 use crate::push::{Encoder, Feeds, Push, Size};
-use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Origins, Replica};
+use crate::replication::{FrameError, JournalRecord, Link, LinkEvent, Replica};
 use crate::shrink::Shrink;
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, PAUSE};
@@ -75,13 +77,6 @@ pub struct Shard {
     population_changes: VecDeque<(u16, ServiceKey, bool)>,
 }
 
-/// What the rules for claims work on.
-struct ClaimContext<'a> {
-    store: &'a mut Store,
-    origins: &'a Origins,
-    now: Now,
-}
-
 impl Shard {
     /// The `index`th shard of a node.
     pub fn new(config: ShardConfig, index: usize, now: Now) -> Self {
@@ -107,7 +102,7 @@ impl Shard {
     /// any origin that has gone.
     pub fn restore(&mut self, frame: &[u8], now: Now) -> Result<(), FrameError> {
         let restored = self.replica.restore(&mut self.store, frame, now.moment);
-        self.settle(None, now);
+        self.settle(None, None, now);
         restored
     }
 
@@ -137,7 +132,8 @@ impl Shard {
     ) -> bool {
         let mut received = false;
         while let Some(event) = link.receive() {
-            self.store.reason = None;
+            // A peer has recorded its own changes. Only a beat that it relays is recorded here.
+            let mut reason = None;
             match event {
                 LinkEvent::Members(members) => self.replica.set_members(members),
                 LinkEvent::Connected(peer) => {
@@ -149,21 +145,23 @@ impl Shard {
                     let sent_us = self.replica.digest_sent_us.take();
                     let lag_us = sent_us.map(|sent_us| now.epoch_us.saturating_sub(sent_us));
                     self.lag = self.lag.max(lag_us.map(Duration::from_micros));
-                    let context = &mut ClaimContext {
-                        store: &mut self.store,
-                        origins: &self.replica.origins,
-                        now,
-                    };
                     match beaten {
-                        Ok(beaten) => beaten.into_iter().for_each(|id| {
-                            context.store.reason = Some(Reason::Beat);
-                            leases::renew(context, id);
-                        }),
+                        Ok(beaten) if beaten.is_empty() => {}
+                        Ok(beaten) => {
+                            reason = Some(Reason::Beat);
+                            let context = &mut ClaimContext::new(
+                                &mut self.store,
+                                &self.replica.origins,
+                                now,
+                                reason,
+                            );
+                            beaten.into_iter().for_each(|id| leases::renew(context, id));
+                        }
                         Err(error) => on_error(from, error),
                     }
                 }
             }
-            self.settle(None, now);
+            self.settle(reason, None, now);
             received = true;
         }
         received
@@ -183,20 +181,20 @@ impl Shard {
     pub fn handle_timeout(&mut self, now: Now) {
         if now.moment.since(self.timeout_at) >= PAUSE {
             self.replica.handle_pause(self.timeout_at, now.moment);
-            retractions::handle_pause(&mut self.store, now);
+            let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, None);
+            retractions::handle_pause(context);
         }
         self.feeds.handle_date(now);
         let overdue = self.replica.beats.take_overdue(now.moment);
         let context =
-            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
-        context.store.reason = Some(Reason::Beat);
+            &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, Some(Reason::Beat));
         for beat in overdue {
             leases::beat(context, &beat.service, &beat.address, None);
         }
         let horizon = self.replica.handle_tick(&mut self.store, now);
 
-        let context =
-            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        // Each kind of timer gives its own reason, if its changes belong in the history.
+        let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, None);
         let purged_slot =
             self.replica.slots_to_purge.pop().inspect(|&slot| upkeep::purge_slot(context, slot));
         let more_due = (0..STEP).all(|_| {
@@ -206,7 +204,7 @@ impl Shard {
                 | retractions::expire_next(context)
                 | self.feeds.sweep_next(now.moment)
         });
-        self.settle(None, now);
+        self.settle(None, None, now);
         self.leave_next(now);
         let more_empty = (0..STEP).all(|_| self.store.clean_up_next(now.moment));
 
@@ -306,19 +304,18 @@ impl Shard {
     }
 
     fn leave_next(&mut self, now: Now) {
-        let context =
-            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        let reason = Some(Reason::Disconnect);
+        let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, reason);
         let author = self.publishers.closed_sessions.leave_next(context);
-        self.settle(author.as_ref(), now);
+        self.settle(reason, author.as_ref(), now);
         if !self.publishers.closed_sessions.is_empty() {
             self.timeout_at = self.timeout_at.min(now.moment);
         }
     }
 
     /// Follows up on whatever has just changed in the store.
-    fn settle(&mut self, author: Option<&Author>, now: Now) {
-        let context =
-            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+    fn settle(&mut self, reason: Option<Reason>, author: Option<&Author>, now: Now) {
+        let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, reason);
         upkeep::review_contests(context, &mut self.publishers);
         for (service, change) in self.store.drain_changes() {
             if let Change::Listed { before, after, reason: Some(reason) } = &change

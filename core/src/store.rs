@@ -27,7 +27,7 @@ use slab::Slab;
 pub use views::{Census, Description, Holder, Lookup, Outline, ServicePage};
 
 use crate::history::Reason;
-use crate::layout::Layout;
+use crate::layout::{Layout, Slot};
 use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
 
@@ -50,13 +50,26 @@ pub(crate) enum Change {
     Populated(bool),
 }
 
+/// When and why the store is changed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cause {
+    pub(crate) at: Moment,
+    /// The reason that the history gives. With `None`, this shard records nothing. For example, the
+    /// node that took a request records it, and the peers that copy its claim do not.
+    pub(crate) reason: Option<Reason>,
+}
+
+impl Cause {
+    fn unrecorded(at: Moment) -> Self {
+        Self { at, reason: None }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Store {
     /// This run of this node. It changes no other origin's claims.
     pub(crate) origin: Origin,
     pub(crate) ledgers: Ledgers,
-    /// Why changes are being made, or `None` if that is for others to record.
-    pub(crate) reason: Option<Reason>,
     /// Addresses where one of this origin's claims may have been overtaken.
     pub(crate) contested: Vec<(ServiceId, Address)>,
     /// When this origin's leases and parked claims are next looked at.
@@ -81,7 +94,6 @@ impl Store {
         Self {
             origin,
             ledgers: Ledgers::new(layout),
-            reason: None,
             contested: Vec::new(),
             checks: Timers::default(),
             retractions: Timers::default(),
@@ -108,17 +120,17 @@ impl Store {
         service: ServiceId,
         record: Record,
         hold: Hold,
-        now: Moment,
+        cause: Cause,
     ) -> ClaimId {
         let entry = self.services.get(service);
         let delta = self.ledgers.next_change(entry.slot, self.origin);
         let seq = delta.to;
         delta.add(Entry { seq, service: entry.key.clone(), record: record.clone() });
-        self.insert(Claim { service, origin: self.origin, seq, record, hold, listed: false }, now)
+        self.insert(Claim { service, origin: self.origin, seq, record, hold, listed: false }, cause)
     }
 
     /// Drops a claim of this origin's.
-    pub(crate) fn erase(&mut self, id: ClaimId, now: Moment) {
+    pub(crate) fn erase(&mut self, id: ClaimId, cause: Cause) {
         let Claim { service, seq, ref record, .. } = self.claims[id.0 as usize];
         let is_shared = self
             .claims_at(service, record.instance.address())
@@ -131,7 +143,7 @@ impl Store {
         delta.drop_claim(seq);
         delta.relies_on_others |= is_shared;
         self.ledgers.open(slot, self.origin).claims.remove(&seq);
-        self.remove(id, now);
+        self.remove(id, cause);
     }
 
     /// Changes what ends a claim. Peers are not concerned.
@@ -162,31 +174,43 @@ impl Store {
     /// which case it returns `false`. What the ledger already has is passed over.
     pub(crate) fn apply(&mut self, delta: Delta, now: Moment) -> bool {
         let Delta { slot, origin, from, to, .. } = delta;
-        let version = self.ledgers.version(slot, origin);
+        let cause = Cause::unrecorded(now);
         if to == 0 {
-            let claims = self.ledgers.discard(slot, origin).map(|ledger| ledger.claims);
-            claims.into_iter().flatten().for_each(|(_, id)| self.remove(id, now));
-        } else if !(from..to).contains(&version) {
-            return version >= to;
-        } else {
-            for Entry { seq, service, record } in
-                delta.added.iter().filter(|entry| entry.seq > version)
-            {
-                let (service, record) = (self.find_or_create(service), record.clone());
-                self.insert(
-                    Claim { service, origin, seq: *seq, record, hold: Hold::Peer, listed: false },
-                    now,
-                );
-            }
-            for seq in &delta.dropped {
-                if let Some(id) = self.ledgers.open(slot, origin).claims.remove(seq) {
-                    self.remove(id, now);
-                }
-            }
-            self.ledgers.open(slot, origin).version = to;
+            self.discard_ledger(slot, origin, cause);
+            return true;
         }
+        let version = self.ledgers.version(slot, origin);
+        if !(from..to).contains(&version) {
+            return version >= to;
+        }
+        for entry in delta.added.iter().filter(|entry| entry.seq > version) {
+            let claim = Claim {
+                service: self.find_or_create(&entry.service),
+                origin,
+                seq: entry.seq,
+                record: entry.record.clone(),
+                hold: Hold::Peer,
+                listed: false,
+            };
+            self.insert(claim, cause);
+        }
+        for seq in &delta.dropped {
+            if let Some(id) = self.ledgers.open(slot, origin).claims.remove(seq) {
+                self.remove(id, cause);
+            }
+        }
+        self.ledgers.open(slot, origin).version = to;
         self.ledgers.applied.push(delta);
         true
+    }
+
+    /// Drops another origin's ledger in `slot`, with all of its claims.
+    pub(crate) fn discard_ledger(&mut self, slot: Slot, origin: Origin, cause: Cause) {
+        if let Some(ledger) = self.ledgers.discard(slot, origin) {
+            ledger.claims.into_values().for_each(|id| self.remove(id, cause));
+        }
+        // A delta to version 0 tells the journal that the ledger is gone.
+        self.ledgers.applied.push(Delta::new(slot, origin, 0, 0));
     }
 
     pub(crate) fn drain_changes(&mut self) -> impl Iterator<Item = (&ServiceKey, Change)> {
@@ -212,7 +236,7 @@ impl Store {
         self.services.shrink();
     }
 
-    fn insert(&mut self, claim: Claim, now: Moment) -> ClaimId {
+    fn insert(&mut self, claim: Claim, cause: Cause) -> ClaimId {
         let Claim { service, origin, seq, hold, record: Record { kind, .. }, .. } = claim;
         let address = claim.record.instance.address().clone();
         let is_rival =
@@ -229,12 +253,12 @@ impl Store {
         let entry = self.services.get_mut(service);
         entry.table_for(kind).insert_unique(hash(&id), id, hash);
         self.ledgers.open(entry.slot, origin).claims.insert(seq, id);
-        self.elect(service, &address, None, now);
+        self.elect(service, &address, None, cause);
         id
     }
 
     /// The caller takes the claim out of its ledger.
-    fn remove(&mut self, id: ClaimId, now: Moment) {
+    fn remove(&mut self, id: ClaimId, cause: Cause) {
         self.set_hold(id, Hold::Peer);
         let Claim { service, record: Record { kind, instance, .. }, listed, .. } =
             self.claims.remove(id.0 as usize);
@@ -249,7 +273,7 @@ impl Store {
                 self.hasher.hash_one(self.claims[id.0 as usize].record.instance.address())
             });
         }
-        self.elect(service, instance.address(), listed.then_some(&instance), now);
+        self.elect(service, instance.address(), listed.then_some(&instance), cause);
     }
 
     /// Lists the best claim on `address`. `removed` was listed there until just now.
@@ -258,7 +282,7 @@ impl Store {
         service: ServiceId,
         address: &Address,
         removed: Option<&Instance>,
-        now: Moment,
+        cause: Cause,
     ) {
         let incumbent = self.claims_at(service, address).find(|(_, claim)| claim.listed);
         let winner = self.best_at(service, address, |_| true);
@@ -273,14 +297,20 @@ impl Store {
         match change {
             None => {}
             Some(_) if self.place(service, address).is_some() => {
-                self.edit_place(service, address, now, |_| {});
+                self.edit_place(service, address, cause, |_| {});
             }
-            Some((before, after)) => self.note_change(service, before, after),
+            Some((before, after)) => self.note_change(service, before, after, cause.reason),
         }
-        self.services.review(service, now);
+        self.services.review(service, cause.at);
     }
 
-    fn note_change(&mut self, id: ServiceId, before: Option<Instance>, after: Option<Instance>) {
+    fn note_change(
+        &mut self,
+        id: ServiceId,
+        before: Option<Instance>,
+        after: Option<Instance>,
+        reason: Option<Reason>,
+    ) {
         if before == after {
             return;
         }
@@ -294,6 +324,6 @@ impl Store {
         if was_populated != (service.listed > 0) {
             self.changes.push((id, Change::Populated(!was_populated)));
         }
-        self.changes.push((id, Change::Listed { before, after, reason: self.reason }));
+        self.changes.push((id, Change::Listed { before, after, reason }));
     }
 }

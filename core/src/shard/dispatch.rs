@@ -22,9 +22,8 @@ impl Shard {
             let event = Event::new(kind, service, reason, Detail::default());
             self.history.record(event.by(author), now.epoch_us);
         };
-        self.store.reason = command.reason();
-        let context =
-            &mut ClaimContext { store: &mut self.store, origins: &self.replica.origins, now };
+        let reason = command.reason();
+        let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, reason);
         let mut reply = Reply::Done;
         match command {
             Command::Publish { service, instances, .. }
@@ -50,9 +49,7 @@ impl Shard {
                 }
                 reply = Reply::Replaced(count);
             }
-            Command::ConfirmAlive { session } => {
-                self.publishers.confirm_alive(context.store, session, now)
-            }
+            Command::ConfirmAlive { session } => self.publishers.confirm_alive(context, session),
             Command::Disconnect { session, close_reason } => {
                 for service in self.feeds.disconnect(session) {
                     record(EventKind::UnsubscribeService, &service, Reason::Disconnect);
@@ -130,7 +127,7 @@ impl Shard {
             }
         }
         // Lists are retired before the write is acknowledged, so its author never reads an old one.
-        self.settle(author, now);
+        self.settle(reason, author, now);
         self.replies.push_back((ticket, reply));
     }
 }

@@ -26,17 +26,16 @@ pub(super) fn register(context: &mut ClaimContext, service: &ServiceKey, instanc
 }
 
 pub(super) fn deregister(context: &mut ClaimContext, service: &ServiceKey, address: &Address) {
-    let (store, has_peers) = (&mut *context.store, context.origins.has_peers());
-    // The registration may have gone to a peer, and not have arrived here yet.
-    let Some(service) =
-        store.find(service).or_else(|| has_peers.then(|| store.find_or_create(service)))
-    else {
-        return;
+    let service = match context.store.find(service) {
+        Some(service) => service,
+        // The registration may have gone to a peer, and not have arrived here yet.
+        None if context.origins.has_peers() => context.store.find_or_create(service),
+        None => return,
     };
-    let ended = (ClaimKind::LeaseEnded, store.next_stamp(service, address, context.now));
-    retract(store, service, address, ended, has_peers, context.now);
-    if let Some(id) = own_lease(store, service, address) {
-        store.erase(id, context.now.moment);
+    let stamp = context.store.next_stamp(service, address, context.now);
+    retract(context, service, address, ClaimKind::LeaseEnded, stamp);
+    if let Some(id) = own_lease(context.store, service, address) {
+        context.erase(id);
     }
 }
 
@@ -112,13 +111,9 @@ pub(super) fn check(
         grant(context, lease.service, in_health(lease, false), heard_at);
     } else {
         // This spares copies of the lease, and covers earlier registrations that it had replaced.
-        let (service, address, ended) = (
-            lease.service,
-            instance.address().clone(),
-            (ClaimKind::LeaseEnded, lease.record.stamp),
-        );
-        retract(context.store, service, &address, ended, context.origins.has_peers(), context.now);
-        context.store.erase(id, context.now.moment);
+        let address = instance.address().clone();
+        retract(context, lease.service, &address, ClaimKind::LeaseEnded, lease.record.stamp);
+        context.erase(id);
     }
 }
 
@@ -144,7 +139,7 @@ pub(super) fn review(context: &mut ClaimContext, service: ServiceId, address: &A
         Some((_, best)) if heard_us > best.record.stamp => {
             grant(context, service, in_health(best, true), heard_at);
         }
-        _ => context.store.erase(id, context.now.moment),
+        _ => context.erase(id),
     }
 }
 
@@ -165,13 +160,13 @@ pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId, heard_at: Moment)
 /// Makes `record` this origin's one lease on its address.
 fn grant(context: &mut ClaimContext, service: ServiceId, record: Record, heard_at: Moment) {
     let replaced = own_lease(context.store, service, record.instance.address());
-    let (instance, now) = (record.instance.clone(), context.now.moment);
+    let instance = record.instance.clone();
     // The times are those of what is listed once it has been written.
-    let id = context.store.write(service, record, Hold::Peer, now);
+    let id = context.write(service, record, Hold::Peer);
     let due = heard_at + silence_allowed(context.store, service, &instance);
     context.store.set_hold(id, Hold::Timer { heard_at, due });
     if let Some(replaced) = replaced {
-        context.store.erase(replaced, now);
+        context.erase(replaced);
     }
 }
 

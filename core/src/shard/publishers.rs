@@ -11,13 +11,13 @@ use rollcall_model::{Address, Instance, ServiceKey, SessionId};
 use smallvec::SmallVec;
 use suspects::{Suspect, Suspects};
 
-use super::retractions::retract;
+use super::retractions::retract_always;
 use super::{ClaimContext, CloseReason};
 use crate::history::{Author, Reason};
 use crate::replication::PRESENT_FOR;
 use crate::shrink::Shrink;
 use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId, Store};
-use crate::time::{Moment, Now};
+use crate::time::Moment;
 
 /// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
 /// share an address, a new one does not have them all probed.
@@ -52,7 +52,7 @@ impl Publishers {
     ) -> usize {
         let now = context.now;
         // A request shows that the client is there, and must find all that the session holds.
-        self.restore_suspended(context.store, session, now);
+        self.restore_suspended(context, session);
         let service = match context.store.find(service) {
             Some(service) => service,
             None if instances.is_empty() => return 0,
@@ -64,7 +64,7 @@ impl Publishers {
         let mut after = Claims::with_capacity(instances.len());
         for instance in instances {
             self.closed_sessions.park_at(context, service, instance.address());
-            let store = &mut *context.store;
+            let store = &*context.store;
             for rival in rival_sessions(store, service, instance.address(), session) {
                 let key = store.key(service).clone();
                 self.suspects.add(rival, key, instance.address().clone(), now.moment);
@@ -74,17 +74,18 @@ impl Publishers {
                     && claim.record.instance == *instance
                     && before.binary_search(id).is_ok()
             });
-            after.push(unchanged.map(|(id, _)| id).unwrap_or_else(|| {
-                let stamp = store.next_stamp(service, instance.address(), now);
+            let id = unchanged.map(|(id, _)| id).unwrap_or_else(|| {
+                let stamp = context.store.next_stamp(service, instance.address(), now);
                 let record = Record::new(ClaimKind::Session, stamp, instance.clone());
-                store.write(service, record, Hold::Session(session), now.moment)
-            }));
+                context.write(service, record, Hold::Session(session))
+            });
+            after.push(id);
         }
         after.sort_unstable();
         for &id in before.iter().filter(|id| after.binary_search(id).is_err()) {
             let address = context.store.claim(id).record.instance.address();
             if instances.binary_search_by(|kept| kept.address().cmp(address)).is_ok() {
-                context.store.erase(id, now.moment);
+                context.erase(id);
             } else {
                 self.closed_sessions.release(context, id);
             }
@@ -132,18 +133,19 @@ impl Publishers {
     }
 
     /// Notes that the session's client has answered, and so did not make the later claims.
-    pub(super) fn confirm_alive(&mut self, store: &mut Store, session: SessionId, now: Now) {
-        self.restore_suspended(store, session, now);
+    pub(super) fn confirm_alive(&mut self, context: &mut ClaimContext, session: SessionId) {
+        self.restore_suspended(context, session);
         let Some(held) = self.sessions.get_mut(&session) else { return };
         let confirm_alive = |(service, id)| {
+            let store = &*context.store;
             let record = &store.claim(id).record;
             if record.as_of >= latest_session(store, service, record.instance.address(), false) {
                 return (service, id);
             }
-            let as_of = store.next_stamp(service, record.instance.address(), now);
+            let as_of = store.next_stamp(service, record.instance.address(), context.now);
             let record = Record { as_of, ..record.clone() };
-            let confirmed = store.write(service, record, Hold::Session(session), now.moment);
-            store.erase(id, now.moment);
+            let confirmed = context.write(service, record, Hold::Session(session));
+            context.erase(id);
             (service, confirmed)
         };
         *held = std::mem::take(held).into_iter().map(confirm_alive).collect();
@@ -164,19 +166,18 @@ impl Publishers {
             if let Some((id, record)) = found.map(|(id, claim)| (id, claim.record.clone())) {
                 held.remove(&(service, id));
                 self.suspects.set_aside(session, key, record);
-                context.store.reason = Some(Reason::Disconnect);
-                context.store.erase(id, context.now.moment);
+                context.because(Reason::Disconnect).erase(id);
             }
         }
         true
     }
 
-    fn restore_suspended(&mut self, store: &mut Store, session: SessionId, now: Now) {
+    fn restore_suspended(&mut self, context: &mut ClaimContext, session: SessionId) {
         for (key, record) in self.suspects.clear(session) {
-            let service = store.find_or_create(&key);
-            let as_of = store.next_stamp(service, record.instance.address(), now);
+            let service = context.store.find_or_create(&key);
+            let as_of = context.store.next_stamp(service, record.instance.address(), context.now);
             let record = Record { as_of, ..record };
-            let id = store.write(service, record, Hold::Session(session), now.moment);
+            let id = context.write(service, record, Hold::Session(session));
             self.sessions.entry(session).or_default().insert((service, id));
         }
     }
@@ -184,11 +185,11 @@ impl Publishers {
     /// Reacts to later claims on `address`, which this origin's clients may have made after moving.
     pub(super) fn review(
         &mut self,
-        store: &mut Store,
+        context: &mut ClaimContext,
         service: ServiceId,
         address: &Address,
-        now: Now,
     ) {
+        let store = &*context.store;
         let [elsewhere, anywhere] =
             [false, true].map(|own_too| latest_session(store, service, address, own_too));
         let own =
@@ -208,7 +209,7 @@ impl Publishers {
         self.doubted
             .extend(latest.filter(|(_, as_of, _)| *as_of < elsewhere).map(|(.., session)| session));
         taken_over.sort_unstable();
-        taken_over.into_iter().for_each(|id| store.erase(id, now.moment));
+        taken_over.into_iter().for_each(|id| context.erase(id));
     }
 
     /// Ends what the client of `session` left at `address` on an earlier connection.
@@ -235,8 +236,7 @@ impl Publishers {
         let due = self.disowned.pop_front_if(|(due, ..)| *due <= context.now.moment);
         let Some((_, service, address, before)) = due else { return false };
         if let Some(id) = context.store.find(&service) {
-            context.store.reason = Some(Reason::Request);
-            retract_orphans(context, id, &address, before);
+            retract_orphans(&mut context.because(Reason::Request), id, &address, before);
         }
         true
     }
@@ -290,14 +290,7 @@ fn retract_orphans(
         }
     }
     if let Some(latest) = latest {
-        retract(
-            context.store,
-            service,
-            address,
-            (ClaimKind::SessionEnded, latest + 1),
-            true,
-            context.now,
-        );
+        retract_always(context, service, address, ClaimKind::SessionEnded, latest + 1);
     }
     are_others
 }

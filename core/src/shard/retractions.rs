@@ -9,7 +9,7 @@ use rollcall_model::{Address, Instance};
 
 use super::ClaimContext;
 use crate::replication::HOLD;
-use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId, Store};
+use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId};
 use crate::time::Now;
 
 const RETRACTION_LIFE: Duration = Duration::from_secs(300);
@@ -24,53 +24,67 @@ const RETRACTIONS_MAX: usize = 250_000;
 
 /// Covers the claims on `address` that are older than `stamp`, if there can be any elsewhere.
 pub(super) fn retract(
-    store: &mut Store,
+    context: &mut ClaimContext,
     service: ServiceId,
     address: &Address,
-    (kind, stamp): (ClaimKind, u64),
-    has_peers: bool,
-    now: Now,
+    kind: ClaimKind,
+    stamp: u64,
 ) {
+    let store = &*context.store;
     let could_linger =
         |claim: &Claim| claim.origin != store.origin || claim.record.kind == ClaimKind::Parked;
-    if has_peers || store.claims_at(service, address).any(|(_, claim)| could_linger(claim)) {
-        let instance = Instance::bare(address.clone());
-        keep(store, service, Record { kind, stamp, as_of: now.epoch_us, instance }, now);
+    if context.origins.has_peers()
+        || store.claims_at(service, address).any(|(_, claim)| could_linger(claim))
+    {
+        retract_always(context, service, address, kind, stamp);
     }
 }
 
+/// Covers the claims on `address` that are older than `stamp`, even on a node that stands alone.
+pub(super) fn retract_always(
+    context: &mut ClaimContext,
+    service: ServiceId,
+    address: &Address,
+    kind: ClaimKind,
+    stamp: u64,
+) {
+    let instance = Instance::bare(address.clone());
+    keep(context, service, Record { kind, stamp, as_of: context.now.epoch_us, instance });
+}
+
 /// Takes over a retraction of an origin that is being buried, if it still has time to run.
-pub(super) fn inherit(store: &mut Store, id: ClaimId, now: Now) {
-    let Claim { service, ref record, .. } = *store.claim(id);
-    if !time_left(record, now).is_zero() {
-        keep(store, service, record.clone(), now);
+pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId) {
+    let Claim { service, ref record, .. } = *context.store.claim(id);
+    if !time_left(record, context.now).is_zero() {
+        keep(context, service, record.clone());
     }
 }
 
 /// After a pause, copies the retractions that are at work here. Their origins may have ended them
 /// meanwhile, and this shard would hear of that before it has buried what they cover.
-pub(super) fn handle_pause(store: &mut Store, now: Now) {
-    store.reason = None;
-    for id in store.covers_from_others() {
-        let Claim { service, ref record, .. } = *store.claim(id);
-        keep(store, service, record.clone(), now);
+pub(super) fn handle_pause(context: &mut ClaimContext) {
+    for id in context.store.covers_from_others() {
+        let Claim { service, ref record, .. } = *context.store.claim(id);
+        keep(context, service, record.clone());
     }
 }
 
 /// Holds `retraction` as this origin's own for the rest of its life.
-fn keep(store: &mut Store, service: ServiceId, mut retraction: Record, now: Now) {
+fn keep(context: &mut ClaimContext, service: ServiceId, mut retraction: Record) {
+    let store = &*context.store;
     let earlier = store
         .claims_at(service, retraction.instance.address())
         .find(|(_, claim)| claim.origin == store.origin && claim.record.kind == retraction.kind)
         .map(|(id, claim)| (id, claim.record.stamp, claim.record.as_of));
     if let Some((_, stamp, as_of)) = earlier {
-        (retraction.stamp, retraction.as_of) =
-            (retraction.stamp.max(stamp), retraction.as_of.max(as_of));
+        retraction.stamp = retraction.stamp.max(stamp);
+        retraction.as_of = retraction.as_of.max(as_of);
     }
+    let now = context.now;
     let due = now.moment + time_left(&retraction, now);
-    store.write(service, retraction, Hold::Timer { heard_at: now.moment, due }, now.moment);
+    context.write(service, retraction, Hold::Timer { heard_at: now.moment, due });
     if let Some((id, ..)) = earlier {
-        store.erase(id, now.moment);
+        context.erase(id);
     }
 }
 
@@ -80,13 +94,18 @@ fn time_left(retraction: &Record, now: Now) -> Duration {
 }
 
 /// Ends one retraction whose time is up. Returns whether there was one.
-pub(super) fn expire_next(ClaimContext { store, origins, now }: &mut ClaimContext) -> bool {
-    let due_by = match now.moment {
-        now if store.retractions.len() > RETRACTIONS_MAX => now + RETRACTION_LIFE,
-        // It may cover a claim of an origin that has yet to be buried.
-        now if origins.trust.is_catching_up(now) => return false,
-        now => now,
+pub(super) fn expire_next(context: &mut ClaimContext) -> bool {
+    let now = context.now.moment;
+    let due_by = if context.store.retractions.len() > RETRACTIONS_MAX {
+        now + RETRACTION_LIFE
+    } else if context.origins.trust.is_catching_up(now) {
+        // A pause delays the purge of silent origins. Until that has happened, a retraction may be
+        // all that keeps a claim of such an origin off the list.
+        return false;
+    } else {
+        now
     };
-    store.reason = None;
-    store.retractions.pop_due(due_by).inspect(|&id| store.erase(id, now.moment)).is_some()
+    let Some(id) = context.store.retractions.pop_due(due_by) else { return false };
+    context.erase(id);
+    true
 }

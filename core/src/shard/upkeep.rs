@@ -4,7 +4,7 @@ use super::publishers::Publishers;
 use super::{ClaimContext, leases, retractions};
 use crate::history::Reason;
 use crate::layout::Slot;
-use crate::store::{ClaimKind, Delta};
+use crate::store::ClaimKind;
 use crate::time::Moment;
 
 /// Looks at one lease or parked claim that is due by `horizon`. Returns whether there was one.
@@ -17,13 +17,9 @@ pub(super) fn check_next(
     let Some(id) = context.store.checks.pop_due(horizon) else { return false };
     match context.store.claim(id).record.kind {
         ClaimKind::Lease => {
-            context.store.reason = Some(Reason::MissedBeats);
-            leases::check(context, id, horizon, checking_since);
+            leases::check(&mut context.because(Reason::MissedBeats), id, horizon, checking_since);
         }
-        _ => {
-            context.store.reason = Some(Reason::Disconnect);
-            context.store.erase(id, context.now.moment);
-        }
+        _ => context.because(Reason::Disconnect).erase(id),
     }
     true
 }
@@ -31,14 +27,14 @@ pub(super) fn check_next(
 /// Looks at this origin's claims wherever a rival has appeared.
 pub(super) fn review_contests(context: &mut ClaimContext, publishers: &mut Publishers) {
     while let Some((service, address)) = context.store.contested.pop() {
-        publishers.review(context.store, service, &address, context.now);
+        publishers.review(context, service, &address);
         leases::review(context, service, &address);
     }
 }
 
 /// Discards the slot's ledgers of buried origins, and inherits what has to outlive them.
 pub(super) fn purge_slot(context: &mut ClaimContext, slot: Slot) {
-    context.store.reason = Some(Reason::NodeLost);
+    let context = &mut context.because(Reason::NodeLost);
     let purged: Vec<_> = (context.store.ledgers.of_slot(slot).iter())
         .filter_map(|ledger| {
             let heard_at = context.origins.purged_heard_at(ledger.origin)?;
@@ -49,12 +45,12 @@ pub(super) fn purge_slot(context: &mut ClaimContext, slot: Slot) {
         for id in claims {
             match context.store.claim(id).record.kind {
                 ClaimKind::SessionEnded | ClaimKind::LeaseEnded => {
-                    retractions::inherit(context.store, id, context.now)
+                    retractions::inherit(context, id)
                 }
                 ClaimKind::Lease => leases::inherit(context, id, heard_at),
                 ClaimKind::Session | ClaimKind::Parked => {}
             }
         }
-        context.store.apply(Delta::new(slot, origin, 0, 0), context.now.moment);
+        context.store.discard_ledger(slot, origin, context.cause());
     }
 }

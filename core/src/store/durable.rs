@@ -9,7 +9,7 @@ use std::time::Duration;
 use hashbrown::HashMap;
 use rollcall_model::{Address, Instance, Overlay, OverlayEdit, ServiceKey, ServiceRecord};
 
-use super::{Change, ServiceId, Store};
+use super::{Cause, Change, ServiceId, Store};
 use crate::durable::{Fact, Write};
 use crate::time::Moment;
 
@@ -37,6 +37,8 @@ pub(super) struct Place {
 
 impl Store {
     pub(crate) fn apply_fact(&mut self, key: &ServiceKey, fact: Fact, now: Moment) {
+        // The node that proposed the write records it in its history.
+        let cause = Cause::unrecorded(now);
         let service = self.find_or_create(key);
         match fact {
             Fact::Record(record) => {
@@ -53,10 +55,10 @@ impl Store {
                 }
             }
             Fact::Overlay(address, overlay) => {
-                self.edit_place(service, &address, now, |place| place.overlay = overlay);
+                self.edit_place(service, &address, cause, |place| place.overlay = overlay);
             }
             Fact::Instance(address, instance) => {
-                self.edit_place(service, &address, now, |place| place.persistent = instance);
+                self.edit_place(service, &address, cause, |place| place.persistent = instance);
             }
         }
         let durable = &mut self.services.get_mut(service).durable;
@@ -87,7 +89,7 @@ impl Store {
         &mut self,
         service: ServiceId,
         address: &Address,
-        now: Moment,
+        cause: Cause,
         edit: impl FnOnce(&mut Place),
     ) {
         let claimed = self.claimed_at(service, address).cloned();
@@ -109,9 +111,9 @@ impl Store {
         if place.persistent.is_none() && place.overlay.is_none() {
             durable.places.remove(address);
         } else if after.is_none() {
-            let due = *place.expires_at.insert(now + OVERLAY_LIFE);
+            let due = *place.expires_at.insert(cause.at + OVERLAY_LIFE);
             self.vacancies.set(due, (service, address.clone()));
         }
-        self.note_change(service, before, after);
+        self.note_change(service, before, after, cause.reason);
     }
 }

@@ -8,7 +8,7 @@ use rollcall_model::{Address, SessionId};
 use smallvec::SmallVec;
 
 use super::{Held, take_claims};
-use crate::history::{Author, Reason};
+use crate::history::Author;
 use crate::replication::GRACE;
 use crate::shard::retractions::retract;
 use crate::shard::{ClaimContext, CloseReason, STEP};
@@ -70,8 +70,8 @@ impl ClosedSessions {
     /// Returns whose they were.
     pub(in crate::shard) fn leave_next(&mut self, context: &mut ClaimContext) -> Option<Author> {
         let session = self.turns.pop_front()?;
-        let (mut closed, mut count) = (self.by_session.remove(&session)?, 0);
-        context.store.reason = Some(Reason::Disconnect);
+        let mut closed = self.by_session.remove(&session)?;
+        let mut count = 0;
         while let Some(&(service, _)) = closed.held.first().filter(|_| count < STEP) {
             for id in take_claims(&mut closed.held, service) {
                 match closed.parked_until {
@@ -93,11 +93,11 @@ impl ClosedSessions {
     /// stands.
     pub(super) fn release(&mut self, context: &mut ClaimContext, id: ClaimId) {
         let Claim { service, ref record, .. } = *context.store.claim(id);
-        let (address, ended) =
-            (record.instance.address().clone(), (ClaimKind::SessionEnded, record.stamp));
+        let address = record.instance.address().clone();
+        let stamp = record.stamp;
         self.park_at(context, service, &address);
-        retract(context.store, service, &address, ended, context.origins.has_peers(), context.now);
-        context.store.erase(id, context.now.moment);
+        retract(context, service, &address, ClaimKind::SessionEnded, stamp);
+        context.erase(id);
     }
 
     /// Parks at once what is to be parked at `address`. Call it before a session acts there: its
@@ -125,8 +125,8 @@ impl ClosedSessions {
 }
 
 fn park(context: &mut ClaimContext, id: ClaimId, due: Moment) {
-    let (Claim { service, record, .. }, now) = (context.store.claim(id), context.now.moment);
-    let (service, parked) = (*service, Record { kind: ClaimKind::Parked, ..record.clone() });
-    context.store.write(service, parked, Hold::Timer { heard_at: now, due }, now);
-    context.store.erase(id, now);
+    let Claim { service, ref record, .. } = *context.store.claim(id);
+    let parked = Record { kind: ClaimKind::Parked, ..record.clone() };
+    context.write(service, parked, Hold::Timer { heard_at: context.now.moment, due });
+    context.erase(id);
 }
