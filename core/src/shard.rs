@@ -17,17 +17,21 @@ mod dispatch;
 mod inquiry;
 mod leases;
 mod publishers;
+mod reply;
+pub mod request;
 mod retractions;
 mod upkeep;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub use command::{CloseReason, Command, Instances, Reply, Ticket};
+pub use command::{CloseReason, Command, Ticket};
 use context::ClaimContext;
-pub use inquiry::{Answer, Holdings, Inquiry};
+pub use inquiry::{AnyInquiry, Holdings, Inquiry};
 use publishers::Publishers;
-use rollcall_model::{BeatTiming, Filter, Origin, ServiceKey, SessionId};
+pub use reply::{PersistentService, Reply, Response};
+pub use request::{Instances, Request};
+use rollcall_model::{BeatTiming, Origin, ServiceKey, SessionId};
 
 use crate::date::PeerDates;
 use crate::history::{Author, Detail, Event, EventKind, EventLog, Reason};
@@ -67,7 +71,7 @@ pub struct Shard {
     lag: Option<Duration>,
     replies: VecDeque<(Ticket, Reply)>,
     /// Bounded by the calls that the handles allow in flight.
-    waiting_reads: Vec<(Ticket, ServiceKey, Filter)>,
+    waiting_reads: Vec<(Ticket, request::Query)>,
     timeout_at: Moment,
     /// Missed beats count from this moment on, or with `None` not at all.
     checking_since: Option<Moment>,
@@ -213,8 +217,8 @@ impl Shard {
             && purged_slot.is_none()
             && self.publishers.closed_sessions.is_empty();
         self.timeout_at = if is_done { now.moment + TICK } else { now.moment };
-        for (ticket, service, filter) in std::mem::take(&mut self.waiting_reads) {
-            self.read(ticket, service, filter, now);
+        for (ticket, query) in std::mem::take(&mut self.waiting_reads) {
+            self.serve_list(ticket, query, now);
         }
     }
 
@@ -282,17 +286,6 @@ impl Shard {
     /// The next record for the journal. A snapshot goes on only while `may_snapshot`.
     pub fn poll_journal(&mut self, may_snapshot: bool) -> Option<JournalRecord> {
         self.replica.poll_journal(&mut self.store, may_snapshot)
-    }
-
-    fn read(&mut self, ticket: Ticket, service: ServiceKey, filter: Filter, now: Now) {
-        match self.feeds.read(&self.store, &service, &filter, now) {
-            Ok(list) => self.replies.push_back((ticket, Reply::List(list))),
-            // Timeouts come before commands, so no later read overtakes it.
-            Err(ready_at) => {
-                self.waiting_reads.push((ticket, service, filter));
-                self.timeout_at = self.timeout_at.min(ready_at);
-            }
-        }
     }
 
     fn shrink(&mut self) {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use rollcall_core::layout::Layout;
-use rollcall_core::shard::{Command, Shard, ShardConfig, Ticket};
+use rollcall_core::shard::{Command, Shard, ShardConfig, Ticket, request};
 use rollcall_core::time::{Moment, Now};
 use rollcall_model::{
     Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
@@ -21,20 +21,16 @@ pub(crate) struct Driven {
 
 pub(crate) type MakeCommand = fn(ServiceKey, Instance, SessionId) -> Command;
 
-pub(crate) const PUBLISH: MakeCommand = |service, instance, session| Command::Publish {
-    session,
-    service,
-    instances: [instance].into_iter().collect(),
+pub(crate) const PUBLISH: MakeCommand = |service, instance, session| {
+    request::Publish { session, service, instances: [instance].into_iter().collect() }.into()
 };
 pub(crate) const REGISTER: MakeCommand =
-    |service, instance, _| Command::Register { service, instance };
-pub(crate) const BEAT: MakeCommand = |service, instance, _| Command::Beat {
-    service,
-    address: instance.address().clone(),
-    fallback: None,
+    |service, instance, _| request::Register { service, instance }.into();
+pub(crate) const BEAT: MakeCommand = |service, instance, _| {
+    request::Beat { service, address: instance.address().clone(), fallback: None }.into()
 };
 pub(crate) const QUERY: MakeCommand =
-    |service, _, _| Command::Query { service, filter: Filter::default() };
+    |service, _, _| request::Query { service, filter: Filter::default() }.into();
 
 impl Driven {
     /// With so many services, and instances in each.
@@ -56,7 +52,7 @@ impl Driven {
         self.run(make(self.services[service].clone(), instance, SessionId::new(0, index as u64)));
     }
 
-    pub(crate) fn run(&mut self, command: Command) {
+    pub(crate) fn run(&mut self, command: impl Into<Command>) {
         self.now = self.now + Duration::from_secs(1);
         self.shard.handle_command(Ticket::default(), command, None, self.now);
         black_box(self.shard.poll_reply().unwrap());

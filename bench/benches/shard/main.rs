@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use driven::{BEAT, Driven, PUBLISH, QUERY, REGISTER};
-use rollcall_core::shard::Command;
+use rollcall_core::shard::request;
 use rollcall_model::{Filter, SessionId};
 
 #[global_allocator]
@@ -38,7 +38,7 @@ fn operations(criterion: &mut Criterion) {
                         for service in bench.services.clone() {
                             for session in (0..subscribers).map(|n| SessionId::new(0, n)) {
                                 let (service, filter) = (service.clone(), Filter::default());
-                                bench.run(Command::Subscribe { session, service, filter });
+                                bench.run(request::Subscribe { session, service, filter });
                             }
                         }
                         bench

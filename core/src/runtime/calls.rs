@@ -1,13 +1,14 @@
 //! The calls that one thread has waiting on shards. Both ends are on that thread.
 
 use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use slab::Slab;
 
-use crate::shard::Reply;
+use crate::shard::{Reply, Response};
 use crate::shrink::Shrink;
 
 #[derive(Clone, Debug, Default)]
@@ -21,12 +22,13 @@ enum State {
     Abandoned,
 }
 
-/// One call's reply. Dropping it does not take the command back.
+/// The future of one call's response. Dropping it does not take the command back.
 #[derive(Debug)]
-pub(super) struct Pending {
+pub(super) struct Pending<T> {
     calls: PendingCalls,
-    /// `None` once it has completed.
+    /// The call's id, or `None` once the future has completed.
     id: Option<usize>,
+    response: PhantomData<fn() -> T>,
 }
 
 impl PendingCalls {
@@ -39,9 +41,9 @@ impl PendingCalls {
     }
 
     /// Returns the id that the reply must have.
-    pub(super) fn open(&self) -> (usize, Pending) {
+    pub(super) fn open<T>(&self) -> (usize, Pending<T>) {
         let id = self.0.borrow_mut().insert(State::Waiting(None));
-        (id, Pending { calls: self.clone(), id: Some(id) })
+        (id, Pending { calls: self.clone(), id: Some(id), response: PhantomData })
     }
 
     pub(super) fn answer(&self, id: usize, reply: Reply) {
@@ -53,26 +55,30 @@ impl PendingCalls {
     }
 }
 
-impl Future for Pending {
-    type Output = Reply;
+impl<T: Response> Future for Pending<T> {
+    type Output = T;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Reply> {
-        let Self { calls, id } = &mut *self;
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<T> {
+        let Self { calls, id, .. } = &mut *self;
         let mut states = calls.0.borrow_mut();
         if let Some(State::Waiting(waker)) = id.and_then(|id| states.get_mut(id)) {
             waker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
             return Poll::Pending;
         }
         match id.take().and_then(|id| states.try_remove(id)) {
-            Some(State::Answered(reply)) => Poll::Ready(reply),
+            Some(State::Answered(reply)) => match T::from_reply(reply) {
+                Some(response) => Poll::Ready(response),
+                None => unreachable!("a shard makes its reply from the request's response type"),
+            },
             _ => Poll::Pending,
         }
     }
 }
 
-impl Drop for Pending {
+impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
-        let (Some(id), mut states) = (self.id, self.calls.0.borrow_mut()) else { return };
+        let Some(id) = self.id else { return };
+        let mut states = self.calls.0.borrow_mut();
         match states.get_mut(id) {
             // The id is not used again until its reply has come.
             Some(state @ State::Waiting(_)) => *state = State::Abandoned,
@@ -90,14 +96,15 @@ mod tests {
     #[test]
     fn a_reply_goes_to_its_own_caller_or_to_nobody() {
         let calls = PendingCalls::default();
-        let (early, _) = calls.open();
-        let [(late, unread), (kept, mut read)] = [calls.open(), calls.open()];
+        let (early, _) = calls.open::<usize>();
+        let (late, unread) = calls.open::<usize>();
+        let (kept, mut read) = calls.open::<usize>();
         calls.answer(early, Reply::Replaced(1));
         calls.answer(late, Reply::Replaced(2));
         drop(unread);
         assert!((&mut read).now_or_never().is_none());
         calls.answer(kept, Reply::Replaced(3));
-        assert!(matches!(read.now_or_never(), Some(Reply::Replaced(3))));
+        assert_eq!(read.now_or_never(), Some(3));
         assert_eq!(calls.len(), 0);
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::durable::Rejection;
+use crate::shard::PersistentService;
 
 /// A change was not made, or not confirmed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,6 +12,12 @@ pub enum Error {
     Rejected(#[from] Rejection),
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+}
+
+impl From<PersistentService> for Error {
+    fn from(PersistentService(service): PersistentService) -> Self {
+        Rejection::PersistentService(service).into()
+    }
 }
 
 /// The caller may try again. Unless it is [`Unconfirmed`](Self::Unconfirmed), nothing has changed.

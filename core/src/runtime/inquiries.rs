@@ -1,4 +1,4 @@
-//! The reads that operators make.
+//! The reads that are not on a hot path, such as those of operators.
 
 use std::sync::Arc;
 
@@ -6,32 +6,25 @@ use futures_util::future::{join_all, try_join_all};
 use futures_util::stream::{self, Stream, StreamExt, TryStreamExt};
 use rollcall_model::{Filter, Instance, Search, ServiceKey, SessionId};
 
-use super::registry::reply;
 use super::{Registry, Unavailable};
 use crate::durable::Write;
 use crate::history::{Excerpt, Query};
-use crate::shard::{Answer, Command, Holdings, Inquiry, Reply};
+use crate::shard::{Holdings, Inquiry, Shard};
 use crate::store::{Census, Description, Holder, Outline, ServicePage};
+use crate::time::Moment;
 
-/// Services that a walk over many asks about at once.
+/// How many services a walk over many services asks about at once.
 pub const WALK_AHEAD: usize = 32;
 /// A service with more instances than this is not fetched ahead, but alone when its turn comes.
 const WALK_AHEAD_INSTANCES_MAX: usize = 128;
 
-/// Asks one shard, and takes the answer of the same name.
-macro_rules! inquire {
-    ($registry:expr, $shard:expr, $inquiry:expr, $answer:pat => $value:expr) => {
-        reply!($registry.call($shard, Command::Inquire($inquiry))?, Reply::Answer($answer) => $value)
-    };
-}
-
 impl Registry {
-    /// `None` if there is no such service.
+    /// Returns `None` if there is no such service.
     pub async fn outline(&self, service: &ServiceKey) -> Result<Option<Outline>, Unavailable> {
-        inquire!(self, self.shard_of(service), Inquiry::Outline(service.clone()), Answer::Outline(it) => it)
+        self.inquire_about(service, Shard::outline).await
     }
 
-    /// `None` if there is no such service.
+    /// Returns `None` if there is no such service.
     pub async fn describe(&self, service: &ServiceKey) -> Result<Option<Description>, Unavailable> {
         self.describe_up_to(service, usize::MAX).await
     }
@@ -41,17 +34,17 @@ impl Registry {
         service: &ServiceKey,
         instances_max: usize,
     ) -> Result<Option<Description>, Unavailable> {
-        let inquiry = Inquiry::Description { service: service.clone(), instances_max };
-        let mut found =
-            inquire!(self, self.shard_of(service), inquiry, Answer::Description(it) => it)?;
+        let mut found = self
+            .inquire_about(service, move |shard, service| shard.describe(service, instances_max))
+            .await?;
         if let Some(Description { instances, .. }) = &mut found {
             instances.sort_unstable_by(|a, b| a.address().cmp(b.address()));
         }
         Ok(found)
     }
 
-    /// Those of `services` that still exist, in their order. Between two items the stream holds
-    /// only a few small descriptions and no call, so its reader may take any time.
+    /// Describes each of `services` that still exists, in their order. Between two items the stream
+    /// holds only a few small descriptions and no call, so its reader may be as slow as it likes.
     pub fn describe_each(
         &self,
         services: &[ServiceKey],
@@ -71,113 +64,148 @@ impl Registry {
             .try_filter_map(whatever_its_size)
     }
 
-    /// In order of name, `take` of the services that `search` selects, after the first `skip`.
+    /// Sorts the services that `search` selects by name, and returns `take` of them after the first
+    /// `skip`.
     pub async fn search(
         &self,
         search: Arc<Search>,
         skip: usize,
         take: usize,
     ) -> Result<ServicePage, Unavailable> {
-        let unnamed = || Search { group: None, name: None, ..Search::clone(&search) }.into();
-        let (has_expression, wanted) = (search.has_expression(), skip.saturating_add(take));
+        let wanted = skip.saturating_add(take);
         let _turn = self.turn_to_gather(wanted).await;
-        let on_shard = if has_expression { unnamed() } else { search.clone() };
-        let parts = self.on_each_shard(async |shard| {
-            let (mut all, mut after) = (ServicePage::default(), None);
-            loop {
-                let room = wanted - all.services.len();
-                let keep = if has_expression { usize::MAX } else { room };
-                let step = Inquiry::Search { search: on_shard.clone(), after, keep };
-                let (mut found, last) =
-                    inquire!(self, shard, step, Answer::Search(found, last) => (found, last))?;
-                if has_expression {
-                    found.services.retain(|service| search.matches_name(service));
-                    found.total = found.services.len();
-                }
-                all.total += found.total;
-                all.services.extend(found.services.into_iter().take(room));
-                if last.is_none() {
-                    return Ok(all);
-                }
-                after = last;
-            }
-        });
+        let parts =
+            self.on_each_shard(async |shard| self.search_shard(shard, &search, wanted).await);
         Ok(ServicePage::merge(parts.await?, skip, take))
     }
 
-    /// Sessions on other nodes are not among them.
+    /// Counts all that `search` selects on one shard, and names the first `wanted` services.
+    async fn search_shard(
+        &self,
+        shard: usize,
+        search: &Arc<Search>,
+        wanted: usize,
+    ) -> Result<ServicePage, Unavailable> {
+        // A regular expression may be slow, so this thread matches the names instead of the shard.
+        let has_expression = search.has_expression();
+        let on_shard = if has_expression {
+            Arc::new(Search { group: None, name: None, ..Search::clone(search) })
+        } else {
+            search.clone()
+        };
+        let mut all = ServicePage::default();
+        let mut after = None;
+        loop {
+            let room = wanted - all.services.len();
+            let keep = if has_expression { usize::MAX } else { room };
+            let on_shard = on_shard.clone();
+            let step = move |shard: &Shard, _| shard.search(&on_shard, after.as_ref(), keep);
+            let (mut found, last) = self.inquire(shard, step).await?;
+            if has_expression {
+                found.services.retain(|service| search.matches_name(service));
+                found.total = found.services.len();
+            }
+            all.total += found.total;
+            all.services.extend(found.services.into_iter().take(room));
+            if last.is_none() {
+                return Ok(all);
+            }
+            after = last;
+        }
+    }
+
+    /// The service's instances, each with what keeps it registered. Instances that sessions on
+    /// other nodes hold are left out.
     pub async fn publishers(
         &self,
         service: &ServiceKey,
     ) -> Result<Vec<(Holder, Instance)>, Unavailable> {
-        let inquiry = Inquiry::Publishers(service.clone());
-        inquire!(self, self.shard_of(service), inquiry, Answer::Publishers(it) => it)
+        self.inquire_about(service, Shard::publishers).await
     }
 
-    /// This node's.
+    /// The sessions on this node that subscribe to `service`.
     pub async fn subscribers(
         &self,
         service: &ServiceKey,
     ) -> Result<Vec<(SessionId, Filter)>, Unavailable> {
-        let inquiry = Inquiry::Subscribers(service.clone());
-        inquire!(self, self.shard_of(service), inquiry, Answer::Subscribers(it) => it)
+        self.inquire_about(service, Shard::subscribers).await
     }
 
+    /// All that `session` publishes and subscribes to.
     pub async fn holdings(&self, session: SessionId) -> Result<Holdings, Unavailable> {
-        let parts = self.on_each_shard(async |shard| {
-            inquire!(self, shard, Inquiry::Holdings(session), Answer::Holdings(it) => it)
-        });
-        Ok(parts.await?.into_iter().fold(Holdings::default(), |mut all, part| {
+        let mut all = Holdings::default();
+        for part in self.inquire_all(move |shard, _| shard.holdings(session)).await? {
             all.published.extend(part.published);
             all.subscribed.extend(part.subscribed);
-            all
-        }))
-    }
-
-    /// The services whose key is that of `service` in any letter case.
-    pub async fn spellings(&self, service: &ServiceKey) -> Result<Vec<ServiceKey>, Unavailable> {
-        let parts = self.on_each_shard(async |shard| {
-            inquire!(self, shard, Inquiry::Spellings(service.clone()), Answer::Spellings(it) => it)
-        });
-        Ok(parts.await?.concat())
-    }
-
-    /// Whether a service in the same group has a name that ends in a dot and the name of `service`.
-    pub async fn is_suffix(&self, service: &ServiceKey) -> Result<bool, Unavailable> {
-        let parts = self.on_each_shard(async |shard| {
-            inquire!(self, shard, Inquiry::IsSuffix(service.clone()), Answer::IsSuffix(it) => it)
-        });
-        Ok(parts.await?.contains(&true))
-    }
-
-    /// What this node has recorded.
-    pub async fn history(&self, query: &Query) -> Result<Excerpt, Unavailable> {
-        let mut all = Excerpt { unread_us: query.time_us.clone(), ..Excerpt::default() };
-        while !all.unread_us.is_empty() && all.events.len() < query.limit {
-            let rest = Box::new(Query { time_us: all.unread_us.clone(), ..query.clone() });
-            let parts = self.on_each_shard(async |shard| {
-                inquire!(self, shard, Inquiry::History(rest.clone()), Answer::History(it) => *it)
-            });
-            all.extend(Excerpt::merge(parts.await?, &rest), query);
         }
         Ok(all)
     }
 
+    /// The services whose key is that of `service` in any letter case.
+    pub async fn spellings(&self, service: &ServiceKey) -> Result<Vec<ServiceKey>, Unavailable> {
+        let service = service.clone();
+        let parts = self.inquire_all(move |shard, _| shard.spellings(&service)).await?;
+        Ok(parts.concat())
+    }
+
+    /// Whether a service in the same group has a name that ends in a dot and the name of `service`.
+    pub async fn is_suffix(&self, service: &ServiceKey) -> Result<bool, Unavailable> {
+        let service = service.clone();
+        let parts = self.inquire_all(move |shard, _| shard.is_suffix(&service)).await?;
+        Ok(parts.contains(&true))
+    }
+
+    /// The events that match `query`, among those that this node has recorded.
+    pub async fn history(&self, query: &Query) -> Result<Excerpt, Unavailable> {
+        let mut all = Excerpt { unread_us: query.time_us.clone(), ..Excerpt::default() };
+        while !all.unread_us.is_empty() && all.events.len() < query.limit {
+            let rest = Arc::new(Query { time_us: all.unread_us.clone(), ..query.clone() });
+            let for_shards = rest.clone();
+            let parts = self.inquire_all(move |shard, _| shard.history(&for_shards)).await?;
+            all.extend(Excerpt::merge(parts, &rest), query);
+        }
+        Ok(all)
+    }
+
+    /// Counts the services, instances and subscriptions that this node holds.
     pub async fn census(&self) -> Result<Census, Unavailable> {
-        let parts = self.on_each_shard(
-            async |shard| inquire!(self, shard, Inquiry::Census, Answer::Census(it) => it),
-        );
-        Ok(parts.await?.into_iter().sum())
+        let parts = self.inquire_all(|shard, _| shard.census()).await?;
+        Ok(parts.into_iter().sum())
     }
 
     /// The writes that remove some of the overlays whose address has had no instance for a minute.
     pub async fn expired_overlays(&self) -> Result<Vec<Write>, Unavailable> {
-        let parts = self.on_each_shard(async |shard| {
-            inquire!(self, shard, Inquiry::ExpiredOverlays, Answer::ExpiredOverlays(it) => it)
-        });
-        Ok(parts.await?.concat())
+        Ok(self.inquire_all(Shard::expired_overlays).await?.concat())
     }
 
+    /// Runs `read` on the thread of one shard.
+    async fn inquire<T: Send + 'static>(
+        &self,
+        shard: usize,
+        read: impl Fn(&Shard, Moment) -> T + Send + Sync + 'static,
+    ) -> Result<T, Unavailable> {
+        Ok(*self.call(shard, Inquiry::new(read))?.await)
+    }
+
+    /// Runs `read` on the thread of the shard that holds `service`.
+    async fn inquire_about<T: Send + 'static>(
+        &self,
+        service: &ServiceKey,
+        read: impl Fn(&Shard, &ServiceKey) -> T + Send + Sync + 'static,
+    ) -> Result<T, Unavailable> {
+        let service = service.clone();
+        self.inquire(self.shard_of(&service), move |shard, _| read(shard, &service)).await
+    }
+
+    /// Runs `read` on the thread of every shard.
+    async fn inquire_all<T: Send + 'static>(
+        &self,
+        read: impl Fn(&Shard, Moment) -> T + Clone + Send + Sync + 'static,
+    ) -> Result<Vec<T>, Unavailable> {
+        self.on_each_shard(async |shard| self.inquire(shard, read.clone()).await).await
+    }
+
+    /// Runs `ask` for all shards at once, and gathers the results in the order of the shards.
     pub(super) async fn on_each_shard<T>(
         &self,
         ask: impl AsyncFn(usize) -> Result<T, Unavailable>,

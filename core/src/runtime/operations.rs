@@ -27,7 +27,7 @@ impl Registry {
         let mut listed = None;
         if let Some((service, address)) = write.place()
             && let Lookup::Found(instance) =
-                self.lookup_despite_load(service.clone(), address.clone()).await?
+                self.lookup_despite_load(service.clone(), address.clone()).await
         {
             listed = Some(instance);
         }

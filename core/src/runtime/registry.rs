@@ -14,12 +14,11 @@ use super::channel::Hub;
 use super::list_cache::ListCache;
 use super::sessions::{Relocation, Sessions};
 use super::{AllMeters, Call, Clock, Connector, Durable, Error, Event, Session, Unavailable};
-use crate::durable::Rejection;
 use crate::history::Author;
 use crate::layout::Layout;
 use crate::metrics::Meter;
 use crate::push::StampedList;
-use crate::shard::{Command, Reply};
+use crate::shard::{Command, Request, request};
 use crate::store::{Lookup, ServicePage};
 
 /// With this many calls of one front thread waiting on shards, it refuses those that may be refused.
@@ -47,25 +46,6 @@ pub(super) struct Shared {
     pub(super) sessions: RefCell<Sessions>,
     lists: RefCell<ListCache>,
     long_listings: Semaphore,
-}
-
-/// Awaits a reply of the kind that the command documents.
-macro_rules! reply {
-    ($call:expr, $kind:pat => $value:expr) => {
-        match $call.await {
-            $kind => Ok($value),
-            _ => Err(Unavailable::Stopping),
-        }
-    };
-}
-pub(super) use reply;
-
-/// Awaits the reply to a command that registers ephemeral instances.
-pub(super) async fn admitted(call: Pending) -> Result<Reply, Error> {
-    match call.await {
-        Reply::Persistent(service) => Err(Rejection::PersistentService(service).into()),
-        reply => Ok(reply),
-    }
 }
 
 impl Registry {
@@ -125,9 +105,9 @@ impl Registry {
         instance: Instance,
         by: Author,
     ) -> Result<(), Error> {
-        let call =
-            self.call_by(by, self.shard_of(&service), Command::Register { service, instance })?;
-        admitted(call).await.map(drop)
+        self.check_load()?;
+        let shard = self.shard_of(&service);
+        Ok(self.send(Some(by), shard, request::Register { service, instance }).await?)
     }
 
     /// Removes what [`register`](Self::register) put at `address`, if anything.
@@ -139,8 +119,8 @@ impl Registry {
     ) -> Result<(), Unavailable> {
         let shard = self.shard_of(&service);
         // Refusing it would leave the instance listed. A connection has one under way at most.
-        let call = self.send(Some(by), shard, Command::Deregister { service, address });
-        reply!(call, Reply::Done => ())
+        self.send(Some(by), shard, Command::Deregister { service, address }).await;
+        Ok(())
     }
 
     /// Renews the instance at `address`, or registers `fallback` if it is unknown. Returns the
@@ -154,9 +134,7 @@ impl Registry {
     ) -> Result<Option<Duration>, Error> {
         let shard = self.shard_of(&service);
         // Refusing it could end a live instance. A connection has one beat under way at most.
-        let call = self.send(Some(by), shard, Command::Beat { service, address, fallback });
-        let Reply::Beat(interval) = admitted(call).await? else { return Ok(None) };
-        Ok(interval)
+        Ok(self.send(Some(by), shard, request::Beat { service, address, fallback }).await?)
     }
 
     /// The current list. It shows every write that this node has acknowledged.
@@ -170,8 +148,7 @@ impl Registry {
             return Ok(list);
         }
         let (service, filter) = key;
-        let call = self.call(self.shard_of(&service), Command::Query { service, filter })?;
-        let list = reply!(call, Reply::List(list) => list)?;
+        let list = self.call(self.shard_of(&service), request::Query { service, filter })?.await;
         self.0.lists.borrow_mut().insert(&list.content);
         Ok(list)
     }
@@ -182,16 +159,15 @@ impl Registry {
         address: Address,
     ) -> Result<Lookup, Unavailable> {
         self.check_load()?;
-        self.lookup_despite_load(service, address).await
+        Ok(self.lookup_despite_load(service, address).await)
     }
 
     pub(super) async fn lookup_despite_load(
         &self,
         service: ServiceKey,
         address: Address,
-    ) -> Result<Lookup, Unavailable> {
-        let call = self.send(None, self.shard_of(&service), Command::Lookup { service, address });
-        reply!(call, Reply::Lookup(found) => found)
+    ) -> Lookup {
+        self.send(None, self.shard_of(&service), request::Lookup { service, address }).await
     }
 
     /// Page `number` (from 1) of a group's services, in order of name.
@@ -211,10 +187,8 @@ impl Registry {
                 .await;
         }
         let _turn = self.turn_to_gather(limit).await;
-        let command = Command::ListServices { group, limit };
-        let parts = self.on_each_shard(
-            async |shard| reply!(self.call(shard, command.clone())?, Reply::Services(part) => part),
-        );
+        let request = request::ListServices { group, limit };
+        let parts = self.on_each_shard(async |shard| Ok(self.call(shard, request.clone())?.await));
         Ok(ServicePage::merge(parts.await?, skip, size))
     }
 
@@ -252,18 +226,14 @@ impl Registry {
         self.0.layout.shard_of(service)
     }
 
-    pub(super) fn call(&self, shard: usize, command: Command) -> Result<Pending, Unavailable> {
-        self.check_load().map(|()| self.send(None, shard, command))
-    }
-
-    /// The same for a command that may go into the history.
-    pub(super) fn call_by(
+    /// Sends a read to a shard, unless this thread is overloaded.
+    pub(super) fn call<R: Request>(
         &self,
-        author: Author,
         shard: usize,
-        command: Command,
-    ) -> Result<Pending, Unavailable> {
-        self.check_load().map(|()| self.send(Some(author), shard, command))
+        request: R,
+    ) -> Result<Pending<R::Response>, Unavailable> {
+        self.check_load()?;
+        Ok(self.send(None, shard, request))
     }
 
     pub(super) fn check_load(&self) -> Result<(), Unavailable> {
@@ -275,12 +245,18 @@ impl Registry {
         drop(self.send(None, shard, command));
     }
 
-    pub(super) fn send(&self, author: Option<Author>, shard: usize, command: Command) -> Pending {
-        let (id, reply) = self.0.calls.open();
+    /// Sends a request to a shard, whatever the load. The history names `author` for its changes.
+    pub(super) fn send<R: Request>(
+        &self,
+        author: Option<Author>,
+        shard: usize,
+        request: R,
+    ) -> Pending<R::Response> {
+        let (id, response) = self.0.calls.open();
         let mut hub = self.0.hub.borrow_mut();
-        hub.channels[shard].send(Call { id, command, author });
-        // The pump queues behind the tasks that are ready now, and so sends their calls too.
+        hub.channels[shard].send(Call { id, command: request.into(), author });
+        // The driver runs after the tasks that are ready now, so it sends their calls in one batch.
         hub.notifier.notify();
-        reply
+        response
     }
 }

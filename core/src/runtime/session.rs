@@ -10,13 +10,12 @@ use rollcall_model::{AccountName, Address, Filter, FuzzyPattern, ServiceKey, Ses
 use smallvec::SmallVec;
 
 use super::calls::Pending;
-use super::registry::{admitted, reply};
 use super::sessions::{Inbox, MOVE_WITHIN};
 use super::{Error, Notice, Registry, Unavailable};
 use crate::durable::Rejection;
 use crate::history::Author;
 use crate::push::{FuzzyPush, SharedPush, StampedList};
-use crate::shard::{CloseReason, Command, Instances, Reply};
+use crate::shard::{CloseReason, Command, Instances, request};
 use crate::store::Holder;
 use crate::time::Moment;
 
@@ -101,13 +100,15 @@ impl Session {
             self.registry.check_load()?;
         }
         self.note_batch(&service, count);
-        let command = Command::Publish { session: self.id, service, instances };
-        let call = self.registry.send(Some(self.author()), shard, command);
+        let request = request::Publish { session: self.id, service, instances };
+        let call = self.registry.send(Some(self.author()), shard, request);
         self.instances.update(|held| held + count);
-        let reply = admitted(call).await;
-        let fewer = if let Ok(Reply::Replaced(replaced)) = reply { replaced } else { count };
-        self.instances.update(|held| held.saturating_sub(fewer));
-        reply.map(drop)
+        let outcome = call.await;
+        // If the new instances were refused, they are the ones that no longer count.
+        let gone = *outcome.as_ref().unwrap_or(&count);
+        self.instances.update(|held| held.saturating_sub(gone));
+        outcome?;
+        Ok(())
     }
 
     fn note_batch(&self, service: &ServiceKey, count: usize) {
@@ -135,10 +136,9 @@ impl Session {
     pub async fn withdraw(&self, service: ServiceKey, address: Address) -> Result<(), Unavailable> {
         let shard = self.enter_shard_of(&service);
         self.note_batch(&service, 0);
-        let command = Command::Withdraw { session: self.id, service, address };
+        let request = request::Withdraw { session: self.id, service, address };
         // Refusing it would leave the instances listed. A connection bounds its own calls.
-        let call = self.registry.send(Some(self.author()), shard, command);
-        let replaced = reply!(call, Reply::Replaced(count) => count)?;
+        let replaced = self.registry.send(Some(self.author()), shard, request).await;
         self.instances.update(|held| held.saturating_sub(replaced));
         Ok(())
     }
@@ -154,7 +154,7 @@ impl Session {
         }
         self.registry.check_load()?;
         let call = self.start_subscription(service, filter);
-        Ok(async { reply!(call, Reply::List(list) => list) })
+        Ok(async { Ok(call.await) })
     }
 
     /// Takes up a subscription that the server had ended. The client is pushed the list.
@@ -162,14 +162,14 @@ impl Session {
         drop(self.start_subscription(service, filter));
     }
 
-    fn start_subscription(&self, service: &ServiceKey, filter: &Filter) -> Pending {
+    fn start_subscription(&self, service: &ServiceKey, filter: &Filter) -> Pending<StampedList> {
         self.inbox.borrow_mut().window.subscribe(service, filter);
-        let command = Command::Subscribe {
+        let request = request::Subscribe {
             session: self.id,
             service: service.clone(),
             filter: filter.clone(),
         };
-        self.registry.send(Some(self.author()), self.enter_shard_of(service), command)
+        self.registry.send(Some(self.author()), self.enter_shard_of(service), request)
     }
 
     /// Ends the subscription to `service`, if there is one.

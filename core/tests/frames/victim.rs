@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use rollcall_core::layout::Layout;
 use rollcall_core::replication::{Link, LinkEvent};
-use rollcall_core::shard::{CloseReason, Command, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::shard::{CloseReason, Command, Reply, Shard, ShardConfig, Ticket, request};
 use rollcall_core::time::{Moment, Now};
 use rollcall_model::{
     Address, Filter, Instance, InstanceSpec, Metadata, Origin, ServiceKey, SessionId,
@@ -62,13 +62,13 @@ impl Node {
         let layout = Layout::new(NonZeroU16::MIN).with_slots(NonZeroU16::new(2).unwrap());
         let config = ShardConfig { origin, layout, members: 2, encoder: |_, _| Bytes::new() };
         let mut node = Self { shard: Shard::new(config, 0, START), origin, now: START };
-        node.call(Command::Register { service: pay(), instance: instance(origin.node.into()) });
+        node.call(request::Register { service: pay(), instance: instance(origin.node.into()) });
         let instances = [0, 10 + i64::from(origin.node)].map(instance).into_iter().collect();
-        node.call(Command::Publish { session: SessionId::new(0, 1), service: pay(), instances });
+        node.call(request::Publish { session: SessionId::new(0, 1), service: pay(), instances });
         node
     }
 
-    fn call(&mut self, command: Command) -> Option<Reply> {
+    fn call(&mut self, command: impl Into<Command>) -> Option<Reply> {
         self.shard.handle_command(Ticket::default(), command, None, self.now);
         self.shard.poll_reply().map(|(_, reply)| reply)
     }
@@ -100,7 +100,7 @@ fn converse() -> Vec<Bytes> {
     let mut heard = Vec::new();
     let mut answers = Vec::new();
     for round in 0..7 {
-        let beat = |port| Command::Beat {
+        let beat = |port| request::Beat {
             service: pay(),
             address: instance(port).address().clone(),
             fallback: None,
@@ -145,9 +145,9 @@ pub(crate) fn survives(input: &[u8]) -> bool {
     for millis in [900, 40_000, 400_000, 900] {
         node.turn(PEER, &[], millis);
     }
-    node.call(Command::Register { service: pay(), instance: instance(999) });
+    node.call(request::Register { service: pay(), instance: instance(999) });
     let Some(Reply::List(list)) =
-        node.call(Command::Query { service: pay(), filter: Filter::default() })
+        node.call(request::Query { service: pay(), filter: Filter::default() })
     else {
         panic!("the shard no longer answers");
     };

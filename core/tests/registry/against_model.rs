@@ -6,7 +6,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rollcall_core::push::StampedList;
-use rollcall_core::shard::{CloseReason, Command, Reply, TICK};
+use rollcall_core::shard::{CloseReason, Command, Reply, TICK, request};
 use rollcall_core::store::Lookup;
 use rollcall_model::{Filter, Group, Instance, InstanceSpec, Metadata, ServiceKey, SessionId};
 
@@ -217,7 +217,7 @@ impl Run {
                     None if latest.is_empty() => Lookup::NoInstances,
                     None => Lookup::NoSuchAddress,
                 };
-                let command = Command::Lookup { service: service.clone(), address: address(port) };
+                let command = request::Lookup { service: service.clone(), address: address(port) };
                 assert!(
                     matches!(node.call(&service, command), Reply::Lookup(got) if got == expected)
                 );

@@ -1,7 +1,7 @@
 //! Durable data in a node's shards: persistent instances, overlays, thresholds and switches.
 
 use rollcall_core::durable::{Rejection, Row, Tables, Verdict, Write, read_rows, write_rows};
-use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
+use rollcall_core::shard::{CloseReason, Command, Reply, Shard, request};
 use rollcall_core::store::OVERLAY_LIFE;
 use rollcall_model::{
     Filter, Group, Instance, InstanceSpec, Metadata, OverlayEdit, ServiceKey, ServiceSettings,
@@ -47,12 +47,7 @@ impl Logged {
     }
 
     fn expired(&mut self) -> Vec<Write> {
-        let replies = self.node.call_all(&Command::Inquire(Inquiry::ExpiredOverlays)).into_iter();
-        let parts = replies.flat_map(|reply| match reply {
-            Reply::Answer(Answer::ExpiredOverlays(part)) => part,
-            other => panic!("{other:?}"),
-        });
-        parts.collect()
+        self.node.inquire(Shard::expired_overlays).concat()
     }
 }
 
@@ -181,7 +176,7 @@ fn a_service_takes_one_kind_and_a_record_keeps_it_listed() {
     let total = |node: &mut Node| node.services(Group::of(&db), 0, 10).total;
     assert_eq!(total(&mut logged.node), 1);
 
-    let lease = Command::Register { service: db.clone(), instance: instance(1, 1.0) };
+    let lease = request::Register { service: db.clone(), instance: instance(1, 1.0) };
     assert!(matches!(logged.node.call(&db, lease.clone()), Reply::Persistent(_)));
     logged.write(register(&db, instance(1, 1.0))).unwrap();
     assert_eq!(
@@ -264,6 +259,7 @@ fn an_emptied_service_is_still_shown_as_persistent() {
     let (mut logged, db) = (Logged::new(), service("db"));
     logged.write(register(&db, instance(1, 1.0))).unwrap();
     logged.write(Write::Deregister { service: db.clone(), address: address(1) }).unwrap();
-    let reply = logged.node.call(&db, Command::Inquire(Inquiry::Outline(db.clone())));
-    assert!(matches!(reply, Reply::Answer(Answer::Outline(Some(outline))) if !outline.ephemeral));
+    let outline =
+        logged.node.inquire(move |shard, _| shard.outline(&db)).into_iter().flatten().next();
+    assert!(matches!(outline, Some(outline) if !outline.ephemeral));
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use rollcall_core::layout::Layout;
 use rollcall_core::push::{Push, StampedList};
-use rollcall_core::shard::{Command, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::shard::{
+    Command, Inquiry, Reply, Response, Shard, ShardConfig, Ticket, request,
+};
 use rollcall_core::store::ServicePage;
 use rollcall_core::time::{Moment, Now};
 use rollcall_model::{
@@ -64,12 +66,21 @@ impl Node {
     }
 
     /// Runs `command` on the shard of `service`. Time passes only if the reply has to wait.
-    pub(crate) fn call(&mut self, service: &ServiceKey, command: Command) -> Reply {
-        self.call_shard(self.layout.shard_of(service), command)
+    pub(crate) fn call(&mut self, service: &ServiceKey, command: impl Into<Command>) -> Reply {
+        self.call_shard(self.layout.shard_of(service), command.into())
     }
 
     pub(crate) fn call_all(&mut self, command: &Command) -> Vec<Reply> {
         (0..self.shards.len()).map(|shard| self.call_shard(shard, command.clone())).collect()
+    }
+
+    /// Reads a value from each shard.
+    pub(crate) fn inquire<T: Send + 'static>(
+        &mut self,
+        read: impl Fn(&Shard, Moment) -> T + Send + Sync + 'static,
+    ) -> Vec<T> {
+        let replies = self.call_all(&Inquiry::new(read).into());
+        replies.into_iter().map(|reply| *Box::<T>::from_reply(reply).unwrap()).collect()
     }
 
     fn call_shard(&mut self, shard: usize, command: Command) -> Reply {
@@ -117,11 +128,11 @@ impl Node {
 
     pub(crate) fn publish(&mut self, by: u64, service: &ServiceKey, instances: &[Instance]) {
         let (session, instances) = (session(by), instances.iter().cloned().collect());
-        self.call(service, Command::Publish { session, service: service.clone(), instances });
+        self.call(service, request::Publish { session, service: service.clone(), instances });
     }
 
     pub(crate) fn register(&mut self, service: &ServiceKey, instance: Instance) {
-        self.call(service, Command::Register { service: service.clone(), instance });
+        self.call(service, request::Register { service: service.clone(), instance });
     }
 
     pub(crate) fn beat(
@@ -130,7 +141,7 @@ impl Node {
         address: Address,
         fallback: Option<Instance>,
     ) -> Option<Duration> {
-        match self.call(service, Command::Beat { service: service.clone(), address, fallback }) {
+        match self.call(service, request::Beat { service: service.clone(), address, fallback }) {
             Reply::Beat(interval) => interval,
             other => panic!("{other:?}"),
         }
@@ -142,12 +153,12 @@ impl Node {
         service: &ServiceKey,
         filter: Filter,
     ) -> StampedList {
-        let command = Command::Subscribe { session: session(by), service: service.clone(), filter };
+        let command = request::Subscribe { session: session(by), service: service.clone(), filter };
         list(self.call(service, command))
     }
 
     pub(crate) fn query(&mut self, service: &ServiceKey, filter: Filter) -> StampedList {
-        list(self.call(service, Command::Query { service: service.clone(), filter }))
+        list(self.call(service, request::Query { service: service.clone(), filter }))
     }
 
     pub(crate) fn listed(&mut self, service: &ServiceKey) -> Vec<Instance> {
@@ -155,7 +166,7 @@ impl Node {
     }
 
     pub(crate) fn services(&mut self, group: Group, skip: usize, take: usize) -> ServicePage {
-        let parts = self.call_all(&Command::ListServices { group, limit: skip + take });
+        let parts = self.call_all(&request::ListServices { group, limit: skip + take }.into());
         let parts = parts.into_iter().map(|reply| match reply {
             Reply::Services(part) => part,
             other => panic!("{other:?}"),

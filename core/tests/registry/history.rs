@@ -1,20 +1,23 @@
 //! The reason that each change is recorded with.
 
 use rollcall_core::history::{Event, EventKind, Order, Query, Reason};
-use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
+use rollcall_core::shard::{CloseReason, Command};
 use rollcall_model::Filter;
 
 use crate::harness::{Node, address, instance, ms, service, session};
 
 fn events(node: &mut Node, kinds: Vec<EventKind>) -> Vec<Event> {
-    let (namespace, service, address) = Default::default();
-    let (time_us, order) = (0..u64::MAX, Order::OldestFirst);
-    let query =
-        Query { namespace, group: None, service, address, kinds, time_us, order, limit: 100 };
-    match node.call_all(&Command::Inquire(Inquiry::History(query.into()))).pop() {
-        Some(Reply::Answer(Answer::History(excerpt))) => excerpt.events,
-        other => panic!("{other:?}"),
-    }
+    let query = Query {
+        namespace: None,
+        group: None,
+        service: None,
+        address: None,
+        kinds,
+        time_us: 0..u64::MAX,
+        order: Order::OldestFirst,
+        limit: 100,
+    };
+    node.inquire(move |shard, _| shard.history(&query)).pop().unwrap().events
 }
 
 fn story(node: &mut Node) -> Vec<(EventKind, Reason)> {
@@ -67,8 +70,7 @@ fn a_connection_takes_its_instances_along_however_it_ends() {
         let pushes = events(&mut node, vec![EventKind::PushService]);
         let sizes = pushes.iter().map(|push| (push.detail.subscribers, push.detail.instances));
         assert_eq!(Vec::from_iter(sizes), [(Some(1), Some(1))]);
-        let census = node.call_all(&Command::Inquire(Inquiry::Census)).pop();
-        let Some(Reply::Answer(Answer::Census(census))) = census else { panic!() };
+        let census = node.inquire(|shard, _| shard.census()).pop().unwrap();
         assert_eq!((census.of_sessions, census.subscriptions), (0, 0));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rollcall_core::shard::{CloseReason, Command};
+use rollcall_core::shard::{CloseReason, Command, request};
 use rollcall_model::Filter;
 
 use crate::harness::{Node, address, instance, ms, service, session};
@@ -40,7 +40,7 @@ fn a_client_that_has_moved_withdraws_an_instance_that_its_last_session_has_yet_t
     node.call_all(&Command::Disconnect { session: session(1), close_reason: CloseReason::Moving });
     let [.., kept, withdrawn] = &services[..] else { panic!() };
     let (session, service) = (session(2), withdrawn.clone());
-    node.call(withdrawn, Command::Withdraw { session, service, address: address(80) });
+    node.call(withdrawn, request::Withdraw { session, service, address: address(80) });
     node.wait(ms(1000));
     assert_eq!((node.listed(kept).len(), node.listed(withdrawn).len()), (1, 0));
 }

@@ -1,7 +1,7 @@
 //! Clients that behave as SDKs do, and now and then register, deregister, move or die.
 
 use rollcall_core::push::StampedList;
-use rollcall_core::shard::{CloseReason, Command, Reply};
+use rollcall_core::shard::{CloseReason, Command, Reply, request};
 use rollcall_model::{Origin, SessionId};
 
 use crate::oracle::{address_of, instance_of, service_of};
@@ -72,7 +72,7 @@ impl World {
             (_, Some(_)) => self.register(id, node, true),
             (Some(_), None) => {
                 trace!(self.now, "client {id} beats on node {}", node.node);
-                let reply = self.call(node, id, Command::Beat { service, address, fallback: None });
+                let reply = self.call(node, id, request::Beat { service, address, fallback: None });
                 if matches!(reply, Some(Reply::Beat(None))) || self.clients[id].must_register {
                     self.register(id, node, false);
                 }
@@ -122,7 +122,7 @@ impl World {
             }
             (Some(_), Some(4 | 5)) => {
                 self.end_life(id, Some(node), "deregisters");
-                self.call(node, id, Command::Withdraw { session, service, address });
+                self.call(node, id, request::Withdraw { session, service, address });
             }
             (_, Some(_)) => self.register(id, node, true),
         }
@@ -175,10 +175,12 @@ impl World {
         let service = service_of(id);
         let instance = instance_of(id, truth.version, self.metadata.clone());
         let command = match self.clients[id].connection {
-            Some((_, session)) => {
-                Command::Publish { session, service, instances: [instance].into_iter().collect() }
-            }
-            None => Command::Register { service, instance },
+            Some((_, session)) => Command::from(request::Publish {
+                session,
+                service,
+                instances: [instance].into_iter().collect(),
+            }),
+            None => Command::from(request::Register { service, instance }),
         };
         self.clients[id].must_register = false;
         self.call(node, id, command);
@@ -194,7 +196,7 @@ impl World {
         truth.deregistered = told.map(|origin| (truth.version, origin.node)).or(truth.deregistered);
     }
 
-    fn call(&mut self, node: Origin, id: usize, command: Command) -> Option<Reply> {
+    fn call(&mut self, node: Origin, id: usize, command: impl Into<Command>) -> Option<Reply> {
         let now = self.now;
         let reply = self.process(node).unwrap().call(&service_of(id), command, now);
         self.run_node(node.node);

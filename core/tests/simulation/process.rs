@@ -11,7 +11,7 @@ use rollcall_core::layout::Layout;
 use rollcall_core::liveness::{Liveness, Verdict};
 use rollcall_core::push::{SharedPush, StampedList, Window};
 use rollcall_core::replication::{JournalRecord, Link, LinkEvent, slots_of_frame};
-use rollcall_core::shard::{CloseReason, Command, Reply, Shard, ShardConfig, Ticket};
+use rollcall_core::shard::{CloseReason, Command, Reply, Shard, ShardConfig, Ticket, request};
 use rollcall_core::time::{Moment, Now};
 use rollcall_model::{Filter, Origin, ServiceKey, SessionId};
 
@@ -169,7 +169,7 @@ impl Process {
         connection.window.subscribe(service, &filter);
         let far = connection.far;
         if let Some(Reply::List(list)) =
-            self.call(service, Command::Subscribe { session, service: service.clone(), filter }, at)
+            self.call(service, request::Subscribe { session, service: service.clone(), filter }, at)
         {
             self.pushed.push((far, list));
         }
@@ -180,7 +180,7 @@ impl Process {
     pub(crate) fn call(
         &mut self,
         service: &ServiceKey,
-        command: Command,
+        command: impl Into<Command>,
         at: Time,
     ) -> Option<Reply> {
         let now = self.now(at);

@@ -1,8 +1,8 @@
 //! Scripted cases that the random clients never produce, because those share no address and have
 //! the default timeouts.
 
-use rollcall_core::history::{EventKind, Order, Query, Reason};
-use rollcall_core::shard::{Answer, CloseReason, Command, Inquiry, Reply};
+use rollcall_core::history::{EventKind, Excerpt, Order, Query, Reason};
+use rollcall_core::shard::{CloseReason, Command, Inquiry, Reply, Response, request};
 use rollcall_core::store::Lookup;
 use rollcall_model::{Filter, Instance, Metadata, ServiceKey, SessionId};
 
@@ -30,7 +30,7 @@ fn guest(version: u32) -> Instance {
 }
 
 impl World {
-    fn command(&mut self, node: u32, command: Command) -> Option<Reply> {
+    fn command(&mut self, node: u32, command: impl Into<Command>) -> Option<Reply> {
         let now = self.now;
         let reply = self.process_of(node).unwrap().call(&service_of(GUEST), command, now);
         self.run_node(node);
@@ -46,14 +46,14 @@ impl World {
     fn publish(&mut self, node: u32, version: u32) -> SessionId {
         let session = self.open(node);
         let instances = [guest(version)].into_iter().collect();
-        self.command(node, Command::Publish { session, service: service_of(GUEST), instances });
+        self.command(node, request::Publish { session, service: service_of(GUEST), instances });
         session
     }
 
     fn withdraw(&mut self, node: u32, session: SessionId) {
         self.command(
             node,
-            Command::Withdraw { session, service: service_of(GUEST), address: address_of(GUEST) },
+            request::Withdraw { session, service: service_of(GUEST), address: address_of(GUEST) },
         );
     }
 
@@ -69,7 +69,7 @@ impl World {
 
     fn listed(&mut self, node: u32) -> Vec<Instance> {
         match self
-            .command(node, Command::Query { service: service_of(GUEST), filter: Filter::default() })
+            .command(node, request::Query { service: service_of(GUEST), filter: Filter::default() })
         {
             Some(Reply::List(list)) => list.content.instances().to_vec(),
             other => panic!("{other:?}"),
@@ -200,7 +200,7 @@ fn a_pause_longer_than_any_retraction_brings_no_lease_back() {
     let patient = Metadata::new(&mut [("preserved.ip.delete.timeout", "80000")]).unwrap();
     world.command(
         2,
-        Command::Register { service: service_of(GUEST), instance: instance_of(GUEST, 1, patient) },
+        request::Register { service: service_of(GUEST), instance: instance_of(GUEST, 1, patient) },
     );
     world.pause(2, true);
     world
@@ -221,7 +221,7 @@ fn a_retraction_outlasts_a_pause_that_puts_off_the_purge_of_what_it_covers() {
         let mut world = quiet_cluster();
         let service = service_of(GUEST);
         let address = address_of(GUEST);
-        world.command(2, Command::Register { service: service.clone(), instance: guest(1) });
+        world.command(2, request::Register { service: service.clone(), instance: guest(1) });
         world.crash(2, 0);
         world.command(told, Command::Deregister { service, address });
         world.pause_unlinked(0, secs(700));
@@ -239,7 +239,7 @@ fn a_restart_soon_after_long_pauses_brings_nothing_back_and_a_later_one_has_a_jo
     let address = address_of(GUEST);
     let patient = Metadata::new(&mut [("preserved.ip.delete.timeout", "80000")]).unwrap();
     let instance = instance_of(GUEST, 1, patient);
-    world.command(2, Command::Register { service: service.clone(), instance });
+    world.command(2, request::Register { service: service.clone(), instance });
     world.network.cuts.extend([(0, 2), (1, 2)]);
     world.command(1, Command::Deregister { service, address });
     for span in [secs(700), secs(60)] {
@@ -269,14 +269,14 @@ fn a_node_that_was_paused_for_long_drops_all_that_went_with_a_peer_meanwhile() {
     let now = world.now;
     for service in &services {
         let instances = [guest(1)].into_iter().collect();
-        let publish = Command::Publish { session, service: service.clone(), instances };
+        let publish = request::Publish { session, service: service.clone(), instances };
         world.process_of(2).unwrap().call(service, publish, now);
     }
     let count_listed = |world: &mut World| {
         let now = world.now;
         let process = world.process_of(0).unwrap();
         let found = services.iter().map(|service| {
-            let lookup = Command::Lookup { service: service.clone(), address: address_of(GUEST) };
+            let lookup = request::Lookup { service: service.clone(), address: address_of(GUEST) };
             process.call(service, lookup, now)
         });
         found.filter(|reply| matches!(reply, Some(Reply::Lookup(Lookup::Found(_))))).count()
@@ -338,11 +338,8 @@ fn the_survivors_record_what_went_with_a_node() {
         order: Order::OldestFirst,
         limit: 9,
     };
-    let Some(Reply::Answer(Answer::History(excerpt))) =
-        world.command(0, Command::Inquire(Inquiry::History(query.into())))
-    else {
-        panic!()
-    };
+    let reply = world.command(0, Inquiry::new(move |shard, _| shard.history(&query)));
+    let excerpt = Box::<Excerpt>::from_reply(reply.unwrap()).unwrap();
     let story = excerpt.events.iter().map(|event| (event.kind, event.reason));
     assert_eq!(Vec::from_iter(story), [(EventKind::DeregisterInstance, Reason::NodeLost)]);
 }
