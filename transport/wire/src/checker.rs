@@ -4,7 +4,8 @@ use http::Request;
 use http::header::{CONNECTION, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use rollcall_model::Invalid;
 
-/// The request of an HTTP checker, as yet without a `Host` unless `headers` has one.
+/// Builds the request that an HTTP health checker sends. `headers` is written as
+/// `name:value|name:value`. The caller adds `Host`, unless `headers` has one.
 pub fn checker_request(path: &str, headers: &str) -> Result<Request<()>, Invalid> {
     let invalid = |expected| Invalid::Value { param: "healthChecker", expected };
     let header = |text: &str| {

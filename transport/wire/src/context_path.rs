@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-/// What every route's path starts with, as Nacos's `server.servlet.contextPath`. Cheap to clone.
+/// The prefix of every route's path, such as `/nacos`. Nacos calls it `server.servlet.contextPath`.
+/// It is cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContextPath(Arc<str>);
 

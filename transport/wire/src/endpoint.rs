@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// A host and its HTTP port. The other ports are at offsets from that.
+/// A server's host and HTTP port. Its other ports are at offsets from the HTTP port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Endpoint {
     /// An IP address in its canonical form, or a name in lower case.
@@ -17,8 +17,10 @@ pub struct Endpoint {
 /// Why a text is not an [`Endpoint`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum EndpointError {
+    /// The host is neither an IP address nor a host name.
     #[error("the host must be an IP address or a host name")]
     Host,
+    /// The port is not a number from 1 to [`Endpoint::PORT_MAX`].
     #[error("the port must be from 1 to {}", Endpoint::PORT_MAX)]
     Port,
 }
@@ -30,9 +32,10 @@ impl Endpoint {
     pub const PORT_MAX: u16 = u16::MAX - Self::PEER_OFFSET;
     /// How far above the HTTP port the gRPC port is by default.
     pub const GRPC_OFFSET: u16 = 1000;
-    /// How far above the HTTP port the UDP port is on which nodes talk.
+    /// How far above the HTTP port the peer port is: the UDP port on which a cluster's nodes talk.
     pub const PEER_OFFSET: u16 = 1001;
 
+    /// Checks a host and an HTTP port. An IPv6 address may be in brackets.
     pub fn new(host: &str, port: u16) -> Result<Self, EndpointError> {
         let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
         let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
@@ -59,15 +62,17 @@ impl Endpoint {
         }
     }
 
+    /// The host name or IP address, without brackets.
     pub fn host(&self) -> &str {
         &self.host
     }
 
+    /// The host and the HTTP port.
     pub fn http(&self) -> (&str, u16) {
         (&self.host, self.port)
     }
 
-    /// The gRPC port at the default offset.
+    /// The host and the gRPC port, at the default offset.
     pub fn grpc(&self) -> (&str, u16) {
         (&self.host, self.port + Self::GRPC_OFFSET)
     }
@@ -78,6 +83,7 @@ impl Endpoint {
         port.try_into().ok().filter(|port| *port != 0)
     }
 
+    /// The host and the port on which a cluster's nodes talk.
     pub fn peer(&self) -> (&str, u16) {
         (&self.host, self.port + Self::PEER_OFFSET)
     }
@@ -109,7 +115,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// A host and a port as a URL has them. `host` has no brackets.
+/// Writes a host and a port as in a URL. An IPv6 `host` is given without brackets, and gets them.
 pub fn authority((host, port): (&str, u16)) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

@@ -22,12 +22,13 @@ pub use writer::Writer;
 #[error("{0}")]
 pub struct Malformed(String);
 
-/// The deepest that a request's JSON may nest. Those of SDKs have four levels.
+/// The deepest that a request's JSON may nest. The SDKs' requests have four levels.
 const DEPTH_MAX: usize = 64;
 
-/// As [`parse`], for what a client has sent.
+/// Reads JSON that a client has sent. It is [`parse`] with a limit on nesting.
 pub fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
-    // Counting is far quicker than following the strings, and nearly always enough.
+    // JSON with few opening brackets cannot nest deeply. Counting them is far quicker than
+    // measuring the depth, which has to skip the brackets within strings.
     let openings = memchr::memchr2_iter(b'{', b'[', json).nth(DEPTH_MAX);
     if openings.is_some() && is_too_deep(json) {
         return Err(Malformed(format!("it nests more than {DEPTH_MAX} levels deep")));
@@ -35,7 +36,7 @@ pub fn parse_request<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malfor
     parse(json)
 }
 
-/// As [`parse_request`], for the JSON in an HTTP request's parameter `param`.
+/// Reads the JSON in the HTTP parameter `param` with [`parse_request`]. An error names `param`.
 pub fn parse_param<'a, T: Deserialize<'a>>(
     param: &'static str,
     json: &'a str,
@@ -45,7 +46,9 @@ pub fn parse_param<'a, T: Deserialize<'a>>(
 }
 
 fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut is_in_string, mut is_escaped) = (0usize, false, false);
+    let mut depth = 0usize;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     json.iter().any(|byte| {
         match (std::mem::take(&mut is_escaped), is_in_string, byte) {
             (false, true, b'\\') => is_escaped = true,
@@ -58,20 +61,23 @@ fn is_too_deep(json: &[u8]) -> bool {
     })
 }
 
-/// Takes all that Nacos takes. JSON that already has the expected types is read only once.
+/// Reads JSON as leniently as Nacos does: for example, `"80"` is taken for a number. JSON that
+/// already has the expected types is read only once.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Malformed> {
     let json = std::str::from_utf8(json).map_err(|error| Malformed(error.to_string()))?;
     serde_json::from_str(json).or_else(|_| parse_coercing(json))
 }
 
-/// Like Jackson, this passes over a byte order mark, and whatever follows the first value.
+/// Reads JSON and converts each value to the type that `T` wants. Like Jackson, this function
+/// ignores a byte order mark, and whatever follows the first value.
 #[cold]
 fn parse_coercing<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Malformed> {
     let mut text = serde_json::Deserializer::from_str(json.trim_start_matches('\u{feff}'));
     let value = Deserialize::deserialize(&mut text)
         .map_err(|error| Malformed(format!("it is not JSON: {error}")))?;
     serde_path_to_error::deserialize(Coerced(value)).map_err(|error| {
-        // The position counts from the start of some inner value, and the path says more.
+        // The line and column count from the start of an inner value, so they would mislead. The
+        // message names the field's path instead.
         let position =
             format!(" at line {} column {}", error.inner().line(), error.inner().column());
         Malformed(error.to_string().trim_end_matches(&position).into())

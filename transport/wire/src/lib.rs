@@ -1,6 +1,8 @@
 //! What a Nacos client and a Nacos server must agree on: how a server is addressed, and how
 //! messages are written. Rollcall's server and its client both use this crate.
 
+#![warn(missing_docs)]
+
 mod checker;
 mod context_path;
 mod endpoint;

@@ -16,26 +16,41 @@ use tokio_util::either::Either;
 /// A connection, with TLS or without.
 pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
-/// A certificate with its chain, and its key.
+/// The PEM files with which one side of a connection proves who it is.
 #[derive(Clone, Debug)]
 pub struct Certified {
+    /// The file with the certificate, followed by its chain.
     pub certificate: PathBuf,
+    /// The file with the certificate's private key, which must not be encrypted.
     pub key: PathBuf,
 }
 
+/// Why TLS cannot be set up from the given files.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
+    /// A file is unreadable, or lacks what it should hold.
     #[error("cannot read {what} in PEM from {path:?}: {source}")]
-    File { what: &'static str, path: PathBuf, source: pem::Error },
+    File {
+        /// What the file should hold, such as "a certificate".
+        what: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// Why reading it failed.
+        source: pem::Error,
+    },
+    /// rustls refuses a certificate or a key, as when the two do not belong together.
     #[error("cannot use the certificate and key: {0}")]
     Unusable(#[from] rustls::Error),
+    /// Clients cannot be verified with the given certificate authority.
     #[error("cannot use the certificate authority: {0}")]
     Authority(#[from] VerifierBuilderError),
 }
 
-/// With `clients`, only those whose certificate that authority has signed are let in.
+/// Configures a server that shows the certificate `own`. If `clients` names a certificate
+/// authority's file, each client must show a certificate that this authority has signed.
 pub fn server_config(own: &Certified, clients: Option<&Path>) -> Result<ServerConfig, TlsError> {
-    // rustls would have every client that knows P-384 start again with it, at three times the cost.
+    // P-384 is left out. If it were offered, rustls would make every client that supports it
+    // restart the handshake with it, at three times the cost.
     let provider_of_server = provider_with(&[X25519, SECP256R1]);
     let builder = ServerConfig::builder_with_provider(provider_of_server)
         .with_safe_default_protocol_versions()?;
@@ -50,7 +65,8 @@ pub fn server_config(own: &Certified, clients: Option<&Path>) -> Result<ServerCo
     Ok(builder.with_single_cert(certificates(&own.certificate)?, key(&own.key)?)?)
 }
 
-/// Trusts the servers that `authority` has signed.
+/// Configures a client that trusts the servers whose certificates `authority` has signed. It shows
+/// `own` to a server that asks for a client certificate.
 pub fn client_config(authority: &Path, own: Option<&Certified>) -> Result<ClientConfig, TlsError> {
     let provider = provider_with(&[X25519, SECP256R1, SECP384R1]);
     let builder =
@@ -64,6 +80,7 @@ pub fn client_config(authority: &Path, own: Option<&Certified>) -> Result<Client
     })
 }
 
+/// The cryptography behind all of Rollcall's TLS, which is that of the `ring` crate.
 pub fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "it lacks post-quantum keys, but builds with only a C compiler")]
     Arc::new(rustls::crypto::ring::default_provider())
@@ -88,7 +105,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
 
 fn key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
     let key = text(path).and_then(|text| PrivateKeyDer::from_pem_slice(&text));
-    // The cause may quote a line of the file.
+    // A parse error may quote a line of the secret key, so only I/O errors are passed on.
     let hide =
         |source| if let pem::Error::Io(_) = source { source } else { pem::Error::NoItemsFound };
     key.map_err(|source| TlsError::File {
@@ -98,7 +115,7 @@ fn key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
     })
 }
 
-/// Without what editors and pasting add around each line.
+/// Reads a PEM file, without the byte order mark and white space that editors and pasting add.
 fn text(path: &Path) -> Result<Vec<u8>, pem::Error> {
     let text = std::fs::read_to_string(path).map_err(pem::Error::Io)?;
     let lines = text.lines().flat_map(|line| [line.trim_start_matches('\u{feff}').trim(), "\n"]);

@@ -4,17 +4,21 @@ use bytes::{BufMut, Bytes};
 use http::header::{HeaderName, HeaderValue};
 use prost::Message as _;
 
-/// A flag for compression, then the length.
+/// The size of the prefix of each message: one byte that flags compression, and four of length.
 pub(super) const PREFIX_BYTES: usize = 5;
 pub(super) const METADATA_BYTES_MAX: usize = 64 * 1024;
 
+/// The `Content-Type` of gRPC requests and responses.
 pub const GRPC_CONTENT_TYPE: HeaderValue = HeaderValue::from_static("application/grpc");
+/// The header or trailer that holds a call's gRPC status code. 0 is success.
 pub const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
+/// The header or trailer that explains a gRPC status.
 pub const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 
 #[derive(prost::Message)]
 struct Payload {
-    /// A [`Metadata`]. Its size is checked first, as each header takes memory of its own.
+    /// An encoded [`Metadata`]. It is decoded only after its size has been checked, because each
+    /// header in it takes memory of its own.
     #[prost(bytes = "bytes", tag = "2")]
     metadata: Bytes,
     #[prost(message, optional, tag = "3")]
@@ -25,7 +29,7 @@ struct Payload {
 struct Metadata {
     #[prost(bytes = "bytes", tag = "3")]
     kind: Bytes,
-    /// Each is a [`Header`], which is decoded only if one is asked for.
+    /// Encoded [`Header`]s, which are decoded only when a header is asked for.
     #[prost(bytes = "bytes", repeated, tag = "7")]
     headers: Vec<Bytes>,
 }
@@ -44,28 +48,32 @@ struct Any {
     value: Bytes,
 }
 
-/// What a `Payload` carries.
+/// A request, response or push: the content of Nacos's `Payload` envelope.
 #[derive(Clone, Debug)]
 pub struct Message {
     /// The type's name, such as `InstanceRequest`.
     pub kind: Bytes,
+    /// The body, which is a JSON object.
     pub json: Bytes,
     headers: Vec<Bytes>,
 }
 
 impl Message {
+    /// Makes a message of the type `kind`, with no headers.
     pub fn new(kind: &'static str, json: Bytes) -> Self {
         Self { kind: kind.into(), json, headers: Vec::new() }
     }
 
     pub(super) fn decode(payload: Bytes) -> Option<Self> {
         let Payload { metadata, body } = Payload::decode(payload).ok()?;
-        let Metadata { kind, headers } =
-            Metadata::decode(Some(metadata).filter(|it| it.len() <= METADATA_BYTES_MAX)?).ok()?;
+        if metadata.len() > METADATA_BYTES_MAX {
+            return None;
+        }
+        let Metadata { kind, headers } = Metadata::decode(metadata).ok()?;
         Some(Self { kind, json: body.unwrap_or_default().value, headers })
     }
 
-    /// Names match in any letter case.
+    /// The value of the envelope's header `name`, which matches in any letter case.
     pub fn header(&self, name: &str) -> Option<Bytes> {
         let mut headers =
             self.headers.iter().filter_map(|header| Header::decode(header.clone()).ok());
@@ -74,7 +82,7 @@ impl Message {
             .map(|header| header.value)
     }
 
-    /// The whole message with its prefix, and with `token` if there is one.
+    /// Encodes the message with its gRPC prefix. A `token` becomes its `accessToken` header.
     pub fn encode(&self, token: Option<Bytes>) -> Bytes {
         let header =
             token.map(|value| Header { name: "accessToken".into(), value }.encode_to_vec());
@@ -82,17 +90,19 @@ impl Message {
     }
 }
 
-/// A whole message with its prefix.
+/// Encodes a message of the type `kind`, with its gRPC prefix.
 pub fn encode(kind: &str, json: &[u8]) -> Bytes {
     encode_head(kind, json, 0)
 }
 
-/// The start of a message whose JSON is `json` followed by `more` bytes.
+/// Encodes the start of a message whose JSON is `json` followed by `more` bytes. The caller sends
+/// those bytes next, so a large list that many clients share need not be copied.
 pub fn encode_head(kind: &str, json: &[u8], more: usize) -> Bytes {
     frame(kind.as_bytes(), None, json, more)
 }
 
-/// prost cannot leave a field open, so this writes the nested lengths of [`Payload`] itself.
+/// Writes a [`Payload`] field by field, because prost cannot write a field's length and leave part
+/// of its content for later.
 fn frame(kind: &[u8], header: Option<&[u8]>, json: &[u8], more: usize) -> Bytes {
     let field_bytes = |content: usize| 1 + prost::length_delimiter_len(content) + content;
     let metadata = field_bytes(kind.len()) + header.map_or(0, |header| field_bytes(header.len()));
@@ -102,7 +112,7 @@ fn frame(kind: &[u8], header: Option<&[u8]>, json: &[u8], more: usize) -> Bytes 
     let mut out = Vec::with_capacity(PREFIX_BYTES + payload - more);
     let open = |out: &mut Vec<u8>, tag: u8, content: usize| {
         out.push(tag << 3 | 2);
-        // A `Vec` has room for anything.
+        // This fails only for lack of room, and a `Vec` grows.
         let _ = prost::encode_length_delimiter(content, out);
     };
     out.put_u8(0);

@@ -10,20 +10,26 @@ use super::framing::{METADATA_BYTES_MAX, Message, PREFIX_BYTES};
 /// Why the next message of a stream cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
+    /// The message has gRPC's compression flag set.
     #[error("compressed messages are not supported")]
     Compressed,
+    /// The message is larger than the reader's limit, which is given here in bytes.
     #[error("the message is larger than {0} bytes")]
     TooLarge(usize),
+    /// The stream ended within a message, or the message is not a valid `Payload`.
     #[error(
         "the message is not a whole Payload with at most {METADATA_BYTES_MAX} bytes of metadata"
     )]
     Malformed,
+    /// The stream or its connection failed.
     #[error(transparent)]
     Http2(#[from] h2::Error),
 }
 
-/// Flow-control credit is returned only for whole messages, so the connection's window bounds
-/// what a peer can make this buffer, however many streams it opens.
+/// Reads the gRPC messages of one HTTP/2 stream.
+///
+/// The reader returns flow-control credit only for whole messages. So the connection's window
+/// bounds how much a peer can make its readers buffer, however many streams it opens.
 #[derive(Debug)]
 pub struct Reader {
     stream: RecvStream,
@@ -35,6 +41,7 @@ pub struct Reader {
 }
 
 impl Reader {
+    /// Reads from `stream`, and refuses a message of more than `bytes_max` bytes.
     pub fn new(stream: RecvStream, bytes_max: usize) -> Self {
         Self { stream, bytes_max, frame: Bytes::new(), partial: BytesMut::new() }
     }
@@ -44,10 +51,12 @@ impl Reader {
         self.partial.len()
     }
 
+    /// Waits for the next message. Returns `None` when the stream has ended.
     pub async fn next(&mut self) -> Result<Option<Message>, ReadError> {
         std::future::poll_fn(|cx| self.poll_next(cx)).await
     }
 
+    /// Polls for the next message, which is `None` when the stream has ended.
     pub fn poll_next(&mut self, cx: &mut Context) -> Poll<Result<Option<Message>, ReadError>> {
         loop {
             if let Some(mut framed) = self.take_whole()? {
@@ -83,7 +92,8 @@ impl Reader {
         }
     }
 
-    /// The size of the message that `start` begins, as far as that is known.
+    /// The size, with its prefix, of the message that begins with `start`. While the prefix itself
+    /// is incomplete, this is the size of the prefix.
     fn bytes_needed(&self, start: &[u8]) -> Result<usize, ReadError> {
         match start.first_chunk::<PREFIX_BYTES>() {
             None => Ok(PREFIX_BYTES),

@@ -89,7 +89,7 @@ impl<'de> Coerced<'de> {
     }
 }
 
-/// Implements each of the `Deserializer`'s methods as a call of the one before the colon.
+/// Implements each `Deserializer` method after the colon as a call of the method before it.
 macro_rules! same_as {
     ($target:ident: $($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {

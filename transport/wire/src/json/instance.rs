@@ -12,7 +12,10 @@ use serde_json::value::RawValue;
 use super::{Coerced, Text};
 
 // Each entry takes far more memory than its shortest JSON, so the size of a message is no bound.
+/// The most instances in one request. Items and metadata entries are counted, because each takes
+/// far more memory than its shortest JSON: the limit on a message's size does not bound them.
 const BATCH_MAX: usize = 50_000;
+/// The most entries that one metadata object may have.
 pub const METADATA_ENTRIES_MAX: usize = 16_384;
 
 /// An instance in a gRPC request or a list, or the body of a full beat.
@@ -25,7 +28,8 @@ pub struct InstanceJson<'a> {
     weight: Option<f64>,
     healthy: Option<bool>,
     enabled: Option<bool>,
-    /// It counts in a list and in a beat. In a gRPC request, the request's type decides.
+    /// Whether the instance is ephemeral, in a list or a beat. In a gRPC request this field is
+    /// ignored, and the request's type decides.
     pub ephemeral: Option<bool>,
     cluster_name: Text<'a>,
     /// What a beat calls `clusterName`.
@@ -34,6 +38,7 @@ pub struct InstanceJson<'a> {
 }
 
 impl InstanceJson<'_> {
+    /// The instance's address, if it is valid.
     pub fn address(&self) -> Result<Address, Invalid> {
         Address::new(&self.ip, self.port.unwrap_or(0))
     }
@@ -43,7 +48,8 @@ impl InstanceJson<'_> {
         format!("{}:{}", &*self.ip, self.port.unwrap_or(0))
     }
 
-    /// `default_cluster` stands in if the JSON names none.
+    /// Checks the fields, and makes an instance of `service` from them. The instance is in
+    /// `default_cluster` if the JSON names no cluster.
     pub fn validate(
         &mut self,
         service: &ServiceKey,
@@ -52,7 +58,7 @@ impl InstanceJson<'_> {
         let defaults = InstanceSpec::at(self.address()?);
         let clusters = [&*self.cluster_name, &self.cluster, default_cluster];
         let cluster = clusters.into_iter().find(|name| !name.is_empty()).unwrap_or(DEFAULT_CLUSTER);
-        // An id that would be made anyway is not worth storing.
+        // An id that equals the generated one is not stored, as lists generate it again.
         let has_own_id = !self.instance_id.is_empty()
             && *self.instance_id != instance_id(service, &defaults.address, cluster);
         InstanceSpec {
@@ -73,7 +79,7 @@ pub fn instance_id(service: &ServiceKey, address: &Address, cluster: &str) -> St
     format!("{}#{}#{cluster}#{}", address.ip(), address.port(), service.grouped_name())
 }
 
-/// A list of bounded length.
+/// A JSON array that is refused if it has more than `MAX` items.
 #[derive(Debug)]
 pub struct BatchJson<T, const MAX: usize = BATCH_MAX>(pub Vec<T>);
 
@@ -112,6 +118,7 @@ impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for BatchJson<T, M
 pub struct MetadataJson<'a>(Vec<(Text<'a>, Text<'a>)>);
 
 impl MetadataJson<'_> {
+    /// Checks the entries against the limits on metadata.
     pub fn validate(&mut self) -> Result<Metadata, Invalid> {
         Metadata::new(&mut self.0)
     }

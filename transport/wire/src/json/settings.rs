@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use super::{Text, parse_param};
 use crate::checker_request;
 
-/// Stands for a checker's password or headers in what is shown. Sent back, it keeps them.
+/// Replaces a checker's password or headers in answers. A caller that sends this text back keeps
+/// the stored value.
 const HIDDEN: &str = "******";
 
 #[derive(Default, Deserialize)]
@@ -35,13 +36,15 @@ struct CheckerJson<'a> {
 /// Whether a caller may see the credentials that checkers hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Secrets {
+    /// The caller sees an HTTP checker's headers.
     Shown,
+    /// The caller sees asterisks in place of the headers.
     Hidden,
 }
 
-/// `None` for a type that does not exist.
+/// Reads the HTTP parameter `selector`. Returns `None` if it names an unknown type of selector.
 pub fn read_selector(text: &str) -> Result<Option<Selector>, Invalid> {
-    // Nacos decodes it a second time, so some callers encode it twice.
+    // Nacos URL-decodes this parameter a second time, so some callers encode it twice.
     let decoded = form_urlencoded::parse(text.as_bytes()).next().filter(|_| text.starts_with('%'));
     let json: SelectorJson =
         parse_param("selector", decoded.as_ref().map_or(text, |(text, _)| text))?;
@@ -52,6 +55,7 @@ pub fn read_selector(text: &str) -> Result<Option<Selector>, Invalid> {
     })
 }
 
+/// Writes a selector as Nacos shows it.
 pub fn selector_json(selector: &Selector) -> Value {
     match selector {
         Selector::None => json!({ "type": "none", "contextType": "NONE" }),
@@ -101,7 +105,8 @@ pub fn read_checker(text: &str, current: &Checker) -> Result<Checker, Invalid> {
     checker.check_size().map(|()| checker)
 }
 
-/// Any header may be a credential, so `secrets` decides on all of them. A password is never shown.
+/// Writes a checker as Nacos shows it. Any HTTP header may be a credential, so `secrets` shows or
+/// hides them all. A MySQL password is never shown.
 pub fn checker_json(checker: &Checker, secrets: Secrets) -> Value {
     let kind = checker.kind();
     match checker {
@@ -118,7 +123,8 @@ pub fn checker_json(checker: &Checker, secrets: Secrets) -> Value {
     }
 }
 
-/// The number that `value` was written as, without the digits that widening it would add.
+/// Widens an `f32` to the `f64` with the same decimal digits: 0.1 stays 0.1, where a cast would
+/// give 0.10000000149011612.
 pub fn decimal(value: impl Into<f32>) -> f64 {
     value.into().to_string().parse().unwrap_or_default()
 }

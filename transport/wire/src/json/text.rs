@@ -6,7 +6,7 @@ use std::ops::Deref;
 
 use serde::de::{Deserialize, Deserializer, Error, Visitor};
 
-/// Borrows from the input unless it has escapes. `null` reads as empty.
+/// A JSON string, which is borrowed from the input unless it has escapes. `null` reads as empty.
 #[derive(Clone, Debug, Default)]
 pub struct Text<'a>(pub Cow<'a, str>);
 

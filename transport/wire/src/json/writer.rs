@@ -3,15 +3,17 @@
 use bytes::Bytes;
 use serde::Serialize;
 
+/// A buffer of JSON text. The caller writes the punctuation, and so decides the shape.
 #[derive(Debug, Default)]
 pub struct Writer(Vec<u8>);
 
 impl Writer {
+    /// Makes an empty buffer with room for `bytes` bytes.
     pub fn with_capacity(bytes: usize) -> Self {
         Self(Vec::with_capacity(bytes))
     }
 
-    /// Appends `json` as it is. It must not be users' text.
+    /// Appends `json` without escaping it, so it must never be text that a user has supplied.
     pub fn raw(&mut self, json: impl AsRef<[u8]>) -> &mut Self {
         self.0.extend_from_slice(json.as_ref());
         self
@@ -24,7 +26,7 @@ impl Writer {
         self
     }
 
-    /// Appends `text` to a string that is already open.
+    /// Appends `text`, escaped but without quotes, to a string that is already open.
     pub fn string_part(&mut self, text: &str) -> &mut Self {
         let opening_quote = self.0.len();
         self.value(text).0.pop();
@@ -32,10 +34,12 @@ impl Writer {
         self
     }
 
+    /// The JSON that has been written so far.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
+    /// Takes the JSON, and leaves the buffer empty.
     pub fn finish(&mut self) -> Bytes {
         std::mem::take(&mut self.0).into()
     }
