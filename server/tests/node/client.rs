@@ -127,3 +127,15 @@ async fn an_http_instance_lives_on_its_clients_beats() {
     pushed(&mut subscription, &[hasty[0].with_health(false)]).await;
     pushed(&mut subscription, &[]).await;
 }
+
+#[tokio::test]
+async fn a_refused_connection_names_the_address_that_was_tried() {
+    let ip = unused_ip();
+    let over_grpc = Client::connect(&endpoint(ip)).await.unwrap_err().to_string();
+    let expected = format!("{ip}:19848 for gRPC (the HTTP port 18848 plus the offset 1000)");
+    assert!(over_grpc.contains(&expected) && over_grpc.contains("refused"), "{over_grpc}");
+
+    let over_http = HttpClient::new(&endpoint(ip)).backup().await.unwrap_err().to_string();
+    let expected = format!("the connection failed: cannot reach {ip}:18848: Connection refused");
+    assert!(over_http.starts_with(&expected), "{over_http}");
+}

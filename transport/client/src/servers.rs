@@ -1,13 +1,13 @@
 //! Where a client finds its servers, and how it makes itself known to them.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rollcall_wire::tls::Socket;
-use rollcall_wire::{ContextPath, Endpoint, json};
+use rollcall_wire::{ContextPath, Endpoint, authority, json};
 use rustls::ClientConfig;
 use serde::Deserialize;
 use tokio::net::TcpStream;
@@ -98,26 +98,34 @@ impl Servers {
         let (host, http_port) = self.first()?.http();
         let offset = self.grpc_offset.unwrap_or(Endpoint::GRPC_OFFSET.into());
         let port = Endpoint::grpc_port(http_port, offset).ok_or(Error::GrpcOffset(offset))?;
-        self.dial((host, port), b"h2").await
+        self.dial((host, port), b"h2").await.map_err(|cause| {
+            let address = authority((host, port));
+            Error::connection(format!(
+                "cannot reach {address} for gRPC (the HTTP port {http_port} plus the offset \
+                 {offset}): {cause}"
+            ))
+        })
     }
 
     /// Connects to the first one's HTTP port.
     pub async fn dial_http(&self) -> Result<Socket, Error> {
-        self.dial(self.first()?.http(), b"http/1.1").await
+        let server = self.first()?;
+        let socket = self.dial(server.http(), b"http/1.1").await;
+        socket.map_err(|cause| Error::connection(format!("cannot reach {server}: {cause}")))
     }
 
     pub(super) fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
     }
 
-    async fn dial(&self, (host, port): (&str, u16), alpn: &[u8]) -> Result<Socket, Error> {
-        let socket = TcpStream::connect((host, port)).await.map_err(Error::connection)?;
-        socket.set_nodelay(true).map_err(Error::connection)?;
+    async fn dial(&self, (host, port): (&str, u16), alpn: &[u8]) -> io::Result<Socket> {
+        let socket = TcpStream::connect((host, port)).await?;
+        socket.set_nodelay(true)?;
         let Some(config) = &self.tls else { return Ok(Either::Left(socket)) };
-        let name = host.to_owned().try_into().map_err(Error::connection)?;
+        let name = host.to_owned().try_into().map_err(io::Error::other)?;
         let connector = TlsConnector::from(config.clone());
-        let stream = Box::pin(connector.with_alpn(vec![alpn.into()]).connect(name, socket)).await;
-        Ok(Either::Right(Box::new(stream.map_err(Error::connection)?.into())))
+        let stream = Box::pin(connector.with_alpn(vec![alpn.into()]).connect(name, socket)).await?;
+        Ok(Either::Right(Box::new(stream.into())))
     }
 
     /// Logs in when it has to.

@@ -23,6 +23,9 @@ pub enum EndpointError {
     /// The port is not a number from 1 to [`Endpoint::PORT_MAX`].
     #[error("the port must be from 1 to {}", Endpoint::PORT_MAX)]
     Port,
+    /// A path follows the host and port, as in `localhost:8848/nacos`.
+    #[error("the address must have no path; give the context path apart, as with --context-path")]
+    Path,
 }
 
 impl Endpoint {
@@ -54,6 +57,12 @@ impl Endpoint {
     pub fn parse(text: &str, default_port: u16) -> Result<Self, EndpointError> {
         let text = text.trim();
         let text = text.strip_prefix("http://").unwrap_or(text).trim_end_matches('/');
+        if text.contains("://") {
+            return Err(EndpointError::Host);
+        }
+        if text.contains('/') {
+            return Err(EndpointError::Path);
+        }
         match text.rsplit_once(':') {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
                 Self::new(host.trim(), port.trim().parse().map_err(|_| EndpointError::Port)?)
@@ -138,6 +147,9 @@ mod tests {
             ("localhost:http", Err(EndpointError::Port)),
             (":80", Err(EndpointError::Host)),
             ("a b", Err(EndpointError::Host)),
+            ("https://localhost:8848", Err(EndpointError::Host)),
+            ("http://localhost:8848/reg/x", Err(EndpointError::Path)),
+            ("localhost/nacos", Err(EndpointError::Path)),
         ] {
             let read = text.parse::<Endpoint>().map(|endpoint| endpoint.to_string());
             assert_eq!(read, expected.map(String::from), "{text}");
