@@ -8,20 +8,14 @@ use http::{Method, Request, Uri};
 use rollcall_wire::grpc::{
     CALL_PATH, GRPC_CONTENT_TYPE, GRPC_MESSAGE, GRPC_STATUS, Reader, STREAM_PATH, encode,
 };
-use rollcall_wire::json::Writer;
 
-use super::requests::{self, Envelope};
+use super::envelope::Envelope;
+use super::requests;
 use super::{Error, Message, SERVER_TIMEOUT, Servers, Task, within};
 
 /// The largest list that the client reads. The windows hold several.
 const MESSAGE_BYTES_MAX: usize = 256 * 1024 * 1024;
 const WINDOW: u32 = 1024 * 1024 * 1024;
-
-const SETUP: &str = concat!(
-    r#"{"headers":{},"module":"internal","tenant":"","clientVersion":"Rollcall-Rust-Client:v"#,
-    env!("CARGO_PKG_VERSION"),
-    r#"","labels":{"source":"sdk","module":"naming"}}"#
-);
 
 /// Closes when it is dropped.
 #[derive(Debug)]
@@ -50,7 +44,7 @@ impl Connection {
             Envelope::of_success(
                 &connection.send(&requests::internal("ServerCheckRequest")).await?,
             )?;
-            let stream = connection.set_up(SETUP).await?;
+            let stream = connection.open_stream(&requests::setup()).await?;
             // Nacos refuses calls that overtake the setup, and tells nobody when it has arrived.
             while let Err(error) = connection.check_health().await {
                 let Error::Refused { code: 301, .. } = error else { return Err(error) };
@@ -79,7 +73,11 @@ impl Connection {
 
     /// Opens the stream, and sends `json` on it as the `ConnectionSetupRequest`.
     pub async fn set_up(&self, json: &str) -> Result<ServerRequests, Error> {
-        let setup = encode("ConnectionSetupRequest", json.as_bytes());
+        self.open_stream(json.as_bytes()).await
+    }
+
+    async fn open_stream(&self, setup_json: &[u8]) -> Result<ServerRequests, Error> {
+        let setup = encode("ConnectionSetupRequest", setup_json);
         let (response, writer) = self.start(&self.stream_uri, setup, false).await?;
         Ok(ServerRequests { response, reader: None, writer })
     }
@@ -134,10 +132,7 @@ impl ServerRequests {
 
     /// Reports success, in a response of type `kind`.
     pub fn acknowledge(&mut self, kind: &str, request_id: &str) -> Result<(), Error> {
-        let mut json = Writer::with_capacity(96);
-        json.raw(r#"{"resultCode":200,"errorCode":0,"success":true,"requestId":"#)
-            .value(request_id);
-        let message = encode(kind, json.raw("}").as_bytes());
+        let message = encode(kind, &requests::acknowledgement(request_id));
         self.writer.send_data(message, false).map_err(Error::connection)
     }
 }

@@ -6,7 +6,8 @@ use rollcall_model::{Filter, Group, Instance, ServiceKey};
 use rollcall_wire::json;
 use tokio::sync::watch;
 
-use super::requests::{self, Envelope};
+use super::envelope::Envelope;
+use super::requests;
 use super::supervisor::{Supervisor, Wanted, Watched};
 use super::{
     Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, Servers, ServiceNames, TIMEOUT,

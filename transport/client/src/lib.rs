@@ -19,6 +19,7 @@
 //! ```
 
 mod connection;
+mod envelope;
 mod events;
 mod grpc;
 mod http;

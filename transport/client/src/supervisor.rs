@@ -11,7 +11,8 @@ use rollcall_wire::json;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::requests::{self, Envelope};
+use super::envelope::Envelope;
+use super::requests;
 use super::{
     Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, ServerRequests, Servers, TIMEOUT,
     within,

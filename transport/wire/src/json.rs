@@ -10,7 +10,7 @@ mod writer;
 use coerce::Coerced;
 pub use coerce::parse_decimal;
 pub use instance::{BatchJson, InstanceJson, METADATA_ENTRIES_MAX, MetadataJson, instance_id};
-pub use list::{Listed, encode_hosts, write_instance, write_instances};
+pub use list::{Listed, Unlisted, encode_hosts};
 use rollcall_model::Invalid;
 use serde::Deserialize;
 pub use settings::{Secrets, checker_json, decimal, read_checker, read_selector, selector_json};

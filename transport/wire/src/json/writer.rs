@@ -19,7 +19,7 @@ impl Writer {
         self
     }
 
-    /// Appends a string, number, boolean or list of them.
+    /// Appends `value` as serde writes it. Any map in it must have strings for keys.
     pub fn value(&mut self, value: &(impl Serialize + ?Sized)) -> &mut Self {
         let written = serde_json::to_writer(&mut self.0, value);
         debug_assert!(written.is_ok(), "only a map with keys that are no strings can fail");
