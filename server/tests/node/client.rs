@@ -1,14 +1,20 @@
 //! The Rust client and the server together.
 
+use std::net::Ipv4Addr;
 use std::pin::pin;
 use std::process::Command;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use rollcall_client::{Client, Error, HttpClient};
+use rollcall_client::{Client, Endpoint, Error, HttpClient};
 use rollcall_model::{Filter, Group, InstanceSpec, Metadata, ServiceKey};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
 
-use crate::support::{BINARY, Server, endpoint, instance, pushed, service, spec, unused_ip};
+use crate::support::{
+    BINARY, PORT, Server, endpoint, instance, pushed, service, soon, spec, unused_ip,
+};
 
 #[tokio::test]
 async fn subscribers_on_every_front_follow_a_publisher_to_its_end() {
@@ -138,4 +144,54 @@ async fn a_refused_connection_names_the_address_that_was_tried() {
     let over_http = HttpClient::new(&endpoint(ip)).backup().await.unwrap_err().to_string();
     let expected = format!("the connection failed: cannot reach {ip}:18848: Connection refused");
     assert!(over_http.starts_with(&expected), "{over_http}");
+}
+
+/// Starts an HTTP proxy to `server` that never passes on a request with the word `stalled` in it.
+/// Returns the proxy's address, and all that clients send to it.
+async fn stalling_proxy(server: Ipv4Addr) -> (Endpoint, mpsc::UnboundedReceiver<String>) {
+    let ip = unused_ip();
+    let listener = TcpListener::bind((ip, PORT)).await.unwrap();
+    let (seen, requests) = mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            let (mut from_client, mut to_client) = client.into_split();
+            let upstream = TcpStream::connect((server, PORT)).await.unwrap();
+            let (mut from_server, mut to_server) = upstream.into_split();
+            tokio::spawn(async move { tokio::io::copy(&mut from_server, &mut to_client).await });
+            let seen = seen.clone();
+            tokio::spawn(async move {
+                let mut buffer = vec![0; 16 * 1024];
+                while let Ok(count @ 1..) = from_client.read(&mut buffer).await {
+                    let request = String::from_utf8_lossy(&buffer[..count]).into_owned();
+                    if !request.contains("stalled") {
+                        to_server.write_all(request.as_bytes()).await.unwrap();
+                    }
+                    let _ = seen.send(request);
+                }
+            });
+        }
+    });
+    (endpoint(ip), requests)
+}
+
+#[tokio::test]
+async fn slow_http_calls_do_not_hold_up_beats() {
+    let server = Server::start();
+    let (proxy, mut requests) = stalling_proxy(server.ip).await;
+    let client = HttpClient::new(&proxy);
+    let metadata = Metadata::new(&mut [("preserved.heart.beat.interval", "100")]).unwrap();
+    let hasty = InstanceSpec { metadata, ..spec(80) }.validate().unwrap();
+    client.register(&service("pay"), hasty).await.unwrap();
+
+    let stalled = service("stalled");
+    let beats_go_on = async {
+        for text in ["stalled", "stalled", "/instance/beat", "/instance/beat", "/instance/beat"] {
+            while !requests.recv().await.unwrap().contains(text) {}
+        }
+    };
+    tokio::select! {
+        outcome = client.catalog(&stalled) => panic!("the call ended: {outcome:?}"),
+        outcome = client.register(&stalled, instance(80, 1.0)) => panic!("it ended: {outcome:?}"),
+        () = soon(beats_go_on) => {}
+    }
 }

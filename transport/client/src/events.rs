@@ -6,8 +6,6 @@ use bytes::BytesMut;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use super::Task;
-
 /// The server writes to a quiet stream several times as often.
 const SILENCE_MAX: Duration = Duration::from_secs(20);
 
@@ -21,12 +19,14 @@ pub struct SentEvent {
 
 #[derive(Debug)]
 pub struct SentEvents {
-    pub(super) body: Incoming,
-    pub(super) unread: BytesMut,
-    pub(super) _driver: Task,
+    body: Incoming,
+    unread: BytesMut,
 }
 
 impl SentEvents {
+    pub(super) fn new(body: Incoming) -> Self {
+        Self { body, unread: BytesMut::new() }
+    }
     /// `None` once the stream has ended, broken or fallen silent.
     pub async fn next(&mut self) -> Option<SentEvent> {
         loop {

@@ -18,16 +18,18 @@
 //! # Ok(()) }
 //! ```
 
+mod beats;
 mod connection;
+mod connector;
 mod envelope;
 mod events;
 mod grpc;
 mod http;
-mod link;
 mod list;
 #[cfg(feature = "clap")]
 mod options;
 mod params;
+mod pool;
 pub mod requests;
 mod servers;
 mod supervisor;

@@ -6,7 +6,7 @@ use rollcall_model::{Address, Instance, ServiceKey};
 
 /// Encoded as a query or a form is.
 #[derive(Clone, Debug, Default)]
-pub struct Params(pub(super) String);
+pub struct Params(String);
 
 impl Params {
     pub fn of(service: &ServiceKey) -> Self {

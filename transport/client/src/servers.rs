@@ -15,7 +15,8 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
-use super::{Error, Params, http};
+use super::pool::{Pool, Request, success};
+use super::{Error, Method, Params, SERVER_TIMEOUT};
 
 /// Cheap to clone. Clones share one login.
 #[derive(Clone, Default)]
@@ -30,7 +31,7 @@ pub struct Servers {
 }
 
 struct Login {
-    form: String,
+    form: Params,
     /// With the time at which to get the next.
     token: Mutex<Option<(Bytes, Instant)>>,
     logging_in: tokio::sync::Mutex<()>,
@@ -70,7 +71,7 @@ impl Servers {
     }
 
     pub fn with_login(self, user: &str, password: &str) -> Self {
-        let form = Params::default().with("username", user).with("password", password).0;
+        let form = Params::default().with("username", user).with("password", password);
         let (token, logging_in) = Default::default();
         Self { login: Some(Arc::new(Login { form, token, logging_in })), ..self }
     }
@@ -149,7 +150,10 @@ impl Servers {
         if let Some(token) = login.fresh_token() {
             return Ok(token);
         }
-        let answer: Answer = json::parse(&http::log_in(self, &login.form).await?)?;
+        let request = Request::to_route(self, Method::POST, "/v1/auth/login", &login.form);
+        let response =
+            Pool::new(self.clone()).send_with_token(&request, None, SERVER_TIMEOUT).await?;
+        let answer: Answer = json::parse(&success(response)?)?;
         let renew_at = Instant::now() + Duration::from_secs(answer.token_ttl.into()) / 2;
         Ok(login.token.lock().insert((answer.access_token.into(), renew_at)).0.clone())
     }
