@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
 use crate::support::{
-    BINARY, PORT, Server, endpoint, instance, pushed, service, soon, spec, unused_ip,
+    BINARY, PORT, Server, endpoint, eventually, instance, pushed, service, soon, spec, unused_ip,
 };
 
 #[tokio::test]
@@ -49,16 +49,40 @@ async fn a_subscription_ends_and_belongs_to_one_namespace() {
     let (client, pay) = (server.client().await, service("pay"));
     let mut subscription = client.subscribe(&pay, &Filter::default()).await.unwrap();
     let elsewhere = ServiceKey::new("dev", "", "pay").unwrap();
-    assert!(matches!(
-        client.subscribe(&elsewhere, &Filter::default()).await,
-        Err(Error::Ambiguous(_))
-    ));
     assert!(client.is_subscribed(&pay) && !client.is_subscribed(&elsewhere));
 
     client.unsubscribe(&pay).await.unwrap();
     assert!(!client.is_subscribed(&pay));
     pushed(&mut subscription, &[]).await;
     assert!(subscription.next().await.is_none());
+}
+
+#[tokio::test]
+async fn a_client_watches_one_name_in_two_namespaces() {
+    let first = Server::start();
+    let second = Server::start();
+    let client = Client::connect(vec![first.endpoint(), second.endpoint()]).await.unwrap();
+    let [in_dev, in_test] = ["dev", "test"].map(|id| ServiceKey::new(id, "", "pay").unwrap());
+    let mut dev_lists = client.subscribe(&in_dev, &Filter::default()).await.unwrap();
+    let mut test_lists = client.subscribe(&in_test, &Filter::default()).await.unwrap();
+    client.register(&in_dev, instance(80, 1.0)).await.unwrap();
+    client.register(&in_test, instance(81, 1.0)).await.unwrap();
+    assert_eq!(pushed(&mut dev_lists, &[instance(80, 1.0)]).await.service, in_dev);
+    assert_eq!(pushed(&mut test_lists, &[instance(81, 1.0)]).await.service, in_test);
+
+    drop(first);
+    client.register(&in_test, instance(81, 2.0)).await.unwrap();
+    pushed(&mut test_lists, &[instance(81, 2.0)]).await;
+
+    // The second namespace's connection closes with its last subscription.
+    client.unsubscribe(&in_test).await.unwrap();
+    assert!(client.is_subscribed(&in_dev) && !client.is_subscribed(&in_test));
+    eventually(async || {
+        second.json("GET /v2/core/loader/current", "").await.as_object().unwrap().len() == 1
+    })
+    .await;
+    client.register(&in_dev, instance(80, 2.0)).await.unwrap();
+    pushed(&mut dev_lists, &[instance(80, 2.0)]).await;
 }
 
 #[tokio::test]

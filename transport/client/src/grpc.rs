@@ -2,123 +2,112 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+use parking_lot::Mutex;
 use rollcall_model::{Filter, Group, Instance, ServiceKey};
 use rollcall_wire::json;
-use tokio::sync::watch;
 
 use super::envelope::Envelope;
-use super::requests;
-use super::supervisor::{Supervisor, Wanted, Watched};
+use super::session::Session;
 use super::{
-    Connection, Error, List, Message, RETRY_WAIT, SERVER_TIMEOUT, Servers, ServiceNames, TIMEOUT,
-    Task, within,
+    Error, List, Message, SERVER_TIMEOUT, Servers, ServiceNames, Subscription, requests, within,
 };
 
-/// A gRPC client. Its instances and subscriptions follow it from server to server, and end when
-/// it is dropped. An instance that timed out on its way to a server is sent with the rest to the next.
+/// A client that speaks gRPC.
+///
+/// When its server fails, the client connects to the next, and registers and subscribes again. Its
+/// ephemeral instances and its subscriptions end when it is dropped.
+///
+/// Each operation has 10 s, reconnecting included. A registration that ends in [`Error::Timeout`]
+/// is still remembered, and is sent with the others on the next connection.
 #[derive(Debug)]
 pub struct Client {
-    wanted: Arc<Wanted>,
-    current: watch::Receiver<Option<Arc<Connection>>>,
-    _supervisor: Task,
-}
-
-/// The lists of one service. A slow reader skips to the latest.
-#[derive(Debug)]
-pub struct Subscription(watch::Receiver<Option<List>>);
-
-impl Subscription {
-    /// The current list at first, and then each newer one. `None` once the subscription has ended.
-    pub async fn next(&mut self) -> Option<List> {
-        self.0.changed().await.ok()?;
-        self.0.borrow_and_update().clone()
-    }
+    servers: Servers,
+    /// Carries all registrations and queries, and the subscriptions of the first namespace.
+    main: Arc<Session>,
+    /// The session that carries each namespace's subscriptions. A push does not name its namespace,
+    /// so two namespaces never share a connection.
+    by_namespace: Mutex<HashMap<String, Arc<Session>>>,
 }
 
 impl Client {
-    /// Connects to the first of `servers` that answers.
+    /// Connects to the first of `servers` that answers. Call it within a tokio runtime.
     pub async fn connect(servers: impl Into<Servers>) -> Result<Self, Error> {
-        let (sender, current) = watch::channel(None);
-        let wanted = Arc::<Wanted>::default();
-        let mut supervisor = Supervisor {
-            servers: servers.into(),
-            next_server: 0,
-            wanted: wanted.clone(),
-            current: sender,
-        };
-        let opened = supervisor.connect().await?;
-        Ok(Self { wanted, current, _supervisor: Task::spawn(supervisor.run(opened)) })
+        let servers = servers.into();
+        let main = Arc::new(Session::connect(servers.clone()).await?);
+        Ok(Self { servers, main, by_namespace: Mutex::default() })
     }
 
-    /// Makes `instance` the one that this client publishes in `service`. A persistent instance
-    /// belongs to no client: it is added, and stays.
+    /// Registers `instance` in `service`.
+    ///
+    /// An ephemeral instance replaces all that this client has published in `service`; use
+    /// [`register_batch`](Self::register_batch) for several. A persistent instance belongs to no
+    /// client: it is added to the service, and stays when the client goes.
     pub async fn register(&self, service: &ServiceKey, instance: Instance) -> Result<(), Error> {
         if instance.is_ephemeral() {
             return self.register_batch(service, vec![instance]).await;
         }
-        self.call(|| requests::register(service, &instance), |_, _| Ok(())).await
+        self.main.call(|| requests::register(service, &instance), ignore_reply).await
     }
 
+    /// Removes the persistent instance at `instance`'s address, whoever registered it.
     pub async fn deregister_persistent(
         &self,
         service: &ServiceKey,
         instance: &Instance,
     ) -> Result<(), Error> {
         let instance = instance.clone().into_persistent();
-        self.call(|| requests::deregister(service, &instance), |_, _| Ok(())).await
+        self.main.call(|| requests::deregister(service, &instance), ignore_reply).await
     }
 
-    /// Removes all that this client publishes in `service`.
+    /// Removes all the ephemeral instances that this client has published in `service`.
     pub async fn deregister(&self, service: &ServiceKey) -> Result<(), Error> {
         self.register_batch(service, Vec::new()).await
     }
 
-    /// Replaces all that this client publishes in `service`.
+    /// Replaces all the ephemeral instances that this client has published in `service`.
     pub async fn register_batch(
         &self,
         service: &ServiceKey,
         instances: Vec<Instance>,
     ) -> Result<(), Error> {
-        let want = |instances: Vec<Instance>| {
-            let mut published = self.wanted.published.lock();
+        let published = &self.main.wanted.published;
+        let replace_wanted = |instances: Vec<Instance>| {
             let before = if instances.is_empty() {
-                published.remove(service)
+                published.lock().remove(service)
             } else {
-                published.insert(service.clone(), instances)
+                published.lock().insert(service.clone(), instances)
             };
             before.unwrap_or_default()
         };
-        let before = want(instances.clone());
+        let before = replace_wanted(instances.clone());
         // A retry sends what is wanted by then, so that it cannot undo a later call.
         let request = || {
-            let published = self.wanted.published.lock();
-            requests::publish(
-                service,
-                published.get(service).map_or(&[], Vec::as_slice),
-                before.first(),
-            )
+            let published = published.lock();
+            let wanted = published.get(service).map_or(&[][..], Vec::as_slice);
+            requests::publish(service, wanted, before.first())
         };
-        let outcome = self.call(request, |_, _| Ok(())).await;
-        let is_latest = || {
-            self.wanted.published.lock().get(service).map_or(&[][..], Vec::as_slice) == instances
-        };
-        if outcome.as_ref().is_err_and(|error| !error.is_transient()) && is_latest() {
-            want(before);
+        let outcome = self.main.call(request, ignore_reply).await;
+
+        // A refused change must not be taken to the next server.
+        let is_refused = outcome.as_ref().is_err_and(|error| !error.is_transient());
+        let is_latest =
+            || published.lock().get(service).map_or(&[][..], Vec::as_slice) == instances;
+        if is_refused && is_latest() {
+            replace_wanted(before);
         }
         outcome
     }
 
+    /// Asks the server for the instances of `service` that `filter` selects.
     pub async fn query(&self, service: &ServiceKey, filter: &Filter) -> Result<List, Error> {
-        self.call(
-            || requests::query(service, filter),
-            |envelope, response| {
-                Ok(envelope.service_info.unwrap_or_default().to_list(service, &response.json))
-            },
-        )
-        .await
+        let read = |envelope: Envelope, response: &Message| {
+            Ok(envelope.service_info.unwrap_or_default().to_list(service, &response.json))
+        };
+        self.main.call(|| requests::query(service, filter), read).await
     }
 
-    /// Page `number` (from 1) of the services in `group`.
+    /// Lists page `number` (from 1) of the services in `group`, with `size` names on each page.
     pub async fn list_services(
         &self,
         group: &Group,
@@ -126,92 +115,80 @@ impl Client {
         size: u32,
     ) -> Result<ServiceNames, Error> {
         let request = || requests::list_services(group, number, size);
-        self.call(request, |_, response| Ok(json::parse(&response.json)?)).await
+        self.main.call(request, |_, response| Ok(json::parse(&response.json)?)).await
     }
 
-    /// Subscribes to the clusters of `filter`, ending any earlier subscription to `service`.
+    /// Subscribes to the clusters of `filter` in `service`, and ends any earlier subscription to
+    /// that service. The lists include unhealthy instances, whatever `filter` says.
+    ///
+    /// Each namespace after the first takes one more connection, for as long as the client has
+    /// subscriptions in it.
     pub async fn subscribe(
         &self,
         service: &ServiceKey,
         filter: &Filter,
     ) -> Result<Subscription, Error> {
-        let name = service.grouped_name();
-        let (latest, subscription) = watch::channel(None);
-        {
-            let mut watched = self.wanted.watched.lock();
-            if watched.get(name).is_some_and(|other| other.service != *service) {
-                return Err(Error::Ambiguous(name.into()));
-            }
-            watched.insert(
-                name.into(),
-                Watched { service: service.clone(), filter: filter.clone(), stamp_ms: 0, latest },
-            );
+        let (session, subscription) = self.add_subscription(service, filter);
+        let read = |envelope: Envelope, response: &Message| {
+            session.wanted.receive(&envelope, response);
+            Ok(())
+        };
+        let outcome = session.call(|| requests::subscribe(service, filter, true), read).await;
+        if outcome.is_err() {
+            self.remove_subscription(service);
         }
-        let subscribed = self.call(
-            || requests::subscribe(service, filter, true),
-            |envelope, response| {
-                self.wanted.receive(&envelope, response);
-                Ok(Subscription(subscription.clone()))
-            },
-        );
-        subscribed.await.inspect_err(|_| drop(self.wanted.watched.lock().remove(name)))
+        outcome.map(|()| subscription)
     }
 
+    /// Ends the subscription to `service`, if there is one.
     pub async fn unsubscribe(&self, service: &ServiceKey) -> Result<(), Error> {
-        if !self.is_subscribed(service) {
-            return Ok(());
-        }
-        let ended = self.wanted.watched.lock().remove(service.grouped_name());
-        let filter = ended.map(|ended| ended.filter).unwrap_or_default();
-        self.call(|| requests::subscribe(service, &filter, false), |_, _| Ok(())).await
+        let Some((session, filter)) = self.remove_subscription(service) else { return Ok(()) };
+        session.call(|| requests::subscribe(service, &filter, false), ignore_reply).await
     }
 
+    /// Whether this client has a subscription to `service`.
     pub fn is_subscribed(&self, service: &ServiceKey) -> bool {
-        let watched = self.wanted.watched.lock();
-        watched.get(service.grouped_name()).is_some_and(|watched| watched.service == *service)
+        let sessions = self.by_namespace.lock();
+        let Some(session) = sessions.get(service.namespace()) else { return false };
+        session.wanted.watched.lock().contains_key(service.grouped_name())
     }
 
     /// Whether a server passes a health check within a few seconds.
     pub async fn is_server_healthy(&self) -> bool {
-        within(SERVER_TIMEOUT, async {
-            wait_for_connection(&mut self.current.clone()).await?.check_health().await
-        })
-        .await
-        .is_ok()
+        within(SERVER_TIMEOUT, self.main.check_health()).await.is_ok()
     }
 
-    /// Sends `request` until a server answers it for good, and reads a success with `read`.
-    async fn call<T>(
+    /// Notes a subscription in the session of its namespace, which is started if need be.
+    fn add_subscription(
         &self,
-        request: impl Fn() -> Message,
-        read: impl Fn(Envelope, &Message) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        within(TIMEOUT, async {
-            loop {
-                let mut changes = self.current.clone();
-                let connection = wait_for_connection(&mut changes).await?;
-                let request = request();
-                let outcome = tokio::select! {
-                    biased;
-                    response = connection.send(&request) => {
-                        response.and_then(|response| read(Envelope::of_success(&response)?, &response))
-                    }
-                    _ = changes.changed() => continue,
-                };
-                if !outcome.as_ref().is_err_and(Error::is_transient) {
-                    return outcome;
-                }
-                drop(connection);
-                tokio::time::sleep(RETRY_WAIT).await;
+        service: &ServiceKey,
+        filter: &Filter,
+    ) -> (Arc<Session>, Subscription) {
+        let mut sessions = self.by_namespace.lock();
+        let is_first_namespace = sessions.is_empty();
+        let session = sessions.entry(service.namespace().into()).or_insert_with(|| {
+            if is_first_namespace {
+                self.main.clone()
+            } else {
+                Arc::new(Session::start(self.servers.clone()))
             }
-        })
-        .await
+        });
+        (session.clone(), session.wanted.watch(service, filter))
+    }
+
+    /// Forgets a subscription, and returns its session and filter. A further session is let go with
+    /// its last subscription. The main one keeps its namespace, as a push may still be on its way.
+    fn remove_subscription(&self, service: &ServiceKey) -> Option<(Arc<Session>, Filter)> {
+        let mut sessions = self.by_namespace.lock();
+        let session = sessions.get(service.namespace())?.clone();
+        let removed = session.wanted.watched.lock().remove(service.grouped_name());
+        if session.wanted.watched.lock().is_empty() && !Arc::ptr_eq(&session, &self.main) {
+            sessions.remove(service.namespace());
+        }
+        Some((session, removed?.filter))
     }
 }
 
-async fn wait_for_connection(
-    current: &mut watch::Receiver<Option<Arc<Connection>>>,
-) -> Result<Arc<Connection>, Error> {
-    let connection = current.wait_for(Option::is_some).await.ok().and_then(|some| some.clone());
-    connection.ok_or_else(|| Error::connection("the client has stopped"))
+fn ignore_reply(_: Envelope, _: &Message) -> Result<(), Error> {
+    Ok(())
 }

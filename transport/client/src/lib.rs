@@ -32,14 +32,17 @@ mod params;
 mod pool;
 pub mod requests;
 mod servers;
+mod session;
+mod subscription;
 mod supervisor;
+mod wanted;
 
 use std::time::Duration;
 
 pub use ::http::Method;
 pub use connection::{Connection, ServerRequests};
 pub use events::{SentEvent, SentEvents};
-pub use grpc::{Client, Subscription};
+pub use grpc::Client;
 pub use http::HttpClient;
 pub use list::{Hosts, List, ServiceNames};
 #[cfg(feature = "clap")]
@@ -50,6 +53,7 @@ pub use rollcall_wire::grpc::Message;
 pub use rollcall_wire::json::Malformed;
 pub use rollcall_wire::{ContextPath, Endpoint, tls};
 pub use servers::Servers;
+pub use subscription::Subscription;
 
 /// How long an operation may take, reconnecting included.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -69,8 +73,6 @@ pub enum Error {
     Refused { code: i64, message: String },
     #[error("the server did not answer in time")]
     Timeout,
-    #[error("pushes do not name their namespace, so one client cannot watch {0} in two")]
-    Ambiguous(String),
     #[error("cannot read the server's answer: {0}")]
     Malformed(#[from] Malformed),
     #[error("the server sent a value that is not valid: {0}")]
