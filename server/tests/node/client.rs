@@ -6,7 +6,7 @@ use std::process::Command;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use rollcall_client::{Client, Endpoint, Error, HttpClient};
+use rollcall_client::{Client, Endpoint, Error, HttpClient, Servers};
 use rollcall_model::{Filter, Group, InstanceSpec, Metadata, ServiceKey};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -218,4 +218,62 @@ async fn slow_http_calls_do_not_hold_up_beats() {
         outcome = client.register(&stalled, instance(80, 1.0)) => panic!("it ended: {outcome:?}"),
         () = soon(beats_go_on) => {}
     }
+}
+
+/// Adds the user `ann`, who may do anything in the default namespace, and returns her login.
+async fn as_ann(server: &Server) -> Servers {
+    server.add_user("ann", &[(":*:*", "rw")]).await;
+    Servers::from(&server.endpoint()).with_login("ann", "ann's")
+}
+
+const SAME_PASSWORD: &str = "username=ann&newPassword=ann's";
+
+#[tokio::test]
+async fn a_call_whose_token_is_refused_logs_in_again() {
+    let server = Server::start_guarded();
+    let ann = as_ann(&server).await;
+    let pay = service("pay");
+    let client = Client::connect(ann.clone()).await.unwrap();
+    let mut lists = client.subscribe(&pay, &Filter::default()).await.unwrap();
+
+    server.ok("PUT /v1/auth/users", SAME_PASSWORD).await;
+    HttpClient::new(ann).query(&pay, &Filter::default()).await.unwrap();
+    server.ok("PUT /v1/auth/users", SAME_PASSWORD).await;
+    client.register(&pay, instance(80, 1.0)).await.unwrap();
+    // The token is good again, but the subscription was made with an earlier one.
+    pushed(&mut lists, &[instance(80, 1.0)]).await;
+}
+
+#[tokio::test]
+async fn subscriptions_outlast_the_same_password_and_end_with_another() {
+    let server = Server::start_guarded();
+    let client = Client::connect(as_ann(&server).await).await.unwrap();
+    let [pay, cart] = ["pay", "cart"].map(service);
+    client.register(&cart, instance(80, 1.0)).await.unwrap();
+    let mut lists = client.subscribe(&pay, &Filter::default()).await.unwrap();
+
+    server.ok("PUT /v1/auth/users", SAME_PASSWORD).await;
+    let provider = server.client().await;
+    provider.register(&pay, instance(81, 1.0)).await.unwrap();
+    pushed(&mut lists, &[instance(81, 1.0)]).await;
+    assert!(lists.error().is_none());
+
+    server.ok("PUT /v1/auth/users", "username=ann&newPassword=another").await;
+    soon(async { while lists.next().await.is_some() {} }).await;
+    assert!(matches!(lists.error(), Some(Error::Refused { code: 403, .. })), "{lists:?}");
+    assert!(!client.is_subscribed(&pay));
+    // The client cannot connect again, so these show that it has kept its connection.
+    assert!(client.is_server_healthy().await);
+    assert_eq!(server.list(&cart).await, [instance(80, 1.0)]);
+}
+
+#[tokio::test]
+async fn a_missing_permission_does_not_cost_a_token_that_was_kept() {
+    let server = Server::start_guarded();
+    let client = Client::connect(as_ann(&server).await).await.unwrap();
+    server.ok("PUT /v1/auth/users", "username=ann&newPassword=another&keepLogins=true").await;
+    let forbidden = ServiceKey::new("dev", "", "pay").unwrap();
+    let refused = client.query(&forbidden, &Filter::default()).await;
+    assert!(matches!(refused, Err(Error::Refused { code: 403, .. })), "{refused:?}");
+    client.register(&service("pay"), instance(80, 1.0)).await.unwrap();
 }

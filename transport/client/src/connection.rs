@@ -41,9 +41,9 @@ impl Connection {
     pub async fn open(servers: impl Into<Servers>) -> Result<(Self, ServerRequests), Error> {
         within(SERVER_TIMEOUT, async {
             let connection = Self::dial(servers).await?;
-            Envelope::of_success(
-                &connection.send(&requests::internal("ServerCheckRequest")).await?,
-            )?;
+            // A wrong password is reported now, and not at the first call.
+            connection.servers.token().await?;
+            connection.call_internal("ServerCheckRequest").await?;
             let stream = connection.open_stream(&requests::setup()).await?;
             // Nacos refuses calls that overtake the setup, and tells nobody when it has arrived.
             while let Err(error) = connection.check_health().await {
@@ -88,12 +88,37 @@ impl Connection {
     }
 
     pub(super) async fn check_health(&self) -> Result<(), Error> {
-        Envelope::of_success(&self.send(&requests::internal("HealthCheckRequest")).await?).map(drop)
+        self.call_internal("HealthCheckRequest").await
+    }
+
+    /// Makes a call about the connection itself. Such a call takes no token, so trouble with the
+    /// login never makes a connection look dead.
+    async fn call_internal(&self, kind: &'static str) -> Result<(), Error> {
+        let response = self.send_with_token(&requests::internal(kind), None).await?;
+        Envelope::of_success(&response).map(drop)
     }
 
     /// The same for one of [`requests`].
     pub async fn send(&self, request: &Message) -> Result<Message, Error> {
-        let request = request.encode(self.servers.token().await?);
+        self.send_with_token(request, self.servers.token().await?).await
+    }
+
+    /// Sends `request`. If the server refuses the token, this logs in and sends it once more.
+    pub(super) async fn send_renewing_login(&self, request: &Message) -> Result<Message, Error> {
+        let attempt = |token| self.send_with_token(request, token);
+        let is_refused = |outcome: &Result<Message, _>| {
+            let Ok(response) = outcome else { return false };
+            Envelope::of_success(response).is_err_and(|error| error.is_token_refusal())
+        };
+        self.servers.with_renewed_login(attempt, is_refused).await
+    }
+
+    async fn send_with_token(
+        &self,
+        request: &Message,
+        token: Option<Bytes>,
+    ) -> Result<Message, Error> {
+        let request = request.encode(token);
         let (mut response, _writer) = self.start(&self.call_uri, request, true).await?;
         let mut reader = read(&mut response).await?;
         let message = next(&mut reader).await?;

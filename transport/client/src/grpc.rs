@@ -123,6 +123,10 @@ impl Client {
     ///
     /// Each namespace after the first takes one more connection, for as long as the client has
     /// subscriptions in it.
+    ///
+    /// A new password ends a user's subscriptions on the server. A client with a login notices that
+    /// within about 10 s, logs in and subscribes again. If that login is refused, the subscription
+    /// ends with an [`error`](Subscription::error).
     pub async fn subscribe(
         &self,
         service: &ServiceKey,
@@ -173,7 +177,7 @@ impl Client {
                 Arc::new(Session::start(self.servers.clone()))
             }
         });
-        (session.clone(), session.wanted.watch(service, filter))
+        (session.clone(), session.wanted.watch(service, filter, self.servers.held_token()))
     }
 
     /// Forgets a subscription, and returns its session and filter. A further session is let go with

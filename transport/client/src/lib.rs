@@ -26,6 +26,8 @@ mod events;
 mod grpc;
 mod http;
 mod list;
+mod login;
+mod login_check;
 #[cfg(feature = "clap")]
 mod options;
 mod params;
@@ -84,6 +86,12 @@ pub enum Error {
 impl Error {
     fn connection(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Connection(cause.into())
+    }
+
+    /// Whether a new login may help. That is so for every 403, but for the one with which Nacos
+    /// says that it knows the user, who lacks a permission.
+    fn is_token_refusal(&self) -> bool {
+        matches!(self, Self::Refused { code: 403, message } if !message.contains("authorization failed"))
     }
 
     /// Whether another connection, or a later try, may do better.

@@ -83,17 +83,19 @@ impl Pool {
         request: &Request,
         timeout: Duration,
     ) -> Result<(StatusCode, Bytes), Error> {
-        let token = self.servers.token().await?;
-        self.send_with_token(request, token.as_ref(), timeout).await
+        let attempt = |token| self.send_with_token(request, token, timeout);
+        let is_refused = |outcome: &Result<_, _>| matches!(outcome, Ok(response @ (StatusCode::FORBIDDEN, _)) if refusal(response).is_token_refusal());
+        self.servers.with_renewed_login(attempt, is_refused).await
     }
 
     /// Tries the servers in turn, until one answers with a status below 500.
     pub(super) async fn send_with_token(
         &self,
         request: &Request,
-        token: Option<&Bytes>,
+        token: Option<Bytes>,
         timeout: Duration,
     ) -> Result<(StatusCode, Bytes), Error> {
+        let token = token.as_ref();
         let endpoints = &self.servers.endpoints;
         let last_answered = *self.last_answered.lock();
         let first = last_answered.unwrap_or(0);
@@ -116,19 +118,21 @@ impl Pool {
 
     /// Opens a stream of server-sent events, at the first server that answers.
     pub(super) async fn follow(&self, request: &Request) -> Result<SentEvents, Error> {
-        let token = self.servers.token().await?;
-        self.follow_with_token(request, token.as_ref()).await
+        let attempt = |token| self.follow_with_token(request, token);
+        let is_refused =
+            |outcome: &Result<_, _>| outcome.as_ref().is_err_and(Error::is_token_refusal);
+        self.servers.with_renewed_login(attempt, is_refused).await
     }
 
     async fn follow_with_token(
         &self,
         request: &Request,
-        token: Option<&Bytes>,
+        token: Option<Bytes>,
     ) -> Result<SentEvents, Error> {
         let mut outcome = Err(Error::NoServers);
         for server in self.servers.endpoints.iter() {
             let opening = async {
-                let response = self.start(server, request, token).await?;
+                let response = self.start(server, request, token.as_ref()).await?;
                 if response.status() != StatusCode::OK {
                     return Err(refusal(&collect(response).await?));
                 }

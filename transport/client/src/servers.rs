@@ -1,22 +1,19 @@
 //! Where a client finds its servers, and how it makes itself known to them.
 
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, io};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use rollcall_wire::tls::Socket;
 use rollcall_wire::{ContextPath, Endpoint, authority, json};
 use rustls::ClientConfig;
-use serde::Deserialize;
 use tokio::net::TcpStream;
-use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tokio_util::either::Either;
 
+use super::login::{Login, LoginAnswer};
 use super::pool::{Pool, Request, success};
-use super::{Error, Method, Params, SERVER_TIMEOUT};
+use super::{Error, Method, SERVER_TIMEOUT};
 
 /// Cheap to clone. Clones share one login.
 #[derive(Clone, Default)]
@@ -28,13 +25,6 @@ pub struct Servers {
     tls: Option<Arc<ClientConfig>>,
     login: Option<Arc<Login>>,
     token: Option<Bytes>,
-}
-
-struct Login {
-    form: Params,
-    /// With the time at which to get the next.
-    token: Mutex<Option<(Bytes, Instant)>>,
-    logging_in: tokio::sync::Mutex<()>,
 }
 
 /// Passwords and tokens stay out of logs.
@@ -71,9 +61,7 @@ impl Servers {
     }
 
     pub fn with_login(self, user: &str, password: &str) -> Self {
-        let form = Params::default().with("username", user).with("password", password);
-        let (token, logging_in) = Default::default();
-        Self { login: Some(Arc::new(Login { form, token, logging_in })), ..self }
+        Self { login: Some(Arc::new(Login::new(user, password))), ..self }
     }
 
     /// Shows `token` instead of logging in.
@@ -134,37 +122,40 @@ impl Servers {
         let Some(login) = &self.login else { return Ok(self.token.clone()) };
         match login.fresh_token() {
             Some(token) => Ok(Some(token)),
-            None => Box::pin(self.log_in(login)).await.map(Some),
+            None => Box::pin(login.renew(self.log_in(login))).await.map(Some),
         }
     }
 
-    async fn log_in(&self, login: &Login) -> Result<Bytes, Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Answer {
-            access_token: String,
-            token_ttl: u32,
-        }
+    pub(super) fn has_login(&self) -> bool {
+        self.login.is_some()
+    }
 
-        let _one_at_a_time = login.logging_in.lock().await;
-        if let Some(token) = login.fresh_token() {
-            return Ok(token);
+    /// The token of the latest login, unless a server has refused it.
+    pub(super) fn held_token(&self) -> Option<Bytes> {
+        self.login.as_ref()?.held_token()
+    }
+
+    /// Runs `attempt` with the token. If a server refuses the token, as `is_refused` tells from the
+    /// outcome, the client logs in again and runs `attempt` once more.
+    pub(super) async fn with_renewed_login<T, Attempt: Future<Output = Result<T, Error>>>(
+        &self,
+        attempt: impl Fn(Option<Bytes>) -> Attempt,
+        is_refused: impl Fn(&Result<T, Error>) -> bool,
+    ) -> Result<T, Error> {
+        let token = self.token().await?;
+        let outcome = attempt(token.clone()).await;
+        match (&self.login, token) {
+            (Some(login), Some(token)) if is_refused(&outcome) => login.forget(&token),
+            _ => return outcome,
         }
+        attempt(self.token().await?).await
+    }
+
+    /// Sends the login to the route on which all versions of Nacos take it.
+    async fn log_in(&self, login: &Login) -> Result<LoginAnswer, Error> {
         let request = Request::to_route(self, Method::POST, "/v1/auth/login", &login.form);
-        let response =
-            Pool::new(self.clone()).send_with_token(&request, None, SERVER_TIMEOUT).await?;
-        let answer: Answer = json::parse(&success(response)?)?;
-        let renew_at = Instant::now() + Duration::from_secs(answer.token_ttl.into()) / 2;
-        Ok(login.token.lock().insert((answer.access_token.into(), renew_at)).0.clone())
-    }
-}
-
-impl Login {
-    fn fresh_token(&self) -> Option<Bytes> {
-        self.token
-            .lock()
-            .clone()
-            .filter(|(_, renew_at)| Instant::now() < *renew_at)
-            .map(|(token, _)| token)
+        let pool = Pool::new(self.clone());
+        let response = pool.send_with_token(&request, None, SERVER_TIMEOUT).await?;
+        Ok(json::parse(&success(response)?)?)
     }
 }

@@ -60,7 +60,7 @@ impl Session {
                 let request = request();
                 let response = tokio::select! {
                     biased;
-                    response = connection.send(&request) => response,
+                    response = connection.send_renewing_login(&request) => response,
                     _ = changes.changed() => continue,
                 };
                 let outcome =

@@ -12,12 +12,16 @@ use super::envelope::Envelope;
 use super::wanted::Wanted;
 use super::{
     Connection, Error, Message, RETRY_WAIT, SERVER_TIMEOUT, ServerRequests, Servers, TIMEOUT,
-    requests, within,
+    login_check, requests, within,
 };
 
 const HEALTH_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// The mean wait after a round in which no server answered.
 const RECONNECT_WAIT: Duration = Duration::from_millis(200);
+
+/// The mean wait after a round in which the login was refused. Each try costs a server the hashing
+/// of a password.
+const REFUSED_LOGIN_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Supervisor {
     servers: Servers,
@@ -51,10 +55,13 @@ impl Supervisor {
 
     pub(super) async fn connect_until_success(&mut self) -> (Connection, ServerRequests) {
         loop {
-            match self.connect().await {
+            let error = match self.connect().await {
                 Ok(opened) => return opened,
-                Err(_) => sleep(RECONNECT_WAIT.mul_f32(0.5 + fastrand::f32())).await,
-            }
+                Err(error) => error,
+            };
+            let is_refused = self.wanted.end_subscriptions_if_login_refused(&error);
+            let wait = if is_refused { REFUSED_LOGIN_WAIT } else { RECONNECT_WAIT };
+            sleep(wait.mul_f32(0.5 + fastrand::f32())).await;
         }
     }
 
@@ -101,9 +108,15 @@ impl Supervisor {
     async fn keep(&self, connection: Arc<Connection>) -> Result<(), Error> {
         within(TIMEOUT, self.redo(&connection)).await?;
         self.current.send_replace(Some(connection.clone()));
-        loop {
-            sleep(HEALTH_CHECK_INTERVAL).await;
-            within(SERVER_TIMEOUT, connection.check_health()).await?;
+        let check_health = async {
+            loop {
+                sleep(HEALTH_CHECK_INTERVAL).await;
+                within(SERVER_TIMEOUT, connection.check_health()).await?;
+            }
+        };
+        tokio::select! {
+            failed = check_health => failed,
+            never = login_check::run(&self.servers, &connection, &self.wanted) => match never {},
         }
     }
 
@@ -115,6 +128,7 @@ impl Supervisor {
         }
         for watched in self.wanted.watched.lock().values_mut() {
             watched.stamp_ms = 0;
+            watched.token = self.servers.held_token();
             all.push(requests::subscribe(&watched.service, &watched.filter, true));
         }
         try_join_all(all.iter().map(|request| self.redo_one(connection, request))).await.map(drop)
@@ -123,7 +137,7 @@ impl Supervisor {
     /// Sends `request` until the server accepts it or refuses it for good.
     async fn redo_one(&self, connection: &Connection, request: &Message) -> Result<(), Error> {
         loop {
-            let response = connection.send(request).await?;
+            let response = connection.send_renewing_login(request).await?;
             match Envelope::of_success(&response) {
                 Ok(envelope) => self.wanted.receive(&envelope, &response),
                 Err(error) if error.is_transient() => {
