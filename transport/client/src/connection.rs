@@ -13,11 +13,14 @@ use super::envelope::Envelope;
 use super::requests;
 use super::{Error, Message, SERVER_TIMEOUT, Servers, Task, within};
 
-/// The largest list that the client reads. The windows hold several.
+/// The largest message, and so the largest list, that the client reads.
 const MESSAGE_BYTES_MAX: usize = 256 * 1024 * 1024;
+/// HTTP/2's flow-control window. It holds several of the largest messages, because credit is
+/// returned only for whole ones.
 const WINDOW: u32 = 1024 * 1024 * 1024;
 
-/// Closes when it is dropped.
+/// One gRPC connection to one server, for sending messages by hand. It does not reconnect, and
+/// closes when it is dropped. Most programs want a [`Client`](crate::Client).
 #[derive(Debug)]
 pub struct Connection {
     sender: SendRequest<Bytes>,
@@ -27,7 +30,8 @@ pub struct Connection {
     _driver: Task,
 }
 
-/// What the server sends on a connection's stream.
+/// The requests, such as pushes, that the server sends on a connection's stream. Keep it for as
+/// long as the connection, and acknowledge each request.
 #[derive(Debug)]
 pub struct ServerRequests {
     /// A server may hold the stream's headers back until it has something to send.
@@ -45,7 +49,8 @@ impl Connection {
             connection.servers.token().await?;
             connection.call_internal("ServerCheckRequest").await?;
             let stream = connection.open_stream(&requests::setup()).await?;
-            // Nacos refuses calls that overtake the setup, and tells nobody when it has arrived.
+            // Nacos refuses calls that overtake the setup, and does not confirm the setup. So the
+            // client asks until a health check passes.
             while let Err(error) = connection.check_health().await {
                 let Error::Refused { code: 301, .. } = error else { return Err(error) };
                 tokio::time::sleep(std::time::Duration::from_millis(5)).await;
@@ -55,7 +60,7 @@ impl Connection {
         .await
     }
 
-    /// Connects, and sends nothing.
+    /// Connects to the first of `servers`, without Nacos's handshake.
     pub async fn dial(servers: impl Into<Servers>) -> Result<Self, Error> {
         let servers: Servers = servers.into();
         let server = servers.first()?;
@@ -67,7 +72,8 @@ impl Connection {
         let uri = |path| {
             format!("{}://{server}{path}", servers.scheme()).parse().map_err(Error::connection)
         };
-        let (call_uri, stream_uri) = (uri(CALL_PATH)?, uri(STREAM_PATH)?);
+        let call_uri = uri(CALL_PATH)?;
+        let stream_uri = uri(STREAM_PATH)?;
         Ok(Self { sender, servers, call_uri, stream_uri, _driver: Task::spawn(driver) })
     }
 
@@ -98,7 +104,7 @@ impl Connection {
         Envelope::of_success(&response).map(drop)
     }
 
-    /// The same for one of [`requests`].
+    /// Sends a message, such as one from [`requests`], and returns the response whatever its code.
     pub async fn send(&self, request: &Message) -> Result<Message, Error> {
         self.send_with_token(request, self.servers.token().await?).await
     }
@@ -147,7 +153,7 @@ impl Connection {
 }
 
 impl ServerRequests {
-    /// The next request, or why the stream ended.
+    /// Waits for the server's next request. The end of the stream is an error.
     pub async fn next(&mut self) -> Result<Message, Error> {
         match &mut self.reader {
             Some(reader) => next(reader).await,
@@ -155,7 +161,7 @@ impl ServerRequests {
         }
     }
 
-    /// Reports success, in a response of type `kind`.
+    /// Tells the server that its request `request_id` has succeeded, in a response of type `kind`.
     pub fn acknowledge(&mut self, kind: &str, request_id: &str) -> Result<(), Error> {
         let message = encode(kind, &requests::acknowledgement(request_id));
         self.writer.send_data(message, false).map_err(Error::connection)

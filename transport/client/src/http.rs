@@ -30,7 +30,7 @@ pub struct HttpClient {
 }
 
 impl HttpClient {
-    /// Connects when it is first used. Call it within a tokio runtime.
+    /// Makes a client, which connects when it is first used. Call it within a tokio runtime.
     pub fn new(servers: impl Into<Servers>) -> Self {
         let pool = Arc::new(Pool::new(servers.into()));
         let beats = Arc::new(Beats::new(pool.clone()));
@@ -38,10 +38,13 @@ impl HttpClient {
         Self { pool, beats, _beating: beating }
     }
 
+    /// Adds `instance` to `service`, or replaces the instance at its address. If the instance is
+    /// ephemeral, the client sends beats for it from now on.
     pub async fn register(&self, service: &ServiceKey, instance: Instance) -> Result<(), Error> {
         self.beats.register(service, instance).await
     }
 
+    /// Removes the persistent instance with `instance`'s address and cluster.
     pub async fn deregister_persistent(
         &self,
         service: &ServiceKey,
@@ -52,10 +55,12 @@ impl HttpClient {
         self.pool.call(Method::DELETE, INSTANCE_PATH, &params).await.map(drop)
     }
 
+    /// Removes the ephemeral instance at `address`, and stops its beats.
     pub async fn deregister(&self, service: &ServiceKey, address: &Address) -> Result<(), Error> {
         self.beats.deregister(service, address).await
     }
 
+    /// Asks the server for the instances of `service` that `filter` selects.
     pub async fn query(&self, service: &ServiceKey, filter: &Filter) -> Result<List, Error> {
         let params = (Params::of(service).with("clusters", filter.clusters()))
             .with_plain("healthyOnly", filter.is_healthy_only());
@@ -63,7 +68,7 @@ impl HttpClient {
         Ok(json::parse::<ListJson>(&body)?.to_list(service, &body))
     }
 
-    /// Page `number` (from 1) of the services in `group`.
+    /// Lists page `number` (from 1) of the services in `group`, with `size` names on each page.
     pub async fn list_services(
         &self,
         group: &Group,
@@ -76,7 +81,8 @@ impl HttpClient {
         self.json(Method::GET, "/v1/ns/service/list", &params).await
     }
 
-    /// All of a service's instances, disabled ones included, each with its true health.
+    /// Lists all of a service's instances, disabled ones included. Each has its true health, which
+    /// the service's protection threshold can hide from a query.
     pub async fn catalog(&self, service: &ServiceKey) -> Result<Hosts, Error> {
         #[derive(Deserialize)]
         struct Answer {
@@ -115,7 +121,7 @@ impl HttpClient {
         success(self.pool.send(&request, LONG_TIMEOUT).await?)
     }
 
-    /// The same for a route that answers with JSON.
+    /// Makes a [`call`](Self::call), and reads the answer as JSON.
     pub async fn json<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -131,7 +137,8 @@ impl HttpClient {
         self.pool.follow(&request).await
     }
 
-    /// Sends any request, with `form` as its body, and returns the response whatever its status.
+    /// Sends any request, and returns the response whatever its status. `target` is the whole path,
+    /// context path included, and the query. `form` is the body.
     pub async fn request(
         &self,
         method: Method,
@@ -141,7 +148,7 @@ impl HttpClient {
         self.pool.send(&Request::with_form(method, target.into(), form), LONG_TIMEOUT).await
     }
 
-    /// As [`request`](Self::request), for the few routes of Nacos whose body is JSON.
+    /// Sends a [`request`](Self::request) whose body is JSON, as a few of Nacos's routes require.
     pub async fn request_with_json(
         &self,
         method: Method,

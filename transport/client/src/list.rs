@@ -12,18 +12,20 @@ use super::Error;
 /// A service's instances at one time. They are parsed only when asked for.
 #[derive(Clone, Debug)]
 pub struct List {
+    /// The service whose instances these are.
     pub service: ServiceKey,
-    /// The server's `lastRefTime`.
+    /// When the server made the list, in milliseconds since 1970. Nacos calls it `lastRefTime`.
     pub stamp_ms: u64,
     hosts: Bytes,
 }
 
 impl List {
+    /// Parses the list into its valid instances, and the addresses of those that are not valid.
     pub fn hosts(&self) -> Result<Hosts, Error> {
         Hosts::read(&self.hosts, &self.service)
     }
 
-    /// The valid instances. Any other is logged and left out.
+    /// Parses the list's valid instances. Any other is logged and left out.
     pub fn instances(&self) -> Result<Vec<Instance>, Error> {
         let Hosts { instances, refused } = self.hosts()?;
         for (address, why) in refused {
@@ -34,16 +36,18 @@ impl List {
     }
 }
 
-/// The `hosts` of a list. Another server may list an instance that Rollcall's rules refuse, and
-/// that must not cost the caller the others.
+/// The parsed `hosts` of a list. A server other than Rollcall may list an instance that Rollcall's
+/// rules refuse, so such instances are set apart instead of failing the whole list.
 #[derive(Debug, Default)]
 pub struct Hosts {
+    /// The valid instances.
     pub instances: Vec<Instance>,
     /// The address of each instance that is not valid, and why.
     pub refused: Vec<(String, Invalid)>,
 }
 
 impl Hosts {
+    /// Parses a JSON array of the instances of `service`.
     pub fn read(json: &[u8], service: &ServiceKey) -> Result<Self, Error> {
         let mut hosts = Self::default();
         for mut host in json::parse::<Vec<InstanceJson>>(json)? {
@@ -76,7 +80,7 @@ impl ListJson<'_> {
         format!("{}@@{}", &*self.group_name, &*self.name)
     }
 
-    /// `message` is what this was parsed from.
+    /// Makes a list that shares the bytes of `message`, from which `self` must have been parsed.
     pub(super) fn to_list(&self, service: &ServiceKey, message: &Bytes) -> List {
         List {
             service: service.clone(),
@@ -92,8 +96,9 @@ impl ListJson<'_> {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
 #[serde(default)]
 pub struct ServiceNames {
-    /// How many the group has in all.
+    /// How many services the group has on all pages together.
     pub count: usize,
+    /// The names on this page, without their group.
     #[serde(rename = "serviceNames", alias = "doms")]
     pub names: Vec<String>,
 }

@@ -7,7 +7,10 @@ use rollcall_wire::{ContextPath, Endpoint, tls};
 
 use super::Servers;
 
-/// A password has no flag of its own, which every user of the host could read.
+/// Flags for the context path, gRPC port, login and TLS, to flatten into a command's own.
+///
+/// The password comes from `ROLLCALL_PASSWORD`. It has no flag, because every user of a host can
+/// read a command line.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ConnectOptions {
     /// The server's --context-path
@@ -36,10 +39,13 @@ pub struct ConnectOptions {
     key: Option<PathBuf>,
 }
 
+/// Why [`ConnectOptions`] cannot be used.
 #[derive(Debug, thiserror::Error)]
 pub enum OptionsError {
+    /// A user was named, but `ROLLCALL_PASSWORD` is not set.
     #[error("--user needs a password in ROLLCALL_PASSWORD")]
     NoPassword,
+    /// A certificate or key cannot be used.
     #[error(transparent)]
     Tls(#[from] TlsError),
 }
@@ -49,11 +55,13 @@ impl ConnectOptions {
     pub fn user(&self) -> &str {
         self.user.as_deref().unwrap_or(rollcall_model::ADMIN)
     }
+    /// Applies the options to `endpoints`. It reads the password and the TLS files.
     pub fn servers(&self, endpoints: Vec<Endpoint>) -> Result<Servers, OptionsError> {
         let mut servers = Servers::from(endpoints)
             .with_context_path(self.context_path.clone())
             .with_grpc_offset(self.grpc_port_offset);
-        match (&self.user, std::env::var("ROLLCALL_PASSWORD").ok().filter(|it| !it.is_empty())) {
+        let password = std::env::var("ROLLCALL_PASSWORD").ok().filter(|text| !text.is_empty());
+        match (&self.user, password) {
             (None, None) => {}
             (Some(_), None) => return Err(OptionsError::NoPassword),
             (_, Some(password)) => {

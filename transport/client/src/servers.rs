@@ -15,15 +15,17 @@ use super::login::{Login, LoginAnswer};
 use super::pool::{Pool, Request, success};
 use super::{Error, Method, SERVER_TIMEOUT};
 
-/// Cheap to clone. Clones share one login.
+/// The addresses of a cluster's servers, and the context path, login and TLS settings with which to
+/// reach them. It is cheap to clone, and clones share one login.
 #[derive(Clone, Default)]
 pub struct Servers {
     pub(super) endpoints: Arc<[Endpoint]>,
     context_path: ContextPath,
-    /// `None` is the default.
+    /// `None` stands for [`Endpoint::GRPC_OFFSET`].
     grpc_offset: Option<i32>,
     tls: Option<Arc<ClientConfig>>,
     login: Option<Arc<Login>>,
+    /// The token that the application gave in place of a login.
     token: Option<Bytes>,
 }
 
@@ -47,42 +49,49 @@ impl From<&Endpoint> for Servers {
 }
 
 impl Servers {
+    /// Sets the prefix of the servers' HTTP routes, which is `/nacos` by default.
     pub fn with_context_path(self, context_path: ContextPath) -> Self {
         Self { context_path, ..self }
     }
 
-    /// Sets how far each server's gRPC port is from its HTTP port.
+    /// Sets how far each server's gRPC port is from its HTTP port, which is 1000 by default.
     pub fn with_grpc_offset(self, offset: i32) -> Self {
         Self { grpc_offset: Some(offset), ..self }
     }
 
+    /// Connects with TLS. [`tls::client_config`](crate::tls::client_config) makes a `config` from
+    /// PEM files.
     pub fn with_tls(self, config: ClientConfig) -> Self {
         Self { tls: Some(config.into()), ..self }
     }
 
+    /// Logs in as `user`. The client logs in again when half of a token's life has passed, and when
+    /// a server refuses the token.
     pub fn with_login(self, user: &str, password: &str) -> Self {
         Self { login: Some(Arc::new(Login::new(user, password))), ..self }
     }
 
-    /// Shows `token` instead of logging in.
+    /// Sends `token` with each request instead of logging in. The client cannot renew it.
     pub fn with_token(self, token: &str) -> Self {
         Self { login: None, token: Some(token.to_owned().into()), ..self }
     }
 
-    /// The same way in, at one server.
+    /// Returns the same settings and login, with `server` as the only server.
     pub fn at(&self, server: &Endpoint) -> Self {
         Self { endpoints: [server.clone()].into(), ..self.clone() }
     }
 
+    /// The first server's address.
     pub fn first(&self) -> Result<&Endpoint, Error> {
         self.endpoints.first().ok_or(Error::NoServers)
     }
 
+    /// The prefix of the servers' HTTP routes.
     pub fn context_path(&self) -> &ContextPath {
         &self.context_path
     }
 
-    /// Connects to the first one's gRPC port.
+    /// Connects to the first server's gRPC port.
     pub(super) async fn dial_grpc(&self) -> Result<Socket, Error> {
         let (host, http_port) = self.first()?.http();
         let offset = self.grpc_offset.unwrap_or(Endpoint::GRPC_OFFSET.into());
@@ -96,7 +105,7 @@ impl Servers {
         })
     }
 
-    /// Connects to the first one's HTTP port.
+    /// Connects to the first server's HTTP port, with TLS if that is configured.
     pub async fn dial_http(&self) -> Result<Socket, Error> {
         let server = self.first()?;
         let socket = self.dial(server.http(), b"http/1.1").await;
@@ -117,7 +126,8 @@ impl Servers {
         Ok(Either::Right(Box::new(stream.into())))
     }
 
-    /// Logs in when it has to.
+    /// The token to send with a request, if there is a login or a given token. This logs in first
+    /// if there is no token yet, or if the token is due for renewal.
     pub async fn token(&self) -> Result<Option<Bytes>, Error> {
         let Some(login) = &self.login else { return Ok(self.token.clone()) };
         match login.fresh_token() {
