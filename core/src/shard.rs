@@ -203,13 +203,13 @@ impl Shard {
             self.replica.slots_to_purge.pop().inspect(|&slot| upkeep::purge_slot(context, slot));
         let more_due = (0..STEP).all(|_| {
             upkeep::check_next(context, horizon, self.checking_since.unwrap_or(now.moment))
-                | self.publishers.disown_next(context)
+                | self.publishers.recheck_next_withdrawal(context)
                 | self.publishers.suspend_next(context)
                 | retractions::expire_next(context)
                 | self.feeds.sweep_next(now.moment)
         });
         self.settle(None, None, now);
-        self.leave_next(now);
+        self.end_closed_claims(now);
         let more_empty = (0..STEP).all(|_| self.store.clean_up_next(now.moment));
 
         let is_done = !more_due
@@ -296,10 +296,10 @@ impl Shard {
         self.population_changes.shrink_if_sparse();
     }
 
-    fn leave_next(&mut self, now: Now) {
+    fn end_closed_claims(&mut self, now: Now) {
         let reason = Some(Reason::Disconnect);
         let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, reason);
-        let author = self.publishers.closed_sessions.leave_next(context);
+        let author = self.publishers.closed_sessions.end_closed_claims(context);
         self.settle(reason, author.as_ref(), now);
         if !self.publishers.closed_sessions.is_empty() {
             self.timeout_at = self.timeout_at.min(now.moment);

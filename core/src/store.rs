@@ -77,7 +77,7 @@ pub(crate) struct Store {
     /// When this origin's retractions end.
     pub(crate) retractions: Timers<ClaimId>,
     /// When the overlays that have no instance may go.
-    vacancies: Timers<(ServiceId, Address)>,
+    overlay_expiries: Timers<(ServiceId, Address)>,
     layout: Layout,
     services: Services,
     claims: Slab<Claim>,
@@ -97,7 +97,7 @@ impl Store {
             contested: Vec::new(),
             checks: Timers::default(),
             retractions: Timers::default(),
-            vacancies: Timers::default(),
+            overlay_expiries: Timers::default(),
             layout,
             services: Services::default(),
             claims: Slab::new(),

@@ -8,7 +8,7 @@ use rollcall_model::{Filter, SessionId};
 use smallvec::SmallVec;
 
 use super::backlog::Backlog;
-use super::list::Source;
+use super::list::ListSource;
 use super::{ListContent, Push, StampedList};
 use crate::store::Change;
 use crate::time::{Moment, Now};
@@ -36,17 +36,17 @@ const GAP_MAX: Duration = Duration::from_millis(200);
 const BURST: u32 = 2;
 /// Lists that are made for readers earn gaps too, and this much is forgiven. Then readers wait, and
 /// share the next list. Else a fleet that registers and subscribes would have one made for each.
-const READ_GAPS_FORGIVEN: Duration = Duration::from_millis(10);
+const READ_GAPS_SKIPPED: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Feed {
     views: SmallVec<[View; 1]>,
     stamps: Stamps,
     /// When the gaps that past pushes earned run out.
-    paid_until: Moment,
+    gaps_end_at: Moment,
     gap: Duration,
     /// The same for the lists that were made for readers.
-    reads_paid_until: Moment,
+    read_gaps_end_at: Moment,
     /// The size of its largest list when it last made one.
     size: Size,
 }
@@ -132,7 +132,7 @@ impl Feed {
     /// The current list, or else when to ask again.
     pub(super) fn read(
         &mut self,
-        source: Source,
+        source: ListSource,
         filter: &Filter,
         now: Now,
     ) -> Result<StampedList, Moment> {
@@ -141,31 +141,31 @@ impl Feed {
             return Ok(self.list(index, source, now));
         }
         let ready_at =
-            (self.reads_paid_until - READ_GAPS_FORGIVEN).max(now.moment + self.stamps.wait(now));
+            (self.read_gaps_end_at - READ_GAPS_SKIPPED).max(now.moment + self.stamps.wait(now));
         if ready_at > now.moment {
             return Err(ready_at);
         }
         let list = self.list(index, source, now);
         let cost = COST_PER_INSTANCE * list.content.instances().len() as u32;
-        self.reads_paid_until = self.reads_paid_until.max(now.moment) + cost * GAP_PER_COST;
+        self.read_gaps_end_at = self.read_gaps_end_at.max(now.moment) + cost * GAP_PER_COST;
         Ok(list)
     }
 
     /// The earliest moment for the next push to all subscribers.
     pub(super) fn push_at(&self, now: Now) -> Moment {
-        let pace = self.paid_until.since(now.moment).saturating_sub(self.gap * BURST);
+        let pace = self.gaps_end_at.since(now.moment).saturating_sub(self.gap * BURST);
         now.moment + pace.max(self.stamps.wait(now))
     }
 
     /// Makes the pushes that are owed, one per filter.
     pub(super) fn push_to_all(
         &mut self,
-        source: Source,
+        source: ListSource,
         backlog: &mut Backlog,
         now: Now,
         out: &mut impl Extend<Push>,
     ) {
-        let is_churning = self.paid_until > now.moment;
+        let is_churning = self.gaps_end_at > now.moment;
         let mut cost = Duration::ZERO;
         for index in 0..self.views.len() {
             let view = &mut self.views[index];
@@ -185,13 +185,13 @@ impl Feed {
             out.extend([Push { list, sessions, changed_at, is_churning }]);
         }
         self.gap = (cost * GAP_PER_COST).clamp(GAP_MIN, GAP_MAX);
-        self.paid_until = self.paid_until.max(now.moment) + self.gap;
+        self.gaps_end_at = self.gaps_end_at.max(now.moment) + self.gap;
     }
 
     /// Makes pushes for those of `sessions` that are not about to get one anyway.
     pub(super) fn push_to(
         &mut self,
-        source: Source,
+        source: ListSource,
         sessions: &[SessionId],
         changed_at: Option<Moment>,
         now: Now,
@@ -222,7 +222,7 @@ impl Feed {
     }
 
     /// The current list of the view at `index`, which is made if none is kept.
-    fn list(&mut self, index: usize, source: Source, now: Now) -> StampedList {
+    fn list(&mut self, index: usize, source: ListSource, now: Now) -> StampedList {
         let view = &self.views[index];
         if let Some(kept) = view.content.clone().and_then(|kept| kept.stamp(now.epoch_ms())) {
             return kept;

@@ -8,7 +8,7 @@ use rollcall_model::{Filter, ServiceKey, SessionId, Switches};
 
 use super::backlog::Backlog;
 use super::feed::{Feed, Size};
-use super::list::{Source, Style};
+use super::list::{ListFormat, ListSource};
 use super::{Encoder, Push, StampedList};
 use crate::shrink::Shrink;
 use crate::store::{Change, Store};
@@ -54,7 +54,7 @@ impl Schedule {
 /// A feed exists while its service is read or subscribed to, whether or not it has instances.
 #[derive(Debug)]
 pub(crate) struct Feeds {
-    style: Style,
+    format: ListFormat,
     is_pushing: bool,
     feeds: HashMap<ServiceKey, Feed>,
     subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
@@ -71,7 +71,7 @@ pub(crate) struct Feeds {
 impl Feeds {
     pub(crate) fn new(encoder: Encoder, now: Now) -> Self {
         Self {
-            style: Style { encoder, cache_ms: Switches::default().cache_ms },
+            format: ListFormat { encoder, cache_ms: Switches::default().cache_ms },
             is_pushing: true,
             feeds: HashMap::new(),
             subscriptions: HashMap::new(),
@@ -167,7 +167,7 @@ impl Feeds {
         filter: &Filter,
         now: Now,
     ) -> Result<StampedList, Moment> {
-        let source = Source { store, service, style: self.style };
+        let source = ListSource { store, service, format: self.format };
         if self.feeds.contains_key(service) || store.find(service).is_some() {
             return self.open(service, now.moment).read(source, filter, now);
         }
@@ -196,7 +196,7 @@ impl Feeds {
     }
 
     pub(crate) fn set_switches(&mut self, switches: &Switches, now: Now) {
-        if std::mem::replace(&mut self.style.cache_ms, switches.cache_ms) != switches.cache_ms {
+        if std::mem::replace(&mut self.format.cache_ms, switches.cache_ms) != switches.cache_ms {
             self.feeds.values_mut().for_each(|feed| _ = feed.sweep());
         }
         if !std::mem::replace(&mut self.is_pushing, switches.pushes) && switches.pushes {
@@ -225,7 +225,7 @@ impl Feeds {
         while self.made.is_empty() {
             let due = owed.next_due()?;
             let (service, audience) = owed.pop_due(now.moment)?;
-            let source = Source { store, service: &service, style: self.style };
+            let source = ListSource { store, service: &service, format: self.format };
             match (audience, self.feeds.get_mut(&service)) {
                 (Audience::All, Some(feed)) => {
                     feed.push_to_all(source, &mut self.backlog, now, &mut self.made);

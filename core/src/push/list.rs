@@ -13,20 +13,20 @@ pub type Encoder = fn(&ServiceKey, &[Instance]) -> Bytes;
 
 /// What all lists of a shard have in common.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Style {
+pub(super) struct ListFormat {
     pub(super) encoder: Encoder,
     pub(super) cache_ms: u32,
 }
 
 /// What it takes to make a list of one service.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(super) struct ListSource<'a> {
     pub(super) store: &'a Store,
     pub(super) service: &'a ServiceKey,
-    pub(super) style: Style,
+    pub(super) format: ListFormat,
 }
 
-impl Source<'_> {
+impl ListSource<'_> {
     /// If one of the service's `other_lists` has the same instances, the two share their encoding.
     pub(super) fn list<'a>(
         self,
@@ -34,18 +34,18 @@ impl Source<'_> {
         stamp_ms: u64,
         other_lists: impl IntoIterator<Item = &'a ListContent>,
     ) -> StampedList {
-        let Self { store, service, style } = self;
+        let Self { store, service, format } = self;
         let (instances, is_protected) = store.select(service, filter);
         let encoded = match other_lists.into_iter().find(|other| other.instances == instances) {
             Some(twin) => twin.encoded.clone(),
-            None => (style.encoder)(service, &instances),
+            None => (format.encoder)(service, &instances),
         };
         let content = ListContent {
             service: service.clone(),
             filter: filter.clone(),
             instances,
             is_protected,
-            cache_ms: style.cache_ms,
+            cache_ms: format.cache_ms,
             encoded,
             stamp_ms: AtomicU64::new(stamp_ms),
         };

@@ -127,7 +127,7 @@ impl Window {
 
     pub fn handle_ack(&mut self, id: u64) {
         if let Some(index) = self.in_flight.iter().position(|push| push.id == id) {
-            self.land(index);
+            self.end_flight(index);
         }
     }
 
@@ -139,7 +139,7 @@ impl Window {
     /// Gives up on overdue pushes. Yields each service that needs its list fetched again.
     pub fn poll_resend(&mut self, now: Moment) -> Option<ServiceKey> {
         while self.timeout_at()? <= now {
-            if let Some(idle) = self.land(0) {
+            if let Some(idle) = self.end_flight(0) {
                 return Some(idle);
             }
         }
@@ -147,7 +147,7 @@ impl Window {
     }
 
     /// Ends a push's flight. Returns its service if that has nothing more to send.
-    fn land(&mut self, index: usize) -> Option<ServiceKey> {
+    fn end_flight(&mut self, index: usize) -> Option<ServiceKey> {
         let InFlight { id, service, .. } = self.in_flight.remove(index)?;
         let subscription = self.subscriptions.get_mut(&service)?;
         subscription.in_flight.take_if(|current| *current == id)?;

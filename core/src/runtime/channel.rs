@@ -175,7 +175,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_lane_loses_nothing_and_wakes_its_sender() {
+    fn a_full_channel_loses_nothing_and_wakes_its_sender() {
         let (mut hub, sender_notifier) = (Hub::<(), usize>::default(), Arc::default());
         let mut sender = hub.connect(&sender_notifier);
         let (receiver, receiver_notifier) = (&hub.channels[0], &hub.notifier);

@@ -70,10 +70,10 @@ impl Parker {
 
     /// Blocks for up to `limit`. Returns whether the bell has rung.
     fn wait(&self, notifier: &Notifier, limit: Duration) -> bool {
-        let has_rung = || notifier.poll(&Context::from_waker(&self.0)).is_ready();
-        has_rung() || {
+        let is_notified = || notifier.poll(&Context::from_waker(&self.0)).is_ready();
+        is_notified() || {
             thread::park_timeout(limit);
-            has_rung()
+            is_notified()
         }
     }
 }
@@ -91,7 +91,7 @@ mod uring {
 
     /// glommio interrupts all of the process's cores before it sleeps, which costs more than a
     /// batch of calls does. So a shard first waits this long for the next without it.
-    const NAP: Duration = Duration::from_millis(1);
+    const PARK_TIME: Duration = Duration::from_millis(1);
 
     /// glommio panics or exits on a kernel that refuses io_uring, so ask the kernel first.
     pub(super) fn check() -> io::Result<()> {
@@ -113,8 +113,8 @@ mod uring {
     pub(super) async fn run(mut worker: Worker) {
         let parker = Parker::new();
         while let Some(idle) = worker.work() {
-            if !parker.wait(&worker.notifier, idle.min(NAP)) && idle > NAP {
-                select(poll_fn(|cx| worker.notifier.poll(cx)), Timer::new(idle - NAP)).await;
+            if !parker.wait(&worker.notifier, idle.min(PARK_TIME)) && idle > PARK_TIME {
+                select(poll_fn(|cx| worker.notifier.poll(cx)), Timer::new(idle - PARK_TIME)).await;
             }
         }
     }

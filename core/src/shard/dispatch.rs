@@ -71,7 +71,7 @@ impl Shard {
                     record(EventKind::UnsubscribeService, &service, Reason::Disconnect);
                 }
                 self.publishers.disconnect(context, session, close_reason, author);
-                self.leave_next(now);
+                self.end_closed_claims(now);
             }
             Command::Deregister { service, address } => {
                 leases::deregister(context, &service, &address);
@@ -165,7 +165,7 @@ fn withdraw(
 ) -> usize {
     let withdrawn = publishers.publish(context, session, &service, &[]);
     if withdrawn == 0 {
-        publishers.disown(context, session, service, address);
+        publishers.withdraw_orphans(context, session, service, address);
     }
     withdrawn
 }

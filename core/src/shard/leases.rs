@@ -62,7 +62,7 @@ pub(super) fn beat(
                 Relayed { service: service.clone(), address: address.clone(), heard_at: now };
             relay.relay(lease.origin, store.slot(id), lease.seq, beat);
         }
-        (None, _) => grant(context, id, in_health(lease, true), now),
+        (None, _) => grant(context, id, with_health(lease, true), now),
     }
     Some(timing)
 }
@@ -74,7 +74,7 @@ pub(super) fn renew(context: &mut ClaimContext, id: ClaimId) {
         Hold::Timer { due, .. } if lease.record.instance.is_healthy() => {
             context.store.set_hold(id, Hold::Timer { heard_at: now, due });
         }
-        _ => grant(context, lease.service, in_health(lease, true), now),
+        _ => grant(context, lease.service, with_health(lease, true), now),
     }
 }
 
@@ -108,7 +108,7 @@ pub(super) fn check(
         });
         context.store.set_hold(id, Hold::Timer { heard_at, due });
     } else if silence < expires_after {
-        grant(context, lease.service, in_health(lease, false), heard_at);
+        grant(context, lease.service, with_health(lease, false), heard_at);
     } else {
         // This spares copies of the lease, and covers earlier registrations that it had replaced.
         let address = instance.address().clone();
@@ -137,7 +137,7 @@ pub(super) fn review(context: &mut ClaimContext, service: ServiceId, address: &A
         Some((_, best)) if best.record.stamp == own.record.stamp => {}
         // A beat that came here after the later registration counts for that one.
         Some((_, best)) if heard_us > best.record.stamp => {
-            grant(context, service, in_health(best, true), heard_at);
+            grant(context, service, with_health(best, true), heard_at);
         }
         _ => context.erase(id),
     }
@@ -180,7 +180,7 @@ fn own_lease(store: &Store, service: ServiceId, address: &Address) -> Option<Cla
 }
 
 /// The same registration, so with the same stamp.
-fn in_health(lease: &Claim, healthy: bool) -> Record {
+fn with_health(lease: &Claim, healthy: bool) -> Record {
     Record::new(ClaimKind::Lease, lease.record.stamp, lease.record.instance.with_health(healthy))
 }
 

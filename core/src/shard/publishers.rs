@@ -21,7 +21,7 @@ use crate::time::Moment;
 
 /// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
 /// share an address, a new one does not have them all probed.
-const DOUBTED_PER_ADDRESS_MAX: usize = 3;
+const SUSPECTS_PER_ADDRESS_MAX: usize = 3;
 
 /// In ascending order.
 type Claims = SmallVec<[ClaimId; 2]>;
@@ -33,9 +33,9 @@ type Held = BTreeSet<(ServiceId, ClaimId)>;
 pub(super) struct Publishers {
     sessions: HashMap<SessionId, Held>,
     /// Sessions that a claim on another node has overtaken, and that are yet to be probed.
-    doubted: BTreeSet<SessionId>,
+    overtaken: BTreeSet<SessionId>,
     /// When to look again at each, and the stamp of the request.
-    disowned: VecDeque<(Moment, ServiceKey, Address, u64)>,
+    withdrawals: VecDeque<(Moment, ServiceKey, Address, u64)>,
     pub(super) closed_sessions: ClosedSessions,
     suspects: Suspects,
 }
@@ -96,12 +96,12 @@ impl Publishers {
 
     /// The next session to ask whether its client is still there.
     pub(super) fn poll_suspect(&mut self) -> Option<SessionId> {
-        self.doubted.pop_first().or_else(|| self.suspects.unprobed.pop_first())
+        self.overtaken.pop_first().or_else(|| self.suspects.unpinged.pop_first())
     }
 
     pub(super) fn shrink(&mut self) {
         self.sessions.shrink_if_sparse();
-        self.disowned.shrink_if_sparse();
+        self.withdrawals.shrink_if_sparse();
         self.closed_sessions.shrink();
     }
 
@@ -205,15 +205,15 @@ impl Publishers {
             }
         }
         sessions.sort_unstable();
-        let latest = sessions.iter().rev().take(DOUBTED_PER_ADDRESS_MAX);
-        self.doubted
+        let latest = sessions.iter().rev().take(SUSPECTS_PER_ADDRESS_MAX);
+        self.overtaken
             .extend(latest.filter(|(_, as_of, _)| *as_of < elsewhere).map(|(.., session)| session));
         taken_over.sort_unstable();
         taken_over.into_iter().for_each(|id| context.erase(id));
     }
 
     /// Ends what the client of `session` left at `address` on an earlier connection.
-    pub(super) fn disown(
+    pub(super) fn withdraw_orphans(
         &mut self,
         context: &mut ClaimContext,
         session: SessionId,
@@ -227,13 +227,18 @@ impl Publishers {
         }
         let before = context.store.next_stamp(id, &address, context.now);
         if retract_orphans(context, id, &address, before) {
-            self.disowned.push_back((context.now.moment + PRESENT_FOR, service, address, before));
+            self.withdrawals.push_back((
+                context.now.moment + PRESENT_FOR,
+                service,
+                address,
+                before,
+            ));
         }
     }
 
     /// Looks again at one disowned address. Returns whether one was due.
-    pub(super) fn disown_next(&mut self, context: &mut ClaimContext) -> bool {
-        let due = self.disowned.pop_front_if(|(due, ..)| *due <= context.now.moment);
+    pub(super) fn recheck_next_withdrawal(&mut self, context: &mut ClaimContext) -> bool {
+        let due = self.withdrawals.pop_front_if(|(due, ..)| *due <= context.now.moment);
         let Some((_, service, address, before)) = due else { return false };
         if let Some(id) = context.store.find(&service) {
             retract_orphans(&mut context.because(Reason::Request), id, &address, before);
@@ -266,7 +271,7 @@ fn rival_sessions(
         }
     }
     rivals.sort_unstable();
-    rivals.into_iter().rev().take(DOUBTED_PER_ADDRESS_MAX).map(|(_, holder)| holder)
+    rivals.into_iter().rev().take(SUSPECTS_PER_ADDRESS_MAX).map(|(_, holder)| holder)
 }
 
 /// Covers the claims from `before` that no connection holds any more. Returns whether there are

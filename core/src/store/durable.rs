@@ -77,7 +77,7 @@ impl Store {
                 edit,
             })
         };
-        self.vacancies.due(now).take(limit).filter_map(expire).collect()
+        self.overlay_expiries.due(now).take(limit).filter_map(expire).collect()
     }
 
     pub(super) fn place(&self, service: ServiceId, address: &Address) -> Option<&Place> {
@@ -106,13 +106,13 @@ impl Store {
         });
         let before = std::mem::replace(&mut place.shown, after.clone());
         if let Some(due) = place.expires_at.take() {
-            self.vacancies.cancel(due, (service, address.clone()));
+            self.overlay_expiries.cancel(due, (service, address.clone()));
         }
         if place.persistent.is_none() && place.overlay.is_none() {
             durable.places.remove(address);
         } else if after.is_none() {
             let due = *place.expires_at.insert(cause.at + OVERLAY_LIFE);
-            self.vacancies.set(due, (service, address.clone()));
+            self.overlay_expiries.set(due, (service, address.clone()));
         }
         self.note_change(service, before, after, cause.reason);
     }

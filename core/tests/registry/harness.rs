@@ -20,7 +20,7 @@ pub(crate) fn service(name: &str) -> ServiceKey {
 }
 
 /// Marks the answers to probes, whose replies no test waits for.
-const PROBE_CALL: usize = 1;
+const PING_CALL: usize = 1;
 
 pub(crate) fn session(number: u64) -> SessionId {
     SessionId::new(0, number)
@@ -88,7 +88,7 @@ impl Node {
         self.run_due();
         loop {
             match self.shards[shard].poll_reply() {
-                Some((Ticket { call: PROBE_CALL, .. }, _)) => {}
+                Some((Ticket { call: PING_CALL, .. }, _)) => {}
                 Some((_, reply)) => return reply,
                 None => self.wait(ms(1)),
             }
@@ -118,7 +118,7 @@ impl Node {
             }
             // Every client here answers its probes.
             while let Some(session) = shard.poll_suspect() {
-                let ticket = Ticket { call: PROBE_CALL, ..Ticket::default() };
+                let ticket = Ticket { call: PING_CALL, ..Ticket::default() };
                 shard.handle_command(ticket, Command::ConfirmAlive { session }, None, self.now);
             }
             let due = std::iter::from_fn(|| shard.poll_push(self.now));

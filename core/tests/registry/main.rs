@@ -3,12 +3,12 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod against_model;
+mod closed_sessions;
 mod durable;
 mod harness;
+mod health_checks;
 mod history;
 mod leases;
-mod partings;
-mod probes;
 mod pushes;
 mod threads;
 mod window;

@@ -50,7 +50,7 @@ async fn pushed(subscriber: &Session, expected: &[Instance]) {
 }
 
 #[test]
-fn a_front_that_does_not_read_its_lane_stops_no_others_pushes_and_catches_up() {
+fn a_front_that_does_not_read_its_channel_stops_no_others_pushes_and_catches_up() {
     let mut builder = Builder::new(config(1));
     let connectors = [builder.connector(), builder.connector()];
     let (_shards, _) = builder.start(Executor::best(), |_| {}).unwrap();

@@ -68,7 +68,10 @@ impl ClosedSessions {
 
     /// Works off about a step of one session's claims, and all that it has in a service at once.
     /// Returns whose they were.
-    pub(in crate::shard) fn leave_next(&mut self, context: &mut ClaimContext) -> Option<Author> {
+    pub(in crate::shard) fn end_closed_claims(
+        &mut self,
+        context: &mut ClaimContext,
+    ) -> Option<Author> {
         let session = self.turns.pop_front()?;
         let mut closed = self.by_session.remove(&session)?;
         let mut count = 0;

@@ -28,7 +28,7 @@ pub(super) struct Suspect {
 #[derive(Debug, Default)]
 pub(super) struct Suspects {
     /// The sessions that are yet to be sent their probe.
-    pub(super) unprobed: BTreeSet<SessionId>,
+    pub(super) unpinged: BTreeSet<SessionId>,
     /// In the order in which they were probed.
     waiting: VecDeque<Suspect>,
     /// Since when each session has owed an answer.
@@ -44,7 +44,7 @@ impl Suspects {
         address: Address,
         now: Moment,
     ) {
-        self.unprobed.insert(session);
+        self.unpinged.insert(session);
         self.unanswered.entry(session).or_insert(now);
         self.waiting.push_back(Suspect { session, service, address, pinged_at: now });
     }

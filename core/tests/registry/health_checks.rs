@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     /// Makes the next probe that any node has due. Returns that node and the port.
-    fn probe(&mut self, finding: Finding) -> Option<(u32, u16)> {
+    fn check(&mut self, finding: Finding) -> Option<(u32, u16)> {
         let due = self
             .nodes
             .iter()
@@ -64,9 +64,9 @@ impl Cluster {
         let (at, node) = due.min()?;
         self.now = at;
         let schedule = self.nodes.get_mut(&node).unwrap();
-        let probe = schedule.poll_check(at).unwrap();
-        let port = probe.address.port();
-        if let Some(write) = schedule.handle_finding(probe, finding, &Switches::default(), at) {
+        let check = schedule.poll_check(at).unwrap();
+        let port = check.address.port();
+        if let Some(write) = schedule.handle_finding(check, finding, &Switches::default(), at) {
             self.write(write);
         }
         Some((node, port))
@@ -76,7 +76,7 @@ impl Cluster {
     fn owners(&mut self) -> BTreeMap<u16, u32> {
         let (mut owners, end) = (BTreeMap::new(), self.now + ms(10_000));
         while self.now < end {
-            let (node, port) = self.probe(UP).unwrap();
+            let (node, port) = self.check(UP).unwrap();
             assert_eq!(*owners.entry(port).or_insert(node), node);
         }
         owners
@@ -84,7 +84,7 @@ impl Cluster {
 }
 
 #[test]
-fn each_instance_has_one_prober_and_only_a_lost_nodes_share_moves() {
+fn each_instance_is_checked_by_one_node_and_only_a_lost_nodes_share_moves() {
     let mut cluster = Cluster::new(3, 300);
     let before = cluster.owners();
     let share = |node| before.values().filter(|owner| **owner == node).count();
@@ -109,7 +109,7 @@ fn health_changes_after_three_findings_in_a_row_or_one_refusal() {
         (&[UP], Some((2, true))),
         (&[Down], Some((3, false))),
     ] {
-        findings.iter().for_each(|&finding| assert!(cluster.probe(finding).is_some()));
+        findings.iter().for_each(|&finding| assert!(cluster.check(finding).is_some()));
         assert_eq!(cluster.health.get(&0).copied(), expected, "{findings:?}");
     }
 }
@@ -118,7 +118,7 @@ fn health_changes_after_three_findings_in_a_row_or_one_refusal() {
 fn the_interval_settles_at_the_ends_of_its_range() {
     let mut cluster = Cluster::new(1, 1);
     let intervals = [UP, Finding::Slow].map(|finding| {
-        (0..50).for_each(|_| assert!(cluster.probe(finding).is_some()));
+        (0..50).for_each(|_| assert!(cluster.check(finding).is_some()));
         cluster.nodes[&0].next_check_at().unwrap().since(cluster.now)
     });
     assert_eq!(intervals, [ms(1000), ms(5000)]);
@@ -138,11 +138,11 @@ fn a_finding_does_not_outlive_its_checker_or_its_instance() {
     {
         let mut cluster = Cluster::new(1, 1);
         let later = cluster.now + ms(7000);
-        let probe = cluster.nodes.get_mut(&0).unwrap().poll_check(later).unwrap();
+        let check = cluster.nodes.get_mut(&0).unwrap().poll_check(later).unwrap();
         cluster.write(meanwhile);
         let schedule = cluster.nodes.get_mut(&0).unwrap();
         assert!(
-            schedule.handle_finding(probe, Finding::Down, &Switches::default(), later).is_none()
+            schedule.handle_finding(check, Finding::Down, &Switches::default(), later).is_none()
         );
         assert_eq!(schedule.next_check_at().is_some(), goes_on);
     }
