@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use histogram::{Histogram, Tally};
 
-/// A count that one thread adds to, and any reads.
+/// A count that only one thread adds to, so it needs no atomic addition. Any thread may read it.
 #[derive(Debug, Default)]
 pub struct Counter(AtomicU64);
 
@@ -77,16 +77,18 @@ impl ProtocolRequests {
 #[repr(align(128))]
 pub struct Meter {
     pub pushes: Counter,
-    /// Those that were not acknowledged in time.
+    /// The pushes that were not acknowledged in time.
     pub failed_pushes: Counter,
-    /// Those of a list without instances.
+    /// The pushes of a list without instances.
     pub empty_pushes: Counter,
-    /// From a change on this node until each subscriber's connection writes it.
+    /// The time from a change on this node until a subscriber's connection writes it.
     pub push_delays_us: Histogram,
-    /// The age of a peer's digest when a shard reads it, behind that peer's changes.
+    /// The age of a peer's digest when a shard reads it. A digest queues behind that peer's
+    /// changes, so this shows how late they are.
     pub replication_lags_us: Histogram,
-    /// The calls that wait on shards, each time more are sent.
+    /// How many calls wait on shards, sampled each time that the thread sends more.
     pub queue_depths: Histogram,
+    /// The health checks of persistent instances over TCP. The next two count the other kinds.
     pub tcp_checks: Counter,
     pub http_checks: Counter,
     pub mysql_checks: Counter,

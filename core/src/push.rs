@@ -1,4 +1,4 @@
-//! How a change in the store becomes a list in a subscriber's hands.
+//! How a change in the store becomes a list that a subscriber receives.
 //!
 //! On the shard, a feed turns one service's changes into stamped lists, and decides when to push
 //! them. On the thread that serves a client, a [`Window`] holds that client's pushes until they are
@@ -26,10 +26,12 @@ use crate::time::Moment;
 #[derive(Debug)]
 pub struct Push {
     pub list: StampedList,
-    /// In ascending order.
+    /// The sessions in ascending order, so that those of one front thread are adjacent.
     pub sessions: Vec<SessionId>,
-    /// When the first change came that it tells of. `None` if it only repeats the list.
+    /// The time of the earliest change that the push reports, or `None` if it only repeats the
+    /// list.
     pub changed_at: Option<Moment>,
-    /// Whether it comes within the gap that the service's earlier pushes earned.
+    /// Whether the service keeps changing, so that this push comes within the gap that follows its
+    /// earlier pushes.
     pub is_churning: bool,
 }

@@ -1,13 +1,21 @@
 //! The threads that run shards, and the handle through which everything else calls them.
 //!
 //! ```text
-//!  front threads                           shard threads
-//!  Registry, Session ── Pump ══ calls ═══▶ Worker ── Shard ◀══ frames ══▶ LinkPort
-//!                            ◀═ events ══                  ═══ records ═▶ JournalPort
+//!  each front thread                          each shard thread      other threads
+//!
+//!  Registry ─┐          ══════ calls ══════▶                  ◀═ frames ══▶ LinkPort
+//!            ├─ Driver                        Worker ── Shard
+//!  Session ──┘          ◀═ replies, pushes ══                 ══ records ═▶ JournalPort
+//!
+//!  Durable ═══════════════════════ durable writes ════════════════════════▶ Raft
 //! ```
 //!
-//! Every pair of threads has a lane each way. Waking a thread costs far more than the work it is
-//! woken for, so what one turn of an event loop gathered crosses as one batch, with one wake.
+//! Each shard's thread has one channel to, and one from, each of the other threads. Waking a thread
+//! costs far more than the work that it is woken for, so all that one turn of an event loop has
+//! gathered crosses as one batch, with one wake.
+//!
+//! To start a node's shards, make a [`Builder`], take a [`Connector`] from it for each thread that
+//! will call the registry, and call [`Builder::start`].
 
 mod calls;
 mod channel;
@@ -56,7 +64,7 @@ use crate::push::Push;
 use crate::replication::{FrameError, slots_of_frame};
 use crate::shard::{Command, Reply, Shard, ShardConfig};
 
-/// From a front thread to a shard.
+/// A command on its way from a front thread to a shard.
 #[derive(Debug)]
 struct Call {
     id: usize,
@@ -64,23 +72,30 @@ struct Call {
     author: Option<Author>,
 }
 
-/// From a shard to a front thread.
+/// A message from a shard to a front thread.
 #[derive(Debug)]
 enum Event {
-    Reply { call: usize, reply: Reply },
+    Reply {
+        call: usize,
+        reply: Reply,
+    },
     Push(Push),
+    /// Ping this session's client, because it may have reconnected elsewhere.
     CheckAlive(SessionId),
+    /// The service has got its first instance (`true`), or lost its last (`false`).
     Populated(ServiceKey, bool),
 }
 
 /// What a shard's thread reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
-    /// It has its data. A shard says this once after it starts, and once after each `Stale`.
+    /// The shard has caught up with its cluster. It says this once after it starts, and once after
+    /// each `Stale`.
     Ready,
-    /// It was ready, but has been paused for so long that its lists may be wrong.
+    /// The shard was ready, but has been paused for so long that its lists may be wrong.
     Stale,
-    /// It has died. Its share of the registry is lost, and the process must not go on serving.
+    /// The shard's thread has panicked. Its share of the registry is lost, so the process must not
+    /// go on serving.
     Died,
 }
 
@@ -102,23 +117,28 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// Makes this thread's handle. Calls on it complete only while the future is polled.
-    /// `wake_after_io` has the event loop wake a task after its next look at the sockets.
+    /// Makes this thread's handle, and the driver that moves its calls. Spawn the driver on this
+    /// thread: calls complete only while it is polled.
+    ///
+    /// `wake_after_io` must make the event loop wake the task after it has next polled the sockets.
+    /// The driver uses it to wait for more calls that can go in the same batch.
     pub fn attach(self, wake_after_io: fn(&mut Context)) -> (Registry, impl Future<Output = ()>) {
         let registry = Registry::new(self);
         (registry.clone(), driver::run(registry, wake_after_io))
     }
 }
 
-/// What the rest of a node reaches the shards through.
+/// The shards' connections to the threads that replicate and store their data.
 #[derive(Debug)]
 pub struct Ports {
-    /// Drop it if the node stands alone.
+    /// For the thread that talks to peers. Drop it if the node stands alone.
     pub link: LinkPort,
+    /// For the thread that writes the journal.
     pub journal: JournalPort,
     pub clock: Arc<Clock>,
     pub durable: Arc<Durable>,
-    /// For the log's thread, which also needs one of the plugs.
+    /// The durable writes for Raft's thread. That thread also needs a [`Connector`], in order to
+    /// apply what it commits.
     pub requests: flume::Receiver<DurableRequest>,
 }
 
@@ -145,7 +165,7 @@ struct UnstartedShard {
 }
 
 impl Builder {
-    /// With the system's date.
+    /// Makes the shards, with a clock that starts at the system's date.
     pub fn new(config: ShardConfig) -> Self {
         Self::with_clock(config, Arc::new(Clock::start(Clock::system_us())))
     }
@@ -169,7 +189,8 @@ impl Builder {
         }
     }
 
-    /// Takes in a frame of an earlier run's journal, which may have had other shards.
+    /// Takes in a frame of an earlier run's journal. That run may have had another number of
+    /// shards, so the frame goes to every shard that now owns one of its slots.
     pub fn restore(&mut self, frame: &[u8]) -> Result<(), FrameError> {
         let slots = slots_of_frame(frame)?;
         let now = self.clock.now();
@@ -239,21 +260,21 @@ impl Builder {
                 on_signal: Box::new(on_signal.clone()),
                 was_ready: false,
             };
-            let thread =
-                thread::Builder::new().name(format!("shard-{index}")).spawn(move || {
-                    let run = std::panic::AssertUnwindSafe(|| executor.run(worker));
-                    if std::panic::catch_unwind(run).is_err() {
-                        on_death(Signal::Died);
-                    }
-                })?;
+            let run_shard = move || {
+                let run = std::panic::AssertUnwindSafe(|| executor.run(worker));
+                if std::panic::catch_unwind(run).is_err() {
+                    on_death(Signal::Died);
+                }
+            };
+            let thread = thread::Builder::new().name(format!("shard-{index}")).spawn(run_shard)?;
             running.threads.push((notifier, thread));
         }
         Ok((running, ports))
     }
 }
 
-/// The running shards. Dropping it stops them and waits for their threads. What they had
-/// acknowledged is then in the ports.
+/// The running shards. Dropping this stops them and waits for their threads. The changes that they
+/// had acknowledged can then still be read from the [`Ports`].
 #[derive(Debug)]
 pub struct Shards {
     stop: Arc<AtomicBool>,
@@ -265,7 +286,7 @@ impl Drop for Shards {
         self.stop.store(true, Ordering::Release);
         for (notifier, thread) in self.threads.drain(..) {
             notifier.notify();
-            // A panic has been reported as a signal.
+            // A panic has already been reported as `Signal::Died`.
             let _ = thread.join();
         }
     }

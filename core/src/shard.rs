@@ -7,9 +7,9 @@
 //! | [`Shard::receive`], from peers | [`Shard::transmit`], to peers; [`Shard::poll_suspect`] |
 //! | [`Shard::restore`], before all else | [`Shard::poll_journal`] |
 //!
-//! The store holds every claim on an address and elects the one that is listed. Sessions and
+//! The store holds every claim on an address, and elects the one that is listed. Sessions and
 //! leases are the two ways to make a claim. Feeds turn the store's changes into stamped lists, and
-//! the replica exchanges claims with other nodes.
+//! the replica exchanges claims with other nodes. `docs/glossary.md` defines these words.
 
 mod command;
 mod context;
@@ -42,11 +42,12 @@ use crate::shrink::Shrink;
 use crate::store::{Change, Store};
 use crate::time::{Moment, Now, PAUSE};
 
-/// How often slow timers are looked at. They fire up to this late; pushes never wait for it.
+/// How often a shard looks at its slow timers, such as those of leases. They fire up to this late.
+/// Pushes never wait for a tick.
 pub const TICK: Duration = Duration::from_millis(100);
 
-/// The most timers of each kind that one timeout handles, and about as many claims of a session
-/// that has ended, so that commands get their turn.
+/// The most timers of each kind that one timeout handles, so that commands get their turn. It also
+/// ends about this many claims of a closed session.
 const STEP: usize = 256;
 
 /// What all shards of a node are given.
@@ -67,22 +68,25 @@ pub struct Shard {
     feeds: Feeds,
     replica: Replica,
     history: EventLog,
-    /// The age of the oldest digest that has come since it was last asked for.
+    /// The greatest age that a peer's digest has had on arrival, since the last call of `take_lag`.
     lag: Option<Duration>,
     replies: VecDeque<(Ticket, Reply)>,
-    /// Bounded by the calls that the handles allow in flight.
+    /// The reads that wait until their list may be made. Their number is bounded by the calls that
+    /// front threads allow in flight.
     waiting_reads: Vec<(Ticket, request::Query)>,
     timeout_at: Moment,
-    /// Missed beats count from this moment on, or with `None` not at all.
+    /// Missed beats count from this moment on. It is `None` while health checks are switched off.
     checking_since: Option<Moment>,
-    /// For leases that have no timing of their own.
+    /// The interval of beats for leases whose metadata sets no timing.
     beat_interval: Duration,
+    /// The front threads that have fuzzy watchers.
     watching_fronts: Vec<u16>,
+    /// The queue behind [`poll_population`](Self::poll_population).
     population_changes: VecDeque<(u16, ServiceKey, bool)>,
 }
 
 impl Shard {
-    /// The `index`th shard of a node.
+    /// Makes shard number `index` of a node.
     pub fn new(config: ShardConfig, index: usize, now: Now) -> Self {
         let ShardConfig { origin, layout, members, encoder } = config;
         Self {
@@ -110,8 +114,8 @@ impl Shard {
         restored
     }
 
-    /// Whether the shard has caught up with the cluster, or found that there is none to be had.
-    /// After a pause it has to do so again.
+    /// Whether the shard has caught up with the cluster, or has found that no peer has data for it.
+    /// After a pause it has to catch up again.
     pub fn is_ready(&self) -> bool {
         self.replica.is_ready()
     }
@@ -176,7 +180,8 @@ impl Shard {
         self.replica.transmit(&mut self.store, link, now.moment);
     }
 
-    /// When to call [`handle_timeout`](Self::handle_timeout). If that is past, call it before all else.
+    /// When to call [`handle_timeout`](Self::handle_timeout). If that time has passed, call it
+    /// before any other method, so that the shard notices a pause before it acts on old data.
     pub fn timeout_at(&self) -> Moment {
         self.timeout_at
     }
@@ -201,8 +206,10 @@ impl Shard {
         let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, None);
         let purged_slot =
             self.replica.slots_to_purge.pop().inspect(|&slot| upkeep::purge_slot(context, slot));
+        let checking_since = self.checking_since.unwrap_or(now.moment);
         let more_due = (0..STEP).all(|_| {
-            upkeep::check_next(context, horizon, self.checking_since.unwrap_or(now.moment))
+            // Unlike `||`, the operator `|` gives every kind of timer its turn in each round.
+            upkeep::check_next(context, horizon, checking_since)
                 | self.publishers.recheck_next_withdrawal(context)
                 | self.publishers.suspend_next(context)
                 | retractions::expire_next(context)
@@ -222,16 +229,19 @@ impl Shard {
         }
     }
 
+    /// The next reply, with the ticket of its command.
     pub fn poll_reply(&mut self) -> Option<(Ticket, Reply)> {
         self.replies.pop_front()
     }
 
-    /// A session whose client may have reconnected. If it answers, send [`Command::ConfirmAlive`].
+    /// The next session to ping, because its client may have reconnected. If the client answers,
+    /// send [`Command::ConfirmAlive`].
     pub fn poll_suspect(&mut self) -> Option<SessionId> {
         self.publishers.poll_suspect()
     }
 
-    /// A front thread that watches, a service, and whether that now has instances.
+    /// The next piece of news for fuzzy watches: the front thread that it is for, a service, and
+    /// whether that service now has instances.
     pub fn poll_population(&mut self) -> Option<(u16, ServiceKey, bool)> {
         self.population_changes.pop_front()
     }
@@ -241,7 +251,7 @@ impl Shard {
         self.feeds.push_at()
     }
 
-    /// Says whether the lane to thread `front` is full. While it is, that thread gets no pushes.
+    /// Says whether the channel to thread `front` is full. While it is, that thread gets no pushes.
     pub fn set_backed_up(&mut self, front: u16, is_backed_up: bool, now: Now) {
         self.feeds.set_backed_up(front, is_backed_up, now.moment);
     }
@@ -252,7 +262,8 @@ impl Shard {
         self.poll_push_of(Size::Large, now).or_else(|| self.poll_small_push(now))
     }
 
-    /// The same, but only for the services whose lists are quick to make.
+    /// Like [`poll_push`](Self::poll_push), but only for the services whose lists are quick to
+    /// make.
     pub fn poll_small_push(&mut self, now: Now) -> Option<Push> {
         self.poll_push_of(Size::Small, now)
     }
@@ -260,9 +271,11 @@ impl Shard {
     fn poll_push_of(&mut self, size: Size, now: Now) -> Option<Push> {
         let push = self.feeds.poll_push(&self.store, size, now)?;
         if push.changed_at.is_some() {
-            let [subscribers, instances] =
-                [push.sessions.len(), push.list.content.instances().len()].map(|n| Some(n as u32));
-            let detail = Detail { subscribers, instances, ..Detail::default() };
+            let detail = Detail {
+                subscribers: Some(push.sessions.len() as u32),
+                instances: Some(push.list.content.instances().len() as u32),
+                ..Detail::default()
+            };
             let event = Event::new(
                 EventKind::PushService,
                 push.list.content.service(),
@@ -274,7 +287,8 @@ impl Shard {
         Some(push)
     }
 
-    /// Has [`poll_journal`](Self::poll_journal) give every slot anew.
+    /// Starts a snapshot, in which [`poll_journal`](Self::poll_journal) gives the whole of every
+    /// slot.
     pub fn start_snapshot(&mut self) {
         self.replica.journal.start_snapshot();
     }
@@ -296,6 +310,8 @@ impl Shard {
         self.population_changes.shrink_if_sparse();
     }
 
+    /// Ends or parks one step of the claims of closed sessions. If more remain, the next timeout is
+    /// due at once.
     fn end_closed_claims(&mut self, now: Now) {
         let reason = Some(Reason::Disconnect);
         let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, reason);
@@ -306,7 +322,9 @@ impl Shard {
         }
     }
 
-    /// Follows up on whatever has just changed in the store.
+    /// Follows up on what has just changed in the store: reviews contested addresses, writes the
+    /// history, retires outdated lists and schedules pushes. `reason` applies to the changes that
+    /// the review makes.
     fn settle(&mut self, reason: Option<Reason>, author: Option<&Author>, now: Now) {
         let context = &mut ClaimContext::new(&mut self.store, &self.replica.origins, now, reason);
         upkeep::review_contests(context, &mut self.publishers);

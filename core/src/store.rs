@@ -31,6 +31,7 @@ use crate::layout::{Layout, Slot};
 use crate::shrink::{Shrink, is_sparse};
 use crate::time::{Moment, Timers};
 
+/// A claim's index in its store. The index is used again once the claim has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClaimId(u32);
 
@@ -42,11 +43,12 @@ impl ClaimId {
 /// A difference in a service's lists.
 #[derive(Debug)]
 pub(crate) enum Change {
-    /// In what is listed at one address.
+    /// The instance that is listed at one address has come, changed or gone.
     Listed { before: Option<Instance>, after: Option<Instance>, reason: Option<Reason> },
-    /// In its protect threshold, which concerns every list.
+    /// The protect threshold has changed, which concerns every list of the service.
     Threshold,
-    /// It has got its first instance, or lost its last. A change in what is listed goes with it.
+    /// The service has got its first instance (`true`), or lost its last (`false`). A `Listed`
+    /// change always follows.
     Populated(bool),
 }
 
@@ -65,9 +67,10 @@ impl Cause {
     }
 }
 
+/// One shard's services, with their claims and their durable data.
 #[derive(Debug)]
 pub(crate) struct Store {
-    /// This run of this node. It changes no other origin's claims.
+    /// This run of this node. The store writes only this origin's claims, and copies the others'.
     pub(crate) origin: Origin,
     pub(crate) ledgers: Ledgers,
     /// Addresses where one of this origin's claims may have been overtaken.
@@ -76,15 +79,18 @@ pub(crate) struct Store {
     pub(crate) checks: Timers<ClaimId>,
     /// When this origin's retractions end.
     pub(crate) retractions: Timers<ClaimId>,
-    /// When the overlays that have no instance may go.
+    /// When each overlay that has no instance may be removed.
     overlay_expiries: Timers<(ServiceId, Address)>,
     layout: Layout,
     services: Services,
     claims: Slab<Claim>,
     /// How many instances are listed.
     listed: usize,
-    /// How many of this origin's claims are held by sessions, and how many by beats.
-    held: [usize; 2],
+    /// How many of this origin's claims are held by sessions.
+    held_by_sessions: usize,
+    /// How many of this origin's claims are leases.
+    held_by_beats: usize,
+    /// The changes since the last call of `drain_changes`.
     changes: Vec<(ServiceId, Change)>,
     hasher: DefaultHashBuilder,
 }
@@ -102,19 +108,21 @@ impl Store {
             services: Services::default(),
             claims: Slab::new(),
             listed: 0,
-            held: [0; 2],
+            held_by_sessions: 0,
+            held_by_beats: 0,
             changes: Vec::new(),
             hasher: DefaultHashBuilder::default(),
         }
     }
 
-    /// The caller must go on to write a claim or a fact, or the service would never be cleaned up.
+    /// Finds a service, or adds it. The caller must go on to write a claim or a fact, or else a new
+    /// service would never be cleaned up.
     pub(crate) fn find_or_create(&mut self, service: &ServiceKey) -> ServiceId {
         self.services.find_or_create(service, self.layout)
     }
 
-    /// Adds a claim of this origin's. To replace one, write the new one first: the address then
-    /// never leaves the list, here or on a peer.
+    /// Adds a claim of this origin's. To replace a claim, write the new one before erasing the old,
+    /// so that the address never leaves the list, here or on a peer.
     pub(crate) fn write(
         &mut self,
         service: ServiceId,
@@ -135,6 +143,8 @@ impl Store {
         let is_shared = self
             .claims_at(service, record.instance.address())
             .any(|(_, other)| other.origin != self.origin);
+        // Only the latest sessions on an address are pinged, and an earlier one may now be among
+        // them.
         if is_shared && record.kind == ClaimKind::Session {
             self.contested.push((service, record.instance.address().clone()));
         }
@@ -146,32 +156,32 @@ impl Store {
         self.remove(id, cause);
     }
 
-    /// Changes what ends a claim. Peers are not concerned.
+    /// Changes what ends a claim, and sets or cancels its timer. This is not replicated.
     pub(crate) fn set_hold(&mut self, id: ClaimId, hold: Hold) {
         let claim = &mut self.claims[id.0 as usize];
-        let is_held = |hold| usize::from(!matches!(hold, Hold::Peer));
-        if let ClaimKind::Session | ClaimKind::Lease = claim.record.kind {
-            let held = &mut self.held[usize::from(claim.record.kind == ClaimKind::Lease)];
-            *held = *held + is_held(hold) - is_held(claim.hold);
+        let previous = std::mem::replace(&mut claim.hold, hold);
+        let count = match claim.record.kind {
+            ClaimKind::Session => Some(&mut self.held_by_sessions),
+            ClaimKind::Lease => Some(&mut self.held_by_beats),
+            ClaimKind::Parked | ClaimKind::SessionEnded | ClaimKind::LeaseEnded => None,
+        };
+        if let Some(count) = count {
+            let is_own = |hold| usize::from(!matches!(hold, Hold::Peer));
+            *count = *count + is_own(hold) - is_own(previous);
         }
         let timers = if claim.record.kind.is_retraction() {
             &mut self.retractions
         } else {
             &mut self.checks
         };
-        let [before, after] =
-            [std::mem::replace(&mut claim.hold, hold), hold].map(|hold| match hold {
-                Hold::Timer { due, .. } => Some(due),
-                Hold::Peer | Hold::Session(_) => None,
-            });
-        if before != after {
-            before.inspect(|&due| timers.cancel(due, id));
-            after.inspect(|&due| timers.set(due, id));
+        if previous.due() != hold.due() {
+            previous.due().inspect(|&due| timers.cancel(due, id));
+            hold.due().inspect(|&due| timers.set(due, id));
         }
     }
 
-    /// Applies a change to another origin's ledger, unless that is too far behind for it, in
-    /// which case it returns `false`. What the ledger already has is passed over.
+    /// Applies a change to another origin's ledger, skipping what the ledger already has. Returns
+    /// `false` if the ledger lacks earlier changes, so that the delta cannot be applied.
     pub(crate) fn apply(&mut self, delta: Delta, now: Moment) -> bool {
         let Delta { slot, origin, from, to, .. } = delta;
         let cause = Cause::unrecorded(now);
@@ -257,7 +267,8 @@ impl Store {
         id
     }
 
-    /// The caller takes the claim out of its ledger.
+    /// Removes a claim, and elects another for its address. The caller has to take the claim out of
+    /// its ledger.
     fn remove(&mut self, id: ClaimId, cause: Cause) {
         self.set_hold(id, Hold::Peer);
         let Claim { service, record: Record { kind, instance, .. }, listed, .. } =
@@ -267,7 +278,8 @@ impl Store {
         if let Ok(found) = table.find_entry(hash, |&other| other == id) {
             found.remove();
         }
-        // There are too many of these tables to look at them all from time to time.
+        // Each service has its own tables, which are too many for `shrink` to visit. So a table
+        // shrinks as soon as it is sparse.
         if is_sparse(table.len(), table.capacity()) {
             table.shrink_to_fit(|id| {
                 self.hasher.hash_one(self.claims[id.0 as usize].record.instance.address())
@@ -276,7 +288,8 @@ impl Store {
         self.elect(service, instance.address(), listed.then_some(&instance), cause);
     }
 
-    /// Lists the best claim on `address`. `removed` was listed there until just now.
+    /// Lists the best claim on `address`. If the claim that was listed there has just been removed,
+    /// `removed` is its instance.
     fn elect(
         &mut self,
         service: ServiceId,
@@ -290,12 +303,17 @@ impl Store {
         let after = winner.map(|(_, claim)| &claim.record.instance);
         let change = (before != after).then(|| (before.cloned(), after.cloned()));
 
-        let flags = [(incumbent, false), (winner, true)].map(|(who, to)| Some((who?.0, to)));
-        for (id, listed) in flags.into_iter().flatten() {
-            self.claims[id.0 as usize].listed = listed;
+        let incumbent = incumbent.map(|(id, _)| id);
+        let winner = winner.map(|(id, _)| id);
+        if let Some(id) = incumbent {
+            self.claims[id.0 as usize].listed = false;
+        }
+        if let Some(id) = winner {
+            self.claims[id.0 as usize].listed = true;
         }
         match change {
             None => {}
+            // Durable data at the address decides what is shown, so work that out again.
             Some(_) if self.place(service, address).is_some() => {
                 self.edit_place(service, address, cause, |_| {});
             }
@@ -304,6 +322,7 @@ impl Store {
         self.services.review(service, cause.at);
     }
 
+    /// Counts a change in what is listed at one address, and queues it for `drain_changes`.
     fn note_change(
         &mut self,
         id: ServiceId,
@@ -315,8 +334,8 @@ impl Store {
             return;
         }
         let service = self.services.get_mut(id);
-        let (was_populated, step) =
-            (service.listed > 0, i32::from(after.is_some()) - i32::from(before.is_some()));
+        let was_populated = service.listed > 0;
+        let step = i32::from(after.is_some()) - i32::from(before.is_some());
         service.listed = service.listed.saturating_add_signed(step);
         service.was_ephemeral =
             before.as_ref().map_or(service.was_ephemeral, Instance::is_ephemeral);

@@ -33,20 +33,24 @@ pub(crate) const QUERY: MakeCommand =
     |service, _, _| request::Query { service, filter: Filter::default() }.into();
 
 impl Driven {
-    /// With so many services, and instances in each.
-    pub(crate) fn filled(shape: (usize, usize), fill: MakeCommand) -> Self {
+    /// Makes a shard with `service_count` services, and uses `fill` to give each `instance_count`
+    /// instances.
+    pub(crate) fn filled(service_count: usize, instance_count: usize, fill: MakeCommand) -> Self {
         let now = Now { moment: Moment::START, epoch_us: 1_800_000_000_000_000 };
-        let (services, instances) = (services(shape.0), instances(shape.1));
+        let services = services(service_count);
+        let instances = instances(instance_count);
         let mut driven =
             Self { shard: Shard::new(config(1), 0, now), now, services, instances, steps: 0 };
-        (0..shape.0 * shape.1).for_each(|_| driven.step(fill));
+        (0..service_count * instance_count).for_each(|_| driven.step(fill));
         driven
     }
 
     /// Runs a command on the next instance. Each pass over them all changes every weight.
     pub(crate) fn step(&mut self, make: MakeCommand) {
-        let (service, rest) = (self.steps % self.services.len(), self.steps / self.services.len());
-        let (index, pass) = (rest % self.instances.len(), rest / self.instances.len());
+        let service = self.steps % self.services.len();
+        let rest = self.steps / self.services.len();
+        let index = rest % self.instances.len();
+        let pass = rest / self.instances.len();
         let instance = self.instances[index][pass % 2].clone();
         self.steps += 1;
         self.run(make(self.services[service].clone(), instance, SessionId::new(0, index as u64)));
@@ -72,7 +76,7 @@ pub(crate) fn services(count: usize) -> Vec<ServiceKey> {
     (0..count).map(|n| ServiceKey::new("", "", &format!("s{n}")).unwrap()).collect()
 }
 
-/// Two versions of each.
+/// Makes `count` instances, each in two versions that differ in weight.
 pub(crate) fn instances(count: usize) -> Vec<[Instance; 2]> {
     let instance = |port, weight| {
         let metadata = Metadata::new(&mut [("version", "1.4.2"), ("zone", "east-1")]).unwrap();

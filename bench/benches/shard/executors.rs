@@ -27,12 +27,14 @@ pub(crate) fn scaling(criterion: &mut Criterion) {
     }
 }
 
-/// Each executor makes the commands for its share of the services, so no other thread runs.
+/// Times shards alone. Each executor makes the commands for its share of the services, so no other
+/// thread runs.
 fn alone(executors: usize, passes: u64) -> Duration {
-    let (share, start) = (SERVICES / executors, Barrier::new(executors));
+    let share = SERVICES / executors;
+    let start = Barrier::new(executors);
     let work = || {
         LocalExecutorBuilder::default().io_memory(0).make().unwrap().run(async {
-            let mut driven = Driven::filled((share, INSTANCES), PUBLISH);
+            let mut driven = Driven::filled(share, INSTANCES, PUBLISH);
             start.wait();
             let started = Instant::now();
             (0..passes as usize * share * INSTANCES).for_each(|_| driven.step(PUBLISH));
@@ -45,13 +47,14 @@ fn alone(executors: usize, passes: u64) -> Duration {
     })
 }
 
-/// A node's own runtime, with one front thread that has a call under way for each service.
+/// Times a node's own runtime, with one front thread that has a call under way for each service.
 fn behind_a_front(executors: usize, passes: u64) -> Duration {
     let mut builder = Builder::new(config(executors));
     let connector = builder.connector();
     let (_shards, _ports) = builder.start(Executor::Glommio, drop).unwrap();
     let (registry, driver) = connector.attach(|cx| cx.waker().wake_by_ref());
-    let (services, instances) = (services(SERVICES), instances(INSTANCES));
+    let services = services(SERVICES);
+    let instances = instances(INSTANCES);
     let sessions = Vec::from_iter(instances.iter().map(|_| registry.open_session([127; 4].into())));
     let run = async |passes: u64| {
         let each_service = services.iter().map(async |service| {

@@ -15,7 +15,7 @@ use rollcall_model::{Filter, SessionId};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Services, and instances in each.
+/// The sizes of registry to measure: the number of services, and of instances in each.
 const SHAPES: [(usize, usize); 4] = [(100, 10), (100_000, 10), (1, 500), (1, 5000)];
 
 fn operations(criterion: &mut Criterion) {
@@ -28,16 +28,17 @@ fn operations(criterion: &mut Criterion) {
     ] {
         let mut group = criterion.benchmark_group(name);
         group.warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(2));
-        for shape in SHAPES {
+        for (services, instances) in SHAPES {
             let mut filled = None;
             group.bench_function(
-                BenchmarkId::from_parameter(format!("{}x{}", shape.0, shape.1)),
+                BenchmarkId::from_parameter(format!("{services}x{instances}")),
                 |timer| {
                     let bench = filled.get_or_insert_with(|| {
-                        let mut bench = Driven::filled(shape, fill);
+                        let mut bench = Driven::filled(services, instances, fill);
                         for service in bench.services.clone() {
                             for session in (0..subscribers).map(|n| SessionId::new(0, n)) {
-                                let (service, filter) = (service.clone(), Filter::default());
+                                let service = service.clone();
+                                let filter = Filter::default();
                                 bench.run(request::Subscribe { session, service, filter });
                             }
                         }

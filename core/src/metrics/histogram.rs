@@ -8,20 +8,21 @@ use serde::{Deserialize, Serialize};
 use super::Counter;
 use crate::time::micros;
 
-/// The last has no bound. The one before it ends at 2^24, which in microseconds is 17 s.
+/// The number of buckets. The last has no upper bound. The one before it ends at 2^24, which in
+/// microseconds is 17 s.
 const BUCKETS: usize = 49;
 
-/// One thread records in it, and any reads it.
+/// A distribution in which only one thread records. Any thread may read it.
 #[derive(Debug)]
 pub struct Histogram {
     counts: [Counter; BUCKETS],
     sum: Counter,
 }
 
-/// What a [`Histogram`] held at one time, or gained between two.
+/// What a [`Histogram`] held at one time, or what it gained between two times.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// By bucket. Empty ones at the end may be missing.
+    /// The count of each bucket. Empty buckets at the end may be missing.
     counts: Vec<u64>,
     pub sum: u64,
 }
@@ -32,7 +33,8 @@ fn bucket_of(value: u64) -> usize {
     ((2 * u64::from(shift) + (below >> shift)) as usize).min(BUCKETS - 1)
 }
 
-/// The highest value in `bucket`, were it not the last.
+/// The highest value in `bucket`. For the last bucket, this is the bound that it would have if
+/// there were more.
 fn bound_of(bucket: usize) -> u64 {
     match bucket.checked_sub(1) {
         None => 1,
@@ -66,13 +68,14 @@ impl Tally {
         self.counts.iter().sum()
     }
 
-    /// Each bucket's highest value, and how many it has. The last has no highest.
+    /// Each bucket's upper bound and its count. The last bucket has no bound.
     pub fn buckets(&self) -> impl Iterator<Item = (Option<u64>, u64)> {
         (0..BUCKETS)
             .map(|bucket| ((bucket + 1 < BUCKETS).then(|| bound_of(bucket)), self.at(bucket)))
     }
 
-    /// The value that `share` of all are below, taking each bucket to be evenly filled.
+    /// Estimates the value below which `share` of all values lie, taking each bucket to be evenly
+    /// filled.
     pub fn quantile(&self, share: f64) -> Option<f64> {
         let mut rank = share * self.count() as f64;
         for bucket in (0..BUCKETS).filter(|&bucket| self.at(bucket) > 0) {

@@ -1,7 +1,7 @@
 //! The pushes that a shard holds back from threads that cannot take them yet.
 //!
-//! Nothing is queued for such a thread. The shard only notes which services it has missed, and makes
-//! their lists once it can take them. All other threads are pushed to as usual meanwhile.
+//! Nothing is queued for such a thread. The shard only notes which services it has missed, and
+//! makes their lists once it can take them. All other threads are pushed to as usual meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,16 +11,18 @@ use crate::time::Moment;
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
-    /// The threads whose lanes are full. They get no push at all.
+    /// The threads whose channels are full. They get no push at all.
     backed_up: BTreeSet<u16>,
-    /// Until when a thread has asked for no push of a service.
+    /// For a thread and a service, the time until which the thread has asked for no push.
     deferred: BTreeMap<(u16, ServiceKey), Moment>,
-    /// By thread, the services that it has missed, each with when the first missed change came.
+    /// The services whose pushes each thread has missed, with the time of the earliest missed
+    /// change.
     missed: BTreeMap<u16, BTreeMap<ServiceKey, Option<Moment>>>,
 }
 
 impl Backlog {
-    /// Returns the services that the thread can now catch up on.
+    /// Notes whether the thread's channel is full. Returns the services that the thread can now
+    /// catch up on.
     pub(super) fn set_backed_up(&mut self, front: u16, is_backed_up: bool) -> Vec<ServiceKey> {
         if is_backed_up {
             self.backed_up.insert(front);
@@ -32,7 +34,8 @@ impl Backlog {
         Vec::new()
     }
 
-    /// The caller must [`catch_up`](Self::catch_up) at `until`, which ends the deferral.
+    /// Holds back the thread's pushes of `service`. The caller must call
+    /// [`catch_up`](Self::catch_up) at `until`, which ends the deferral.
     pub(super) fn defer(&mut self, front: u16, service: ServiceKey, until: Moment) {
         self.deferred.insert((front, service), until);
     }
@@ -85,6 +88,6 @@ impl Backlog {
 /// One or more pushes of a service that a thread did not get.
 #[derive(Debug)]
 pub(super) struct Missed {
-    /// When the first change came. `None` if the pushes would only have repeated the list.
+    /// The time of the earliest change, or `None` if the pushes would only have repeated the list.
     pub(super) changed_at: Option<Moment>,
 }

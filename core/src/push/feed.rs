@@ -1,4 +1,8 @@
 //! One service as its readers see it: its lists, their stamps, and the pace of its pushes.
+//!
+//! After a push, a service waits before the next: three times what the push cost, from 1 to 200 ms.
+//! Changes during this *gap* go out together. A quiet service may skip two gaps, so a short burst
+//! is not delayed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,31 +27,34 @@ const QUERY_VIEWS_MAX: usize = 16;
 /// A list of this size takes long enough to make that pushes of smaller ones go first.
 const LARGE_LIST_BYTES: usize = 64 * 1024;
 
-// What a push is taken to cost a front thread, for each subscriber and for each byte sent.
+// The estimated time that a push takes a front thread, for each subscriber and for each KiB sent.
 const COST_PER_SUBSCRIBER: Duration = Duration::from_micros(5);
 const COST_PER_KIB: Duration = Duration::from_nanos(400);
-/// What it costs the shard, for each instance in the list.
+/// The estimated time that making a list takes the shard, for each instance in it.
 const COST_PER_INSTANCE: Duration = Duration::from_nanos(150);
-/// A churning service is spaced out to this many times the cost of its pushes, within the bounds.
+/// The gap after a push is this many times the push's cost, but from `GAP_MIN` to `GAP_MAX`.
 const GAP_PER_COST: u32 = 3;
 const GAP_MIN: Duration = Duration::from_millis(1);
 const GAP_MAX: Duration = Duration::from_millis(200);
-/// Pushes that may follow one without a gap, as when an instance leaves and its successor joins.
+/// How many gaps a quiet service may skip, as when an instance leaves and its successor joins.
 const BURST: u32 = 2;
-/// Lists that are made for readers earn gaps too, and this much is forgiven. Then readers wait, and
-/// share the next list. Else a fleet that registers and subscribes would have one made for each.
+/// A list that is made for a query or a subscription is followed by a gap too. Such gaps are
+/// skipped until they add up to this much. After that, readers wait and share the next list.
+/// Otherwise a fleet that registers and subscribes at once would have a list made for each member.
 const READ_GAPS_SKIPPED: Duration = Duration::from_millis(10);
 
 #[derive(Debug, Default)]
 pub(super) struct Feed {
+    /// One view for each filter that is in use.
     views: SmallVec<[View; 1]>,
     stamps: Stamps,
-    /// When the gaps that past pushes earned run out.
+    /// When the gaps after all past pushes end, if they are laid end to end.
     gaps_end_at: Moment,
+    /// The gap after the latest push.
     gap: Duration,
-    /// The same for the lists that were made for readers.
+    /// When the gaps end that follow the lists which were made for readers.
     read_gaps_end_at: Moment,
-    /// The size of its largest list when it last made one.
+    /// The size of the service's largest list, as of the last time that one was made.
     size: Size,
 }
 
@@ -59,23 +66,25 @@ pub(crate) enum Size {
     Large,
 }
 
-/// The service through one filter.
+/// The service as the readers with one filter see it.
 #[derive(Debug)]
 struct View {
     filter: Filter,
+    /// The current list, if one has been made since the last change.
     content: Option<Arc<ListContent>>,
     subscribers: BTreeSet<SessionId>,
-    /// The subscribers are owed a push.
+    /// Whether the subscribers are owed a push.
     changed: bool,
-    /// When the first change came that they have not been sent.
+    /// The time of the earliest change that the subscribers have not been sent.
     changed_at: Option<Moment>,
 }
 
+/// Keeps a service's stamps rising, because SDKs drop a list that is older than the one they have.
 #[derive(Debug, Default)]
 struct Stamps {
-    /// The highest that a retired list went out with.
+    /// The highest stamp that a retired list went out with.
     highest_ms: u64,
-    /// The lowest that a new list may have.
+    /// The lowest stamp that a new list may have.
     floor_ms: u64,
 }
 
@@ -122,14 +131,16 @@ impl Feed {
         !owed && self.owes_push()
     }
 
-    /// Owes every subscriber a push. Returns whether one is owed now but was not.
+    /// Marks every subscriber as owed a push. Returns whether a push is owed now but was not
+    /// before.
     pub(super) fn owe_all(&mut self) -> bool {
         let owed = self.owes_push();
         self.views.iter_mut().for_each(|view| view.changed = !view.subscribers.is_empty());
         !owed && self.owes_push()
     }
 
-    /// The current list, or else when to ask again.
+    /// Returns the current list. If a new one may not be made yet, the error says when to ask
+    /// again.
     pub(super) fn read(
         &mut self,
         source: ListSource,
@@ -140,8 +151,8 @@ impl Feed {
         if self.views[index].content.is_some() {
             return Ok(self.list(index, source, now));
         }
-        let ready_at =
-            (self.read_gaps_end_at - READ_GAPS_SKIPPED).max(now.moment + self.stamps.wait(now));
+        let paced_at = self.read_gaps_end_at - READ_GAPS_SKIPPED;
+        let ready_at = paced_at.max(now.moment + self.stamps.wait(now));
         if ready_at > now.moment {
             return Err(ready_at);
         }
@@ -243,12 +254,16 @@ impl Feed {
         self.views.iter().any(|view| view.changed)
     }
 
+    /// Finds or adds the view for `filter`. Adding one may evict the oldest view that has no
+    /// subscribers.
     fn view_index(&mut self, filter: &Filter) -> usize {
         if let Some(index) = self.views.iter().position(|view| view.filter == *filter) {
             return index;
         }
         let mut queried = (0..self.views.len()).filter(|&i| self.views[i].subscribers.is_empty());
-        if let (Some(oldest), Some(_)) = (queried.next(), queried.nth(QUERY_VIEWS_MAX - 2)) {
+        if let Some(oldest) = queried.next()
+            && 1 + queried.count() >= QUERY_VIEWS_MAX
+        {
             self.views.remove(oldest).retire(&mut self.stamps);
         }
         let filter = filter.clone();

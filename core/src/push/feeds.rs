@@ -18,15 +18,18 @@ use crate::time::{Moment, Now, Timers};
 /// to a subscription, and in the others a late reply can overwrite a newer push. The delay
 /// outlasts the lead of a stamp that the client brought from another node.
 const FOLLOW_UP_AFTER: Duration = Duration::from_millis(200);
-/// Those that are due within the same span of this length share one push.
+/// Follow-up pushes are rounded up to a multiple of this, so that subscribers who come together
+/// share one push.
 const FOLLOW_UP_SPAN: Duration = Duration::from_millis(50);
 
-/// A step of the date that the follow-up push does not make up for.
+/// If the date jumps forward by more than this, the follow-up push may not have been enough, and
+/// every list is pushed again.
 const DATE_STEP_MAX: Duration = Duration::from_millis(100);
 
 /// How long a list is kept for further readers.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Which of a service's subscribers a scheduled push is for.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Audience {
     All,
@@ -51,20 +54,24 @@ impl Schedule {
     }
 }
 
-/// A feed exists while its service is read or subscribed to, whether or not it has instances.
+/// The feeds of all of a shard's services. A feed exists while its service is read or subscribed
+/// to, whether or not the service has instances.
 #[derive(Debug)]
 pub(crate) struct Feeds {
     format: ListFormat,
+    /// The operators' switch for pushes.
     is_pushing: bool,
     feeds: HashMap<ServiceKey, Feed>,
     subscriptions: HashMap<SessionId, HashSet<ServiceKey>>,
     subscription_count: usize,
     owed: Schedule,
     backlog: Backlog,
-    /// At most one per filter of one service.
+    /// The pushes that have been made and not yet taken. They are all of one service, at most one
+    /// for each filter.
     made: VecDeque<Push>,
+    /// When each feed next frees its lists.
     sweeps: Timers<ServiceKey>,
-    /// The time at the last look at the date.
+    /// The time at the last call of `handle_date`.
     dated: Now,
 }
 
@@ -84,7 +91,8 @@ impl Feeds {
         }
     }
 
-    /// Returns whether the session is new to the service.
+    /// Subscribes `session`, and schedules its follow-up push. Returns whether the session is new
+    /// to the service.
     pub(crate) fn subscribe(
         &mut self,
         session: SessionId,
@@ -93,7 +101,8 @@ impl Feeds {
         now: Moment,
     ) -> bool {
         self.open(service, now).subscribe(session, filter);
-        self.resend(session, service.clone(), (now + FOLLOW_UP_AFTER).rounded_up(FOLLOW_UP_SPAN));
+        let follow_up_at = (now + FOLLOW_UP_AFTER).rounded_up(FOLLOW_UP_SPAN);
+        self.resend(session, service.clone(), follow_up_at);
         let is_new = self.subscriptions.entry(session).or_default().insert(service.clone());
         self.subscription_count += usize::from(is_new);
         is_new
@@ -108,7 +117,7 @@ impl Feeds {
         was_there
     }
 
-    /// Returns the services that the session had subscribed to.
+    /// Ends all of the session's subscriptions, and returns their services.
     pub(crate) fn disconnect(&mut self, session: SessionId) -> HashSet<ServiceKey> {
         let services = self.subscriptions.remove(&session).unwrap_or_default();
         services.iter().for_each(|service| self.leave(session, service));
@@ -159,7 +168,8 @@ impl Feeds {
         self.owed.of(size).set(due, (service, audience));
     }
 
-    /// The current list, or else when to ask again.
+    /// Returns the current list. If a new one may not be made yet, the error says when to ask
+    /// again.
     pub(crate) fn read(
         &mut self,
         store: &Store,
@@ -171,8 +181,8 @@ impl Feeds {
         if self.feeds.contains_key(service) || store.find(service).is_some() {
             return self.open(service, now.moment).read(source, filter, now);
         }
-        // Asking for an unknown name leaves nothing behind. The stamp is a millisecond old, so
-        // that a list made later in this millisecond outranks it.
+        // An unknown name gets no feed, so that queries for such names take no memory. The stamp is
+        // a millisecond old, so that a list made later in this millisecond outranks it.
         let list = source.list(filter, now.epoch_ms().saturating_sub(1), []);
         list.content.retire();
         Ok(list)
@@ -190,16 +200,20 @@ impl Feeds {
     /// and a client that came from one of them has been dropping its lists as outdated.
     pub(crate) fn handle_date(&mut self, now: Now) {
         let before = std::mem::replace(&mut self.dated, now);
-        if now.epoch_us > (before + now.moment.since(before.moment) + DATE_STEP_MAX).epoch_us {
+        let expected = before + now.moment.since(before.moment);
+        if now.epoch_us > (expected + DATE_STEP_MAX).epoch_us {
             self.owe_all(now);
         }
     }
 
     pub(crate) fn set_switches(&mut self, switches: &Switches, now: Now) {
-        if std::mem::replace(&mut self.format.cache_ms, switches.cache_ms) != switches.cache_ms {
+        if self.format.cache_ms != switches.cache_ms {
+            self.format.cache_ms = switches.cache_ms;
+            // The lists that are kept have the old value in them.
             self.feeds.values_mut().for_each(|feed| _ = feed.sweep());
         }
-        if !std::mem::replace(&mut self.is_pushing, switches.pushes) && switches.pushes {
+        let was_pushing = std::mem::replace(&mut self.is_pushing, switches.pushes);
+        if self.is_pushing && !was_pushing {
             self.owe_all(now);
         }
     }
@@ -232,13 +246,16 @@ impl Feeds {
                 }
                 (Audience::Front(front), feed) => {
                     let missed = self.backlog.catch_up(front, &service, now.moment);
-                    let (Some(missed), Some(feed)) = (missed, feed) else { continue };
+                    let Some(missed) = missed else { continue };
+                    let Some(feed) = feed else { continue };
                     let sessions = feed.subscribers().map(|(session, _)| session);
                     let sessions = Vec::from_iter(sessions.filter(|one| one.front() == front));
                     feed.push_to(source, &sessions, missed.changed_at, now, &mut self.made);
                 }
                 (Audience::One(first), Some(feed)) => {
-                    // Only single subscribers sort after one, and they are in ascending order.
+                    // Gather the service's other single subscribers that are due at the same time.
+                    // `One` is the last variant of `Audience`, so they come next, in ascending
+                    // order.
                     let mut sessions = vec![first];
                     while let Some((_, Audience::One(session))) =
                         owed.pop_due_if(due, |(other, _)| *other == service)

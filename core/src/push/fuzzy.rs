@@ -6,16 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rollcall_model::{FuzzyPattern, ServiceKey};
 
-/// Services in one message.
+/// The most services in one message.
 const BATCH: usize = 100;
-/// News that waits for a stalled client. What is beyond it comes when the client next watches,
-/// which it does every three minutes.
+/// The most news that waits for a stalled client. The client learns the rest when it renews its
+/// watch, which it does every three minutes.
 const NEWS_MAX: usize = 100_000;
 
 /// A message for the client.
 #[derive(Debug, PartialEq)]
 pub enum FuzzyPush {
-    /// Services that matched when it asked. This is batch `number` of `total`, from 1.
+    /// Some of the services that matched when the client asked. This is batch `number` of `total`,
+    /// counted from 1.
     Found {
         pattern: FuzzyPattern,
         is_initial: bool,
@@ -23,26 +24,29 @@ pub enum FuzzyPush {
         total: usize,
         services: Vec<ServiceKey>,
     },
-    /// It has been sent all that matched when it first asked.
+    /// The client has been sent all services that matched when it first asked.
     Complete(FuzzyPattern),
     /// The service has got its first instance, or lost its last.
     Changed { service: ServiceKey, is_populated: bool },
 }
 
+/// One client's patterns, and the messages about them that wait to be sent.
 #[derive(Debug, Default)]
 pub struct FuzzyWatches {
     watches: Vec<Watch>,
+    /// The changes that are still to be sent: services, and whether each now has instances.
     news: BTreeMap<ServiceKey, bool>,
     /// About how much memory `news` takes.
     news_bytes: usize,
-    /// Searches under way. News waits for them: it is never older than what they find.
+    /// How many searches are under way. News is held back until they end, because a search's result
+    /// may be older than the news and must not be sent after it.
     searching: usize,
 }
 
 #[derive(Debug)]
 struct Watch {
     pattern: FuzzyPattern,
-    /// The last is the next to go.
+    /// The unsent results of the latest search, in reverse order so that `pop` gives the next.
     found: Vec<FuzzyPush>,
 }
 
@@ -51,7 +55,7 @@ impl FuzzyWatches {
         self.watches.is_empty()
     }
 
-    /// How many patterns it has besides `pattern`.
+    /// How many patterns the client watches besides `pattern`.
     pub fn others(&self, pattern: &FuzzyPattern) -> usize {
         self.watches.iter().filter(|watch| watch.pattern != *pattern).count()
     }
@@ -71,7 +75,8 @@ impl FuzzyWatches {
         self.news_bytes + batches * BATCH * size_of::<ServiceKey>()
     }
 
-    /// Call it before searching for what matches, and [`finish`](Self::finish) after.
+    /// Starts to collect news for `pattern`. Call this before searching for what matches, and
+    /// [`finish`](Self::finish) afterwards.
     pub fn start(&mut self, pattern: &FuzzyPattern) {
         self.searching += 1;
         if !self.has(pattern) {
@@ -90,7 +95,8 @@ impl FuzzyWatches {
     ) {
         self.searching -= 1;
         let watch = self.watches.iter_mut().find(|watch| watch.pattern == *pattern);
-        let (Some(watch), Some(mut found)) = (watch, found) else { return };
+        let Some(watch) = watch else { return };
+        let Some(mut found) = found else { return };
         found.retain(|service| !received.remove(service));
         let batches = found.chunks(BATCH);
         let total = batches.len();
@@ -103,7 +109,8 @@ impl FuzzyWatches {
         });
         watch.found =
             batches.chain(is_initial.then(|| FuzzyPush::Complete(pattern.clone()))).rev().collect();
-        // The Java SDK takes a deletion within a batch for an addition.
+        // Services that have gone are sent as news, because the Java SDK takes a deletion within a
+        // batch for an addition.
         let gone = received.into_iter().filter(|service| pattern.matches(service));
         for service in gone.take(NEWS_MAX.saturating_sub(self.news.len())) {
             if !self.news.contains_key(&service) {
@@ -119,7 +126,7 @@ impl FuzzyWatches {
         self.news_bytes = self.news.keys().map(bytes_of_news).sum();
     }
 
-    /// Returns whether the client is to hear of it.
+    /// Queues the news if the service matches a pattern and there is room. Returns whether it did.
     pub fn handle_change(&mut self, service: &ServiceKey, is_populated: bool) -> bool {
         let is_news = self.watches.iter().any(|watch| watch.pattern.matches(service))
             && (self.news.len() < NEWS_MAX || self.news.contains_key(service));
@@ -136,12 +143,15 @@ impl FuzzyWatches {
     }
 
     pub fn poll_send(&mut self) -> Option<FuzzyPush> {
-        self.watches.iter_mut().find_map(|watch| watch.found.pop()).or_else(|| {
-            let (service, is_populated) =
-                (self.searching == 0).then(|| self.news.pop_first())??;
-            self.news_bytes -= bytes_of_news(&service);
-            Some(FuzzyPush::Changed { service, is_populated })
-        })
+        if let Some(found) = self.watches.iter_mut().find_map(|watch| watch.found.pop()) {
+            return Some(found);
+        }
+        if self.searching > 0 {
+            return None;
+        }
+        let (service, is_populated) = self.news.pop_first()?;
+        self.news_bytes -= bytes_of_news(&service);
+        Some(FuzzyPush::Changed { service, is_populated })
     }
 
     fn add_news(&mut self, service: ServiceKey, is_populated: bool) {
@@ -152,7 +162,8 @@ impl FuzzyWatches {
     }
 }
 
-/// The map's nodes are about half full, and the entry may be all that keeps the name in memory.
+/// Estimates the memory of one piece of news. The map's nodes are about half full, and the entry
+/// may be all that keeps the name in memory.
 fn bytes_of_news(service: &ServiceKey) -> usize {
     2 * size_of::<ServiceKey>() + service.as_str().len()
 }

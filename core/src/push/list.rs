@@ -15,6 +15,7 @@ pub type Encoder = fn(&ServiceKey, &[Instance]) -> Bytes;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ListFormat {
     pub(super) encoder: Encoder,
+    /// How long a client may keep a list before it polls.
     pub(super) cache_ms: u32,
 }
 
@@ -27,7 +28,8 @@ pub(super) struct ListSource<'a> {
 }
 
 impl ListSource<'_> {
-    /// If one of the service's `other_lists` has the same instances, the two share their encoding.
+    /// Makes the list for `filter`. If one of the service's `other_lists` has the same instances,
+    /// the two share their encoding.
     pub(super) fn list<'a>(
         self,
         filter: &Filter,
@@ -55,9 +57,9 @@ impl ListSource<'_> {
 
 /// What one filter selects from one service, in order of address.
 ///
-/// Any thread may answer reads from a listing until its shard retires it. One atomic holds both
-/// that state and the highest stamp given out. So the shard learns of every stamp that the old
-/// list went out with, and starts the new list above them, whatever the threads' timing.
+/// Any thread may answer reads from a list until its shard retires it. One atomic holds both that
+/// state and the highest stamp given out. So the shard learns of every stamp that the old list went
+/// out with, and starts the new list above them, whatever the threads' timing.
 #[derive(Debug)]
 pub struct ListContent {
     service: ServiceKey,
@@ -69,6 +71,7 @@ pub struct ListContent {
     stamp_ms: AtomicU64,
 }
 
+/// The value of `stamp_ms` in a list that has been retired.
 const RETIRED: u64 = u64::MAX;
 
 /// A list with its `lastRefTime`.
@@ -109,7 +112,8 @@ impl ListContent {
 
     /// Stamps the list for a reader at `now_ms`, unless it has been retired.
     pub fn stamp(self: Arc<Self>, now_ms: u64) -> Option<StampedList> {
-        // A load first: readers on many threads write the cache line once a millisecond at most.
+        // Load before writing, so that readers on many threads write the cache line at most once a
+        // millisecond.
         let mut highest = self.stamp_ms.load(Ordering::Acquire);
         if highest < now_ms {
             highest = self.stamp_ms.fetch_max(now_ms, Ordering::AcqRel);

@@ -19,12 +19,13 @@ pub const ACK_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most pushes in flight to one client. Further subscriptions wait their turn.
 const IN_FLIGHT_MAX: usize = 256;
 
+/// One client's subscriptions, with the pushes that wait to be sent or acknowledged.
 #[derive(Debug, Default)]
 pub struct Window {
     subscriptions: HashMap<ServiceKey, Subscription>,
-    /// Exactly the subscriptions with a push waiting and none in flight.
+    /// The queue of exactly those subscriptions that have a push waiting and none in flight.
     ready: Turns,
-    /// Oldest first.
+    /// The pushes that have been sent and not acknowledged, oldest first.
     in_flight: VecDeque<InFlight>,
 }
 
@@ -33,10 +34,11 @@ struct Subscription {
     filter: Filter,
     newest_stamp_ms: u64,
     waiting: Option<Rc<SharedPush>>,
-    /// When the first change came that the client has not been sent.
+    /// The time of the earliest change that the client has not been sent.
     owed_since: Option<Moment>,
+    /// The id of the push that the client has yet to acknowledge.
     in_flight: Option<u64>,
-    /// The last turn that it was given.
+    /// The subscription's latest place in the `ready` queue.
     turn: u64,
 }
 
@@ -55,7 +57,8 @@ struct Turns {
 }
 
 impl Turns {
-    /// Returns the service's turn, which is never 0.
+    /// Adds `service` at the back. Returns its place, which is never 0, so a subscription that was
+    /// never queued matches no place.
     fn push(&mut self, service: ServiceKey) -> u64 {
         self.given += 1;
         self.waiting.insert(self.given, service);
@@ -72,7 +75,7 @@ impl Window {
         }
     }
 
-    /// How many subscriptions it has besides any to `service`.
+    /// How many subscriptions the client has besides any to `service`.
     pub fn others(&self, service: &ServiceKey) -> usize {
         self.subscriptions.len() - usize::from(self.subscriptions.contains_key(service))
     }
@@ -146,7 +149,8 @@ impl Window {
         None
     }
 
-    /// Ends a push's flight. Returns its service if that has nothing more to send.
+    /// Stops waiting for the acknowledgement of the push at `index`, and queues the subscription's
+    /// next push. If no push is waiting, returns the service instead.
     fn end_flight(&mut self, index: usize) -> Option<ServiceKey> {
         let InFlight { id, service, .. } = self.in_flight.remove(index)?;
         let subscription = self.subscriptions.get_mut(&service)?;

@@ -1,4 +1,5 @@
-//! The calls that one thread has waiting on shards. Both ends are on that thread.
+//! The calls that one front thread has waiting on shards. The callers and the driver that brings
+//! the replies all run on that thread, so the table needs no lock.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
@@ -18,7 +19,7 @@ pub(super) struct PendingCalls(Rc<RefCell<Slab<State>>>);
 enum State {
     Waiting(Option<Waker>),
     Answered(Reply),
-    /// Its caller has gone.
+    /// The caller has dropped its future, so the reply will be discarded.
     Abandoned,
 }
 
@@ -40,7 +41,7 @@ impl PendingCalls {
         self.0.borrow_mut().shrink_if_sparse();
     }
 
-    /// Returns the id that the reply must have.
+    /// Starts a call. Returns the id that its reply must carry, and the future of the response.
     pub(super) fn open<T>(&self) -> (usize, Pending<T>) {
         let id = self.0.borrow_mut().insert(State::Waiting(None));
         (id, Pending { calls: self.clone(), id: Some(id), response: PhantomData })

@@ -7,11 +7,12 @@ use std::task::{Context, Poll};
 use crossbeam_queue::ArrayQueue;
 use futures_util::task::AtomicWaker;
 
-/// Batches that a lane holds. When it is full, the sender keeps adding to its unsent batch and is
-/// woken when there is room. Senders bound that batch: see [`Duplex::is_backed_up`].
+/// The most batches that a channel holds. When it is full, the sender keeps adding to its unsent
+/// batch, and is woken when there is room. Each sender has to bound that batch: see
+/// [`Duplex::is_backed_up`].
 const BATCHES_MAX: usize = 32;
 
-/// Wakes a thread. Ringing one that is awake costs an atomic swap.
+/// Wakes a thread. Notifying a thread that is already awake costs only an atomic swap.
 #[derive(Debug, Default)]
 pub(super) struct Notifier {
     notified: AtomicBool,
@@ -25,7 +26,7 @@ impl Notifier {
         }
     }
 
-    /// Ready if the bell has rung since it was last ready.
+    /// Ready if there has been a notification since this was last ready.
     pub(super) fn poll(&self, cx: &Context) -> Poll<()> {
         let notified = || self.notified.swap(false, Ordering::AcqRel);
         if notified() {
@@ -35,33 +36,36 @@ impl Notifier {
         if notified() { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    /// Takes any ring so far. The next one wakes the task.
+    /// Discards the notifications so far, and has the next one wake the task.
     pub(super) fn listen(&self, cx: &Context) {
         while self.poll(cx).is_ready() {}
     }
 }
 
+/// A queue in one direction between two threads.
 #[derive(Debug)]
 struct Channel<T> {
     batches: ArrayQueue<Vec<T>>,
+    /// Set by a sender that wants to be notified when the receiver takes a batch.
     sender_waiting: AtomicBool,
 }
 
-/// One thread's end of a pair of lanes.
+/// One thread's end of a pair of channels, one in each direction.
 #[derive(Debug)]
 pub(super) struct Duplex<Out, In> {
     unsent: Vec<Out>,
     backed_up: bool,
     outgoing: Arc<Channel<Out>>,
     incoming: Arc<Channel<In>>,
+    /// Wakes the thread at the other end.
     far_notifier: Arc<Notifier>,
 }
 
-/// One thread's lanes to every shard.
+/// One thread's channels to and from every shard.
 #[derive(Debug)]
 pub(super) struct Hub<Out, In> {
     pub(super) notifier: Arc<Notifier>,
-    /// By shard.
+    /// Indexed by shard.
     pub(super) channels: Vec<Duplex<Out, In>>,
 }
 
@@ -72,9 +76,10 @@ impl<Out, In> Default for Hub<Out, In> {
 }
 
 impl<Out, In> Hub<Out, In> {
-    /// Adds the shard that `notifier` wakes, and returns its end.
+    /// Adds channels to the shard that `notifier` wakes, and returns that shard's end of them.
     pub(super) fn connect(&mut self, notifier: &Arc<Notifier>) -> Duplex<In, Out> {
-        let (outgoing, incoming) = (Channel::new(), Channel::new());
+        let outgoing = Channel::new();
+        let incoming = Channel::new();
         self.channels.push(Duplex::new(outgoing.clone(), incoming.clone(), notifier));
         Duplex::new(incoming, outgoing, &self.notifier)
     }
@@ -83,7 +88,8 @@ impl<Out, In> Hub<Out, In> {
         self.channels.iter_mut().for_each(Duplex::flush);
     }
 
-    /// All that has arrived so far.
+    /// Takes the items that have arrived so far. It takes at most a full channel from each shard,
+    /// so a busy shard cannot keep the caller here forever.
     pub(super) fn drain(&self) -> impl Iterator<Item = In> {
         let batches = self
             .channels
@@ -125,7 +131,8 @@ impl<Out, In> Duplex<Out, In> {
         }
         let channel = &self.outgoing;
         let sent = channel.batches.push(std::mem::take(&mut self.unsent)).or_else(|batch| {
-            // The receiver may have emptied the lane just before it could see the flag.
+            // Try again, because the receiver may have emptied the channel just before the flag was
+            // set. It would then never notify this thread.
             channel.sender_waiting.swap(true, Ordering::AcqRel);
             channel.batches.push(batch)
         });
@@ -136,17 +143,19 @@ impl<Out, In> Duplex<Out, In> {
         }
     }
 
-    /// Whether the last flush found the lane full. Hold back what can wait until it does not.
+    /// Whether the last flush found the channel full. While that is so, the sender should hold back
+    /// whatever can wait.
     pub(super) fn is_backed_up(&self) -> bool {
         self.backed_up
     }
 
-    /// Items that have not been flushed yet.
+    /// How many items have not been flushed yet.
     pub(super) fn unsent(&self) -> usize {
         self.unsent.len()
     }
 
-    /// Whether fewer than `batches` wait for the other thread. If not, it rings when it takes one.
+    /// Whether fewer than `batches` wait for the other thread. If not, that thread notifies this
+    /// one when it takes a batch.
     pub(super) fn has_fewer_than(&self, batches: usize) -> bool {
         let has_fewer = || self.outgoing.batches.len() < batches;
         has_fewer() || {
@@ -176,9 +185,11 @@ mod tests {
 
     #[test]
     fn a_full_channel_loses_nothing_and_wakes_its_sender() {
-        let (mut hub, sender_notifier) = (Hub::<(), usize>::default(), Arc::default());
+        let mut hub = Hub::<(), usize>::default();
+        let sender_notifier = Arc::default();
         let mut sender = hub.connect(&sender_notifier);
-        let (receiver, receiver_notifier) = (&hub.channels[0], &hub.notifier);
+        let receiver = &hub.channels[0];
+        let receiver_notifier = &hub.notifier;
         let notified =
             |notifier: &Notifier| notifier.poll(&Context::from_waker(Waker::noop())).is_ready();
 

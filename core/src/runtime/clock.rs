@@ -51,12 +51,13 @@ impl Clock {
         Now { moment: Moment::START, epoch_us } + self.started.elapsed()
     }
 
-    /// `moment` for an event loop's timer.
+    /// Converts `moment` for an event loop's timer.
     pub fn instant(&self, moment: Moment) -> Instant {
         self.started + moment.since(Moment::START)
     }
 
-    /// A time by the cluster's date as the system's clock would show it, which is what people expect.
+    /// Converts a time by the cluster's date to what the system's clock would show, which is what
+    /// people expect to read.
     pub fn to_system_us(&self, epoch_us: u64) -> u64 {
         epoch_us.saturating_add_signed(self.system_lead_us.load(Ordering::Relaxed))
     }
@@ -66,8 +67,8 @@ impl Clock {
         system_us.saturating_sub_signed(self.system_lead_us.load(Ordering::Relaxed))
     }
 
-    /// Looks at the system's clock. If that has been stepped since the last look, returns by how
-    /// many microseconds.
+    /// Reads the system's clock. If that has been stepped since the last call, returns by how many
+    /// microseconds.
     pub fn check_system(&self) -> Option<i64> {
         let before = self.started.elapsed();
         let system_us = Self::system_us();
@@ -83,6 +84,7 @@ impl Clock {
         (step_us.unsigned_abs() >= STEP_MIN_US).then_some(step_us)
     }
 
+    /// Adjusts this node's date to those that its peers have reported.
     pub(super) fn follow(&self, peers: PeerDates, is_ready: bool) {
         let mut date = self.date.lock().unwrap_or_else(PoisonError::into_inner);
         date.follow(peers, is_ready);

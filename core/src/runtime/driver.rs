@@ -8,14 +8,14 @@ use super::fan_out::FanOut;
 use super::registry::Shared;
 use super::{Event, Registry};
 
-/// Calls are held back while each look at the sockets brings more, up to this many. A lone call
-/// waits for one look, and under load shards are woken less often. With more, the threads would
-/// take turns instead of working side by side.
+/// Calls are held back for as long as each poll of the sockets brings more, up to this many. So a
+/// lone call waits for one poll, and under load the shards are woken less often. With larger
+/// batches, front and shard threads would take turns instead of working side by side.
 const GATHERED_CALLS_MAX: usize = 32;
 
 #[derive(Default)]
 struct Driver {
-    /// The calls that were held back at the last turn.
+    /// How many calls were held back at the last turn.
     gathered: usize,
     fan_out: FanOut,
 }
@@ -23,7 +23,8 @@ struct Driver {
 pub(super) async fn run(registry: Registry, wake_after_io: fn(&mut Context)) {
     let mut driver = Driver::default();
     poll_fn(|cx| {
-        // Take a pending ring first: anything that arrives during the turn then wakes the task.
+        // Clear any notification first, so that whatever arrives during the turn wakes the task
+        // again.
         registry.0.hub.borrow().notifier.listen(cx);
         if driver.turn(&registry.0) {
             cx.waker().wake_by_ref();
@@ -36,12 +37,13 @@ pub(super) async fn run(registry: Registry, wake_after_io: fn(&mut Context)) {
 }
 
 impl Driver {
-    /// Returns whether there is more to do.
+    /// Sends the gathered calls, takes in the shards' events, and hands some pushes to their
+    /// sessions. Returns whether there is more to do.
     fn turn(&mut self, shared: &Shared) -> bool {
         let mut hub = shared.hub.borrow_mut();
         let unsent = hub.channels.iter().map(Duplex::unsent).sum();
-        self.gathered =
-            if (self.gathered + 1..GATHERED_CALLS_MAX).contains(&unsent) { unsent } else { 0 };
+        let is_growing = unsent > self.gathered && unsent < GATHERED_CALLS_MAX;
+        self.gathered = if is_growing { unsent } else { 0 };
         if self.gathered == 0 {
             if unsent > 0 {
                 shared.meter.queue_depths.record(shared.calls.len() as u64);

@@ -1,4 +1,4 @@
-//! Any thread's way to the node's durable data.
+//! Gives every thread access to the node's durable data.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -10,19 +10,20 @@ use rollcall_model::Switches;
 use super::{Error, Unavailable};
 use crate::durable::{Accounts, Namespaces, Row, Verdict, Write};
 
-/// Requests that wait for the log's thread. Further ones are refused, unless they deregister.
+/// The most requests that may wait for Raft's thread. Further ones are refused, unless they
+/// deregister.
 const REQUESTS_MAX: usize = 32 * 1024;
 
-/// What the log's thread is asked to do.
+/// What Raft's thread is asked to do.
 #[derive(Debug)]
 pub enum DurableRequest {
-    /// Reply once a quorum has synced it, and this node's shards have it.
+    /// Commit the write. Reply once a quorum has synced it and this node's shards have applied it.
     Write(Write, oneshot::Sender<Result<Verdict, Unavailable>>),
     /// Reply with all rows, for a backup.
     Backup(oneshot::Sender<Result<Arc<[Row]>, Unavailable>>),
 }
 
-/// Sends writes to the log, and holds the parts of its data that belong to no shard.
+/// Sends writes to the Raft log, and holds the durable data that belongs to no shard.
 #[derive(Debug)]
 pub struct Durable {
     requests: flume::Sender<DurableRequest>,
@@ -34,18 +35,25 @@ pub struct Durable {
 impl Durable {
     pub(super) fn new() -> (Arc<Self>, flume::Receiver<DurableRequest>) {
         let (requests, receiver) = flume::unbounded();
-        let (switches, namespaces, accounts) = Default::default();
-        (Arc::new(Self { requests, switches, namespaces, accounts }), receiver)
+        let durable = Self {
+            requests,
+            switches: ArcSwap::default(),
+            namespaces: ArcSwap::default(),
+            accounts: ArcSwap::default(),
+        };
+        (Arc::new(durable), receiver)
     }
 
     /// Completes when `write` is safe on a quorum's disks, and shows on this node.
     pub async fn commit(&self, write: Write) -> Result<(), Error> {
         let (reply, verdict) = oneshot::channel();
         self.send(DurableRequest::Write(write, reply))?;
-        Ok(verdict.await.map_err(|_| Unavailable::Unconfirmed)???)
+        let outcome = verdict.await.map_err(|_| Unavailable::Unconfirmed)?;
+        let verdict = outcome?;
+        Ok(verdict?)
     }
 
-    /// The rows of a backup. Backups of the same data share them.
+    /// Returns the rows of a backup. Backups of the same data share one copy of the rows.
     pub async fn backup(&self) -> Result<Arc<[Row]>, Unavailable> {
         let (reply, backup) = oneshot::channel();
         self.send(DurableRequest::Backup(reply))?;
@@ -60,7 +68,9 @@ impl Durable {
         self.namespaces.load_full()
     }
 
-    /// Do not keep it across a wait. Each change gives another `Arc`.
+    /// Returns the current accounts. Do not keep the result across an `await`: it is a guard, of
+    /// which a thread has only a few cheap ones. Each change to the accounts makes a new `Arc`, so
+    /// comparing pointers shows whether they have changed.
     pub fn accounts(&self) -> impl Deref<Target = Arc<Accounts>> + use<> {
         self.accounts.load()
     }

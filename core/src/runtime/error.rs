@@ -20,7 +20,8 @@ impl From<PersistentService> for Error {
     }
 }
 
-/// The caller may try again. Unless it is [`Unconfirmed`](Self::Unconfirmed), nothing has changed.
+/// Why the node cannot serve a call at present. The caller may try again. Except after
+/// [`Unconfirmed`](Self::Unconfirmed), nothing has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Unavailable {
     #[error("the server is overloaded; try again")]
@@ -65,7 +66,8 @@ pub enum Lag {
         "it lacks durable writes and hears no leader; if most disks are lost, see `rollcall recover`"
     )]
     NoLeader,
-    /// It also stands for a reason that only a later release knows.
+    /// The node is merely behind. A reason that only a later release knows is also read as this
+    /// one.
     #[error("it has not received the latest durable writes")]
     #[serde(other)]
     Slow,

@@ -19,7 +19,8 @@ pub enum Executor {
 }
 
 impl Executor {
-    /// glommio, or a plain thread and a line in the log where glommio cannot run.
+    /// Chooses glommio if the kernel allows it. Otherwise it logs why not, and chooses plain
+    /// threads.
     pub fn best() -> Self {
         #[cfg(target_os = "linux")]
         match uring::check() {
@@ -52,7 +53,7 @@ fn run_parked(mut worker: Worker) {
     }
 }
 
-/// Wakes the thread that made it.
+/// Parks the thread that made it, until a notifier wakes that thread.
 struct Parker(Waker);
 
 impl Parker {
@@ -68,7 +69,7 @@ impl Parker {
         Self(Arc::new(Unpark(thread::current())).into())
     }
 
-    /// Blocks for up to `limit`. Returns whether the bell has rung.
+    /// Blocks for up to `limit`. Returns whether there has been a notification.
     fn wait(&self, notifier: &Notifier, limit: Duration) -> bool {
         let is_notified = || notifier.poll(&Context::from_waker(&self.0)).is_ready();
         is_notified() || {
@@ -89,8 +90,9 @@ mod uring {
 
     use super::{Duration, Parker, Worker};
 
-    /// glommio interrupts all of the process's cores before it sleeps, which costs more than a
-    /// batch of calls does. So a shard first waits this long for the next without it.
+    /// Before glommio sleeps, it interrupts all of the process's cores, which costs more than a
+    /// batch of calls does. So an idle shard first parks its thread for this long, in case another
+    /// batch comes.
     const PARK_TIME: Duration = Duration::from_millis(1);
 
     /// glommio panics or exits on a kernel that refuses io_uring, so ask the kernel first.
@@ -109,7 +111,7 @@ mod uring {
         Ok(LocalExecutorBuilder::default().io_memory(0).make()?)
     }
 
-    /// The executor's only task, so nothing else can delay its waking.
+    /// Runs the shard as the executor's only task, so that nothing else can delay its waking.
     pub(super) async fn run(mut worker: Worker) {
         let parker = Parker::new();
         while let Some(idle) = worker.work() {

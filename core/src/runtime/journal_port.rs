@@ -1,7 +1,7 @@
-//! The lanes between the shards and the journal's thread.
+//! The channels between the shards and the journal's thread.
 //!
-//! That thread cannot hold a shard up. What it falls too far behind on is dropped, and it takes a
-//! new snapshot.
+//! That thread must not hold a shard up. So if it falls too far behind, changes are dropped, and it
+//! has to take a new snapshot.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -10,9 +10,9 @@ use super::channel::{Duplex, Hub, Notifier};
 use crate::replication::JournalRecord;
 use crate::shard::Shard;
 
-/// Records that wait behind a full lane before further changes are dropped.
+/// The most records that wait behind a full channel. Further changes are dropped.
 const UNSENT_MAX: usize = 1024;
-/// Slots of a snapshot that a shard makes before it waits for the journal to take them.
+/// How many slots of a snapshot a shard makes before it waits for the journal to take them.
 const SNAPSHOT_BATCHES_AHEAD: usize = 8;
 
 /// What the journal's thread gets from the shards.
@@ -23,7 +23,7 @@ pub enum JournalEvent {
     Gap,
 }
 
-/// The journal thread's end.
+/// The end of the channels that the journal's thread holds.
 #[derive(Debug, Default)]
 pub struct JournalPort {
     hub: Hub<(), JournalEvent>,
@@ -42,12 +42,13 @@ impl JournalPort {
         self.hub.notifier.poll(cx)
     }
 
+    /// Takes the events that have arrived so far.
     pub fn events(&self) -> impl Iterator<Item = JournalEvent> {
         self.hub.drain()
     }
 }
 
-/// A shard's end.
+/// The end of the channels that a shard holds.
 #[derive(Debug)]
 pub(super) struct JournalChannel {
     pub(super) channel: Duplex<JournalEvent, ()>,
@@ -58,7 +59,8 @@ impl JournalChannel {
         Self { channel: port.hub.connect(notifier) }
     }
 
-    /// Passes on the shard's changes, and a slot of its snapshot. Returns whether there was one.
+    /// Passes on the shard's changes, and at most one slot of its snapshot. Returns whether it
+    /// passed on a part of the snapshot, in which case more may follow.
     pub(super) fn turn(&mut self, shard: &mut Shard) -> bool {
         let channel = &mut self.channel;
         if channel.receive().is_some() {

@@ -1,7 +1,7 @@
-//! The lanes between the shards and the thread for peers.
+//! The channels between the shards and the thread that talks to peers.
 //!
-//! That thread cannot hold a shard up. What it falls too far behind on is dropped, and peers repair
-//! the gap.
+//! That thread must not hold a shard up. So if either side falls too far behind, frames are
+//! dropped, and replication repairs the gap later.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -13,17 +13,17 @@ use super::channel::{Duplex, Hub, Notifier};
 use crate::layout::{Layout, SlotSet};
 use crate::replication::{FrameError, Link, LinkEvent, slots_of_frame};
 
-/// Frames that wait behind a full lane before further ones are dropped.
+/// The most frames that wait behind a full channel. Further ones are dropped.
 const UNSENT_MAX: usize = 1024;
 
 /// A frame, and the peer that it is for, or `None` for all.
 type Transmit = (Option<Origin>, Bytes);
 
-/// The peer thread's end.
+/// The end of the channels that the thread for peers holds.
 #[derive(Debug)]
 pub struct LinkPort {
     hub: Hub<LinkEvent, Transmit>,
-    /// By shard.
+    /// The slots that each shard owns.
     slots: Vec<SlotSet>,
 }
 
@@ -35,16 +35,17 @@ impl LinkPort {
         }
     }
 
-    /// Queues `event` for the shards that it concerns, until the next [`poll_turn`](Self::poll_turn).
+    /// Queues `event` for the shards that it concerns, until the next
+    /// [`poll_turn`](Self::poll_turn).
     pub fn deliver(&mut self, event: &LinkEvent) -> Result<(), FrameError> {
         let concerns = match event {
             LinkEvent::Frame { frame, .. } => Some(slots_of_frame(frame)?),
             _ => None,
         };
         for (channel, owned) in self.hub.channels.iter_mut().zip(&self.slots) {
-            if concerns
-                .is_none_or(|slots| !owned.and(slots).is_empty() && channel.unsent() < UNSENT_MAX)
-            {
+            // Only frames are ever dropped. Every shard gets each event of another kind.
+            let has_room = channel.unsent() < UNSENT_MAX;
+            if concerns.is_none_or(|slots| has_room && !owned.and(slots).is_empty()) {
                 channel.send(event.clone());
             }
         }
@@ -52,7 +53,8 @@ impl LinkPort {
         Ok(())
     }
 
-    /// Sends what was delivered, and passes the shards' frames to `send`. Never ready.
+    /// Sends the delivered events to the shards, and passes the shards' frames to `send`. It always
+    /// returns `Pending`, and wakes the task when there is more to do.
     pub fn poll_turn(
         &mut self,
         cx: &Context,
@@ -65,7 +67,7 @@ impl LinkPort {
     }
 }
 
-/// A shard's end.
+/// The end of the channels that a shard holds.
 #[derive(Debug)]
 pub(super) struct LinkChannel {
     pub(super) channel: Duplex<Transmit, LinkEvent>,

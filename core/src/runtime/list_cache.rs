@@ -8,13 +8,15 @@ use rollcall_model::{Filter, ServiceKey};
 use crate::push::{ListContent, StampedList};
 use crate::shrink::Shrink;
 
+/// A cache with fewer entries than this is not pruned as it grows.
 const PRUNE_AT_MIN: usize = 1024;
 
-/// Points to lists that shards keep. A shard retires a list before it acknowledges a change to
-/// it, so a hit is never stale.
+/// Holds weak references to the lists that shards keep. A shard retires a list before it
+/// acknowledges a change to it, so a hit is never stale.
 #[derive(Debug, Default)]
 pub(super) struct ListCache {
     contents: HashMap<(ServiceKey, Filter), Weak<ListContent>>,
+    /// The number of entries at which the next insertion prunes the cache.
     prune_at: usize,
 }
 

@@ -1,7 +1,7 @@
-//! The operations that ask a shard first, and then write to the log.
+//! The durable writes, which check with a shard first and then go to the Raft log.
 //!
-//! The log knows nothing of ephemeral instances, so whether a service exists, and its kind, are
-//! what this node's shard says.
+//! The log knows nothing of ephemeral instances. So it is this node's shard that says whether a
+//! service exists, and whether it is ephemeral.
 
 use futures_util::future::join_all;
 use rollcall_model::{
@@ -15,15 +15,17 @@ use crate::history::{Author, Event};
 use crate::shard::Command;
 use crate::store::{Lookup, Outline};
 
-/// The most facts in one command, so that a reload does not hold up a shard's other work.
+/// The most facts that are sent to the shards at once, so that loading a snapshot does not hold up
+/// their other work.
 const FACTS_PER_COMMAND: usize = 512;
 
 impl Registry {
-    /// Has the log commit `write`, and adds it to the history.
+    /// Commits `write` to the Raft log, and adds it to the history.
     pub async fn commit(&self, write: Write, by: Option<Author>) -> Result<(), Error> {
         if write.place().is_some() && !write.is_deregistration() {
             self.check_load()?;
         }
+        // The history says what the write changed, so it needs the instance as it was before.
         let mut listed = None;
         if let Some((service, address)) = write.place()
             && let Lookup::Found(instance) =
@@ -46,7 +48,7 @@ impl Registry {
         join_all(shards.map(|shard| self.send(None, shard, Command::UnlistEmptyServices))).await;
     }
 
-    /// Registers an instance that stays until it is deregistered, and is probed meanwhile.
+    /// Registers an instance that stays until it is deregistered. Health checks decide its health.
     pub async fn register_persistent(
         &self,
         service: ServiceKey,
@@ -101,7 +103,8 @@ impl Registry {
         self.commit(Write::CreateService { service, ephemeral, settings }, Some(by)).await
     }
 
-    /// Replaces the service's settings. Its kind and its clusters stay.
+    /// Replaces the service's settings. Its clusters, and whether it is ephemeral, stay as they
+    /// are.
     pub async fn update_service(
         &self,
         service: ServiceKey,
@@ -130,7 +133,8 @@ impl Registry {
         self.commit(Write::DeleteService(service), Some(by)).await
     }
 
-    /// Only the service must exist. An overlay waits a minute for its instance.
+    /// Edits the overlays at `addresses`. The service must exist, but the instances need not: an
+    /// overlay waits a minute for its instance.
     pub async fn edit_overlays(
         &self,
         service: ServiceKey,
@@ -144,14 +148,19 @@ impl Registry {
 
     /// Changes a switch on this node alone, until it restarts or the cluster's switches change.
     pub async fn override_switch(&self, switch: Switch) -> Result<(), Error> {
-        self.set_switches(self.durable().switches().with(switch).map_err(Rejection::from)?).await;
+        let switches = self.durable().switches().with(switch).map_err(Rejection::from)?;
+        self.set_switches(switches).await;
         Ok(())
     }
 
-    /// For the log's thread. Completes when the changes show in every read on this node.
+    /// Applies what Raft has committed. Completes when the changes show in every read on this node.
     pub async fn apply(&self, Changes { facts, switches, namespaces, accounts }: Changes) {
-        accounts.into_iter().for_each(|accounts| self.durable().accounts.store(accounts));
-        namespaces.into_iter().for_each(|namespaces| self.durable().namespaces.store(namespaces));
+        if let Some(accounts) = accounts {
+            self.durable().accounts.store(accounts);
+        }
+        if let Some(namespaces) = namespaces {
+            self.durable().namespaces.store(namespaces);
+        }
         if let Some(switches) = switches {
             self.set_switches(switches).await;
         }
@@ -173,6 +182,7 @@ impl Registry {
         join_all((0..self.0.layout.shards()).map(tell)).await;
     }
 
+    /// Returns the service's outline, or an error if there is no such service.
     async fn require(&self, service: &ServiceKey) -> Result<Outline, Error> {
         Ok(self.outline(service).await?.ok_or_else(|| Rejection::NoService(service.clone()))?)
     }

@@ -21,19 +21,24 @@ use crate::push::StampedList;
 use crate::shard::{Command, Request, request};
 use crate::store::{Lookup, ServicePage};
 
-/// With this many calls of one front thread waiting on shards, it refuses those that may be refused.
+/// Once this many calls of one front thread wait on shards, the thread refuses further calls. Only
+/// those that must not be lost, such as beats and deregistrations, still pass.
 const CALLS_MAX: usize = 32 * 1024;
-/// A page that ends beyond this many services is gathered in steps.
+/// A page that ends beyond this many services is gathered in steps, so that it does not hold up a
+/// shard.
 const LISTED_AT_ONCE_MAX: usize = 16 * 1024;
-/// A listing that may have more names than this is long. A thread gathers only a few long ones at
-/// once, because each takes memory in proportion to the registry.
+/// A listing of services counts as long if it may have more names than this.
 const SHORT_LISTING_MAX: usize = 256;
+/// How many long listings a thread gathers at once. Each takes memory in proportion to the size of
+/// the registry.
 const LONG_LISTINGS_AT_ONCE: usize = 8;
 
-/// Calls the registry from one thread. Cheap to clone.
+/// The handle through which one thread calls the shards. It is cheap to clone, and cannot leave its
+/// thread. [`Connector::attach`] makes it.
 #[derive(Clone, Debug)]
 pub struct Registry(pub(super) Rc<Shared>);
 
+/// The state behind all clones of one thread's [`Registry`].
 #[derive(Debug)]
 pub(super) struct Shared {
     pub(super) layout: Layout,
@@ -83,12 +88,13 @@ impl Registry {
         self.0.all_meters.get().map_or(&[], Vec::as_slice)
     }
 
-    /// Gives every session of this thread a turn.
+    /// Wakes the task of every session on this thread, so that each looks at its state again.
     pub fn wake_sessions(&self) {
         self.0.sessions.borrow().wake_all();
     }
 
-    /// Starts a session for a client at `ip`. Dropping it ends its instances and subscriptions.
+    /// Starts a session for a client at `ip`. Dropping the session ends its instances and
+    /// subscriptions.
     pub fn open_session(&self, ip: IpAddr) -> Session {
         Session::open(self.clone(), ip)
     }
@@ -118,7 +124,8 @@ impl Registry {
         by: Author,
     ) -> Result<(), Unavailable> {
         let shard = self.shard_of(&service);
-        // Refusing it would leave the instance listed. A connection has one under way at most.
+        // The load is not checked, because a refusal would leave the instance listed. The calls
+        // stay bounded, as a connection has at most one under way.
         self.send(Some(by), shard, Command::Deregister { service, address }).await;
         Ok(())
     }
@@ -133,11 +140,12 @@ impl Registry {
         by: Author,
     ) -> Result<Option<Duration>, Error> {
         let shard = self.shard_of(&service);
-        // Refusing it could end a live instance. A connection has one beat under way at most.
+        // The load is not checked, because a refused beat could end a live instance. The calls stay
+        // bounded, as a connection has at most one under way.
         Ok(self.send(Some(by), shard, request::Beat { service, address, fallback }).await?)
     }
 
-    /// The current list. It shows every write that this node has acknowledged.
+    /// Returns the current list, which shows every write that this node has acknowledged.
     pub async fn query(
         &self,
         service: ServiceKey,
@@ -153,6 +161,7 @@ impl Registry {
         Ok(list)
     }
 
+    /// Returns the instance that is listed at `address`, even if it is disabled.
     pub async fn lookup(
         &self,
         service: ServiceKey,
@@ -170,7 +179,7 @@ impl Registry {
         self.send(None, self.shard_of(&service), request::Lookup { service, address }).await
     }
 
-    /// Page `number` (from 1) of a group's services, in order of name.
+    /// Returns page `number` (from 1) of a group's services, in order of name.
     pub async fn list_services(
         &self,
         group: Group,
@@ -192,13 +201,14 @@ impl Registry {
         Ok(ServicePage::merge(parts.await?, skip, size))
     }
 
-    /// Has beats that the node may have turned away not count as missed.
+    /// Makes every lease count its silence from now. Call this after the node has refused requests
+    /// that may have been beats, so that no instance expires through the node's fault.
     pub fn excuse_silence(&self) {
         (0..self.0.layout.shards()).for_each(|shard| self.tell(shard, Command::ExcuseSilence));
     }
 
-    /// Has this thread's subscribers get no push of `service` until `delay` has passed. They then
-    /// get the current list, if they have missed any. A later call replaces the delay.
+    /// Holds back the pushes of `service` to this thread's subscribers until `delay` has passed.
+    /// They then get the current list, if they have missed any. A later call replaces the delay.
     pub fn defer_pushes(&self, service: ServiceKey, delay: Duration) {
         self.tell(self.shard_of(&service), Command::DeferPushes { service, delay });
     }
@@ -209,12 +219,13 @@ impl Registry {
         self.0.lists.borrow_mut().prune();
     }
 
-    /// The same for the tables of the shards.
+    /// Gives back the memory of the shards' tables that were once much fuller.
     pub fn shrink_shards(&self) {
         (0..self.0.layout.shards()).for_each(|shard| self.tell(shard, Command::Shrink));
     }
 
-    /// Waits until this thread may gather a listing of up to `names` services.
+    /// Waits until this thread may gather a listing of up to `names` services. Keep the result
+    /// until the listing is complete.
     pub(super) async fn turn_to_gather(&self, names: usize) -> Option<SemaphoreGuard<'_>> {
         if names <= SHORT_LISTING_MAX {
             return None;
@@ -240,7 +251,8 @@ impl Registry {
         (self.0.calls.len() < CALLS_MAX).then_some(()).ok_or(Unavailable::Overloaded)
     }
 
-    /// For commands that must not be lost. Their number is bounded by what sessions hold.
+    /// Sends a command whatever the load, and does not wait for the reply. The number of such
+    /// commands is bounded by what sessions hold.
     pub(super) fn tell(&self, shard: usize, command: Command) {
         drop(self.send(None, shard, command));
     }

@@ -19,9 +19,11 @@ use crate::shard::{CloseReason, Command, Instances, request};
 use crate::store::Holder;
 use crate::time::Moment;
 
-// The most that one session holds.
+/// The most instances that one session may publish.
 pub const INSTANCES_MAX: usize = 100_000;
+/// The most services that one session may subscribe to.
 pub const SUBSCRIPTIONS_MAX: usize = 100_000;
+/// The most patterns that one session may watch.
 pub const FUZZY_PATTERNS_MAX: usize = 100;
 
 /// Something to send to the client.
@@ -36,15 +38,15 @@ pub enum NextPush {
 pub struct Session {
     id: SessionId,
     registry: Registry,
-    /// Its client, and the user of its latest request.
+    /// The client's address, and the user of its latest request.
     author: RefCell<Author>,
     inbox: Rc<RefCell<Inbox>>,
-    /// The shards to tell when it ends.
+    /// The shards that the session has used, which have to be told when it ends.
     shards: RefCell<SmallVec<[usize; 2]>>,
     close_reason: Cell<CloseReason>,
-    /// The instances that it publishes, and those on their way.
+    /// How many instances the session publishes, counting those whose call is under way.
     instances: Cell<usize>,
-    /// How many instances it publishes in each service in which that is more than one.
+    /// The size of the session's batch in each service where it has more than one instance.
     batches: RefCell<BTreeMap<ServiceKey, usize>>,
 }
 
@@ -75,12 +77,12 @@ impl Session {
         self.author.borrow().clone()
     }
 
-    /// Says that its client's SDK moves to another node when it is asked to.
+    /// Notes that the client's SDK moves to another node when it is asked to.
     pub fn allow_moves(&self) {
         self.inbox.borrow_mut().can_move = true;
     }
 
-    /// Says in whose name its next requests are made.
+    /// Sets the user whom the history names for the session's next requests.
     pub fn set_user(&self, name: &AccountName) {
         let user = &mut self.author.borrow_mut().user;
         if user.as_ref() != Some(name) {
@@ -88,9 +90,10 @@ impl Session {
         }
     }
 
-    /// Replaces all that this session publishes in `service`. No instances means deregister.
+    /// Replaces all that this session publishes in `service`. An empty batch deregisters.
     pub async fn publish(&self, service: ServiceKey, instances: Instances) -> Result<(), Error> {
-        let (shard, count) = (self.enter_shard_of(&service), instances.len());
+        let shard = self.enter_shard_of(&service);
+        let count = instances.len();
         // SDKs deregister part of a batch by publishing the rest, and that is never refused.
         let deregisters = count < self.batches.borrow().get(&service).copied().unwrap_or(1);
         if !deregisters {
@@ -120,7 +123,8 @@ impl Session {
         }
     }
 
-    /// Near the limit, it matters how many of its instances the new ones replace.
+    /// Checks the limit exactly, by asking the shard how many of the session's instances the
+    /// `count` new ones would replace.
     async fn check_room(&self, service: &ServiceKey, count: usize) -> Result<(), Error> {
         let publishers = self.registry.publishers(service).await?;
         let replaced =
@@ -131,13 +135,14 @@ impl Session {
         Ok(())
     }
 
-    /// Ends all that this session publishes in `service`, or else what its client left at
-    /// `address` on the node that it came from.
+    /// Ends all that this session publishes in `service`. If that is nothing, it ends what the
+    /// client left at `address` on the node that it came from.
     pub async fn withdraw(&self, service: ServiceKey, address: Address) -> Result<(), Unavailable> {
         let shard = self.enter_shard_of(&service);
         self.note_batch(&service, 0);
         let request = request::Withdraw { session: self.id, service, address };
-        // Refusing it would leave the instances listed. A connection bounds its own calls.
+        // The load is not checked, because a refusal would leave the instances listed. A connection
+        // bounds its own calls.
         let replaced = self.registry.send(Some(self.author()), shard, request).await;
         self.instances.update(|held| held.saturating_sub(replaced));
         Ok(())
@@ -157,7 +162,8 @@ impl Session {
         Ok(async { Ok(call.await) })
     }
 
-    /// Takes up a subscription that the server had ended. The client is pushed the list.
+    /// Starts again a subscription that the server had ended. No request is waiting for the list,
+    /// so the client gets it as a push.
     pub fn resubscribe(&self, service: &ServiceKey, filter: &Filter) {
         drop(self.start_subscription(service, filter));
     }
@@ -179,7 +185,8 @@ impl Session {
         self.tell(shard, Command::Unsubscribe { session: self.id, service });
     }
 
-    /// Starts or renews a fuzzy watch. The client is sent what it lacks of what matches now.
+    /// Starts or renews a fuzzy watch. `received` holds the services that the client already knows,
+    /// and it is sent the difference to those that match now.
     pub async fn watch(
         &self,
         pattern: FuzzyPattern,
@@ -210,7 +217,7 @@ impl Session {
         self.inbox.borrow().fuzzy.has(pattern)
     }
 
-    /// About how much memory the news takes that its fuzzy watches have not yet sent.
+    /// About how much memory the unsent messages of the session's fuzzy watches take.
     pub fn unsent_news_bytes(&self) -> usize {
         self.inbox.borrow().fuzzy.unsent_bytes()
     }
@@ -231,7 +238,8 @@ impl Session {
         Poll::Pending
     }
 
-    /// The next push. Take it only when the connection can write it: until then, it stays fresh.
+    /// Takes the next push. Call this only when the connection can write, because until then a
+    /// newer list can replace the one that waits.
     pub fn take_push(&self) -> Option<NextPush> {
         let mut inbox = self.inbox.borrow_mut();
         let Some((shared_push, delay)) = inbox.window.poll_send(self.registry.clock().now().moment)
@@ -245,7 +253,8 @@ impl Session {
         Some(NextPush::List(shared_push))
     }
 
-    /// The task that last polled [`poll_can_push`](Self::poll_can_push) is woken for these too.
+    /// Takes the next notice. A notice also wakes the task that last called
+    /// [`poll_can_push`](Self::poll_can_push).
     pub fn take_notice(&self) -> Option<Notice> {
         self.inbox.borrow_mut().notices.pop()
     }
@@ -260,6 +269,7 @@ impl Session {
         self.close_reason.set(CloseReason::Silent);
     }
 
+    /// Reports that the client has acknowledged the push with this [`id`](SharedPush::id).
     pub fn handle_ack(&self, push_id: u64) {
         self.inbox.borrow_mut().window.handle_ack(push_id);
     }
@@ -278,6 +288,8 @@ impl Session {
         }
     }
 
+    /// Shards report to a thread only while it has a fuzzy watcher, so this tells them when the
+    /// first one comes or the last one goes.
     fn set_watcher(&self, is_watcher: bool) {
         let Registry(shared) = &self.registry;
         if let Some(has_any) = shared.sessions.borrow_mut().set_watcher(self.id, is_watcher) {
@@ -294,6 +306,7 @@ impl Session {
         drop(self.registry.send(Some(self.author()), shard, command));
     }
 
+    /// Returns the shard of `service`, and notes that it has to be told when the session ends.
     fn enter_shard_of(&self, service: &ServiceKey) -> usize {
         let shard = self.registry.shard_of(service);
         let mut shards = self.shards.borrow_mut();

@@ -11,18 +11,20 @@ use rollcall_model::{ServiceKey, SessionId};
 use crate::push::{FuzzyWatches, SharedPush, Window};
 use crate::time::Moment;
 
-/// A client that leaves this soon after it was asked to is moving. One that leaves later has stayed,
-/// as the Go SDK does when it does not know the node that was suggested.
+/// A client that disconnects this soon after it was asked to move is taken to be moving. One that
+/// disconnects later had chosen to stay, as the Go SDK does when it does not know the node that was
+/// suggested.
 pub(super) const MOVE_WITHIN: Duration = Duration::from_secs(10);
-/// How long a client that has been asked to move may stay on a node that serves no client.
+/// When all clients have to leave, one that has been asked to move is disconnected after this long.
 const EVICTION_WAIT: Duration = Duration::from_secs(2);
 
 /// Something for a connection to tell its client, other than a push.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
-    /// Another session has a later claim on one of its addresses. Ask whether it is still there.
+    /// Ping the client, because another session has a later claim on one of its addresses. If it
+    /// answers, call [`Session::confirm_alive`](super::Session::confirm_alive).
     CheckAlive,
-    /// Ask it to reconnect, to this host and HTTP port if it can.
+    /// Ask the client to reconnect, to this host and HTTP port if it can.
     Move(Option<(String, u16)>),
     /// Close the connection, which makes any SDK try its next server.
     Close,
@@ -39,31 +41,36 @@ pub struct Relocation {
 /// Which clients are to leave a node.
 #[derive(Clone, Copy, Debug)]
 pub enum Leaving {
-    /// Some of those whose SDK can move. Each is asked once for each `opened_before`.
+    /// Up to `count` of the clients whose SDK can move. A client is asked only once for one value
+    /// of `opened_before`.
     Some {
         count: usize,
-        /// Later sessions are spared: they may be clients that came back for want of another node.
+        /// Sessions that opened later are spared, because they may be clients that came back for
+        /// want of another node.
         opened_before: Moment,
     },
-    /// The one that an operator has named, if its SDK can move.
+    /// The client that an operator has named, if its SDK can move.
     One(SessionId),
-    /// Those that can move are asked to. The others, and those that stay too long, are disconnected.
+    /// Every client. Those that can move are asked to. The others, and those that stay too long,
+    /// are disconnected.
     All,
 }
 
+/// The part of a session that the driver writes to, and that the session's connection reads.
 #[derive(Debug, Default)]
 pub(super) struct Inbox {
     pub(super) window: Window,
     pub(super) fuzzy: FuzzyWatches,
-    /// At most one of each kind.
+    /// The notices that the connection has yet to take, at most one of each kind.
     pub(super) notices: Vec<Notice>,
+    /// Wakes the task of the session's connection.
     pub(super) waker: Option<Waker>,
     opened_at: Moment,
-    /// When its client was last asked to move.
+    /// When the client was last asked to move.
     pub(super) asked_at: Moment,
-    /// Whether its client's SDK moves when it is asked to.
+    /// Whether the client's SDK moves when it is asked to.
     pub(super) can_move: bool,
-    /// Whether this node has disconnected it, to send its client elsewhere.
+    /// Whether this node has disconnected the client in order to send it elsewhere.
     pub(super) is_evicted: bool,
 }
 
@@ -83,10 +90,11 @@ impl Inbox {
 #[derive(Debug)]
 pub(super) struct Sessions {
     front: u16,
+    /// How many sessions this thread has ever opened. It numbers them.
     opened: u64,
-    /// Oldest first.
+    /// Ids rise, so the oldest session comes first.
     inboxes: BTreeMap<SessionId, Rc<RefCell<Inbox>>>,
-    /// Those with a fuzzy watch.
+    /// The sessions that have a fuzzy watch.
     watchers: BTreeSet<SessionId>,
 }
 
@@ -115,26 +123,35 @@ impl Sessions {
         }
     }
 
-    /// Returns whether the thread has watchers, if that has changed.
+    /// Notes whether `session` has a fuzzy watch. Returns `Some(true)` if it is the thread's first
+    /// watcher, `Some(false)` if it was the last, and otherwise `None`.
     pub(super) fn set_watcher(&mut self, session: SessionId, is_watcher: bool) -> Option<bool> {
         let had_any = !self.watchers.is_empty();
-        _ = if is_watcher { self.watchers.insert(session) } else { self.watchers.remove(&session) };
-        (had_any == self.watchers.is_empty()).then_some(!had_any)
+        if is_watcher {
+            self.watchers.insert(session);
+        } else {
+            self.watchers.remove(&session);
+        }
+        let has_any = !self.watchers.is_empty();
+        (has_any != had_any).then_some(has_any)
     }
 
     pub(super) fn watchers(&self) -> Vec<SessionId> {
         self.watchers.iter().copied().collect()
     }
 
+    /// Tells a fuzzy watcher of services that have got their first instance or lost their last.
     pub(super) fn announce<'a>(
         &self,
         watcher: SessionId,
         news: impl Iterator<Item = &'a (ServiceKey, bool)>,
     ) {
         let Some(mut inbox) = self.inboxes.get(&watcher).map(|it| it.borrow_mut()) else { return };
-        if news.filter(|(service, has_any)| inbox.fuzzy.handle_change(service, *has_any)).count()
-            > 0
-        {
+        let mut has_news = false;
+        for (service, is_populated) in news {
+            has_news |= inbox.fuzzy.handle_change(service, *is_populated);
+        }
+        if has_news {
             inbox.wake();
         }
     }
@@ -162,8 +179,11 @@ impl Sessions {
                 eligible.take(count).for_each(|mut inbox| ask(&mut inbox));
             }
             Leaving::One(session) => {
-                let inbox = self.inboxes.get(&session).map(|inbox| inbox.borrow_mut());
-                inbox.filter(|inbox| inbox.can_move).into_iter().for_each(|mut it| ask(&mut it));
+                if let Some(mut inbox) = self.inboxes.get(&session).map(|inbox| inbox.borrow_mut())
+                    && inbox.can_move
+                {
+                    ask(&mut inbox);
+                }
             }
             Leaving::All => {
                 for mut inbox in inboxes {

@@ -13,19 +13,21 @@ use crate::push::Push;
 use crate::shard::{Shard, Ticket};
 use crate::time::Now;
 
-/// The most pushes of small lists that are made between two looks at the lanes.
+/// The most pushes of small lists that one turn makes before it reads the channels again.
 const PUSHES_PER_TURN: usize = 64;
 
 /// How long a stopping shard waits for other threads to take its last frames.
 const HAND_OVER_MS_MAX: usize = 200;
 
+/// A shard, with its ends of the channels to all other threads.
 pub(super) struct Worker {
     pub(super) shard: Shard,
+    /// Indexed by the number of the front thread.
     pub(super) fronts: Vec<Duplex<Event, Call>>,
     pub(super) link: LinkChannel,
     pub(super) journal: JournalChannel,
     pub(super) on_signal: Box<dyn Fn(Signal) + Send>,
-    /// What the last signal said of the shard.
+    /// Whether the last signal said that the shard is ready.
     pub(super) was_ready: bool,
     pub(super) clock: Arc<Clock>,
     pub(super) meter: Arc<Meter>,
@@ -34,7 +36,8 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Works until there is nothing to do. Returns how long to wait for the bell, or `None` to stop.
+    /// Works until there is nothing to do. Returns the longest that the thread may now wait for a
+    /// notification, or `None` if it has to stop.
     pub(super) fn work(&mut self) -> Option<Duration> {
         while !self.stop.load(Ordering::Acquire) {
             if self.turn() {
@@ -43,7 +46,8 @@ impl Worker {
             let now = self.clock.now();
             let timeout_at = self.shard.timeout_at();
             let push_at = self.shard.push_at();
-            let idle = push_at.map_or(timeout_at, |at| at.min(timeout_at)).since(now.moment);
+            let wake_at = push_at.map_or(timeout_at, |at| at.min(timeout_at));
+            let idle = wake_at.since(now.moment);
             if !idle.is_zero() {
                 return Some(idle);
             }
@@ -52,7 +56,8 @@ impl Worker {
         None
     }
 
-    /// Gives the other threads a moment to take what found their lanes full.
+    /// Before the shard stops, gives the link's and the journal's threads a moment to take the
+    /// frames that found their channels full.
     fn hand_over(&mut self) {
         for _ in 0..HAND_OVER_MS_MAX {
             if !self.link.channel.is_backed_up() && !self.journal.channel.is_backed_up() {
@@ -64,7 +69,7 @@ impl Worker {
         }
     }
 
-    /// The time, with the shard's timers up to date.
+    /// Reads the time, and first runs the shard's timers if they are due.
     fn now(&mut self) -> Now {
         let now = self.clock.now();
         if self.shard.timeout_at() <= now.moment {
@@ -74,7 +79,8 @@ impl Worker {
         now
     }
 
-    /// Takes one batch from each lane. Returns whether there may be more to do.
+    /// Handles one batch from each channel, and sends out what results. Returns whether there may
+    /// be more to do.
     fn turn(&mut self) -> bool {
         self.link.fetch();
         let mut now = self.now();
@@ -86,19 +92,16 @@ impl Worker {
         }
         for front in 0..self.fronts.len() as u16 {
             let Some(calls) = self.fronts[usize::from(front)].receive() else { continue };
-            // The time is read after the calls have come. An earlier one could stamp a write below
-            // one that its client had already had acknowledged by another node.
-            (now, busy) = (self.now(), true);
+            // Read the time after the calls have arrived. An earlier reading could stamp a write
+            // lower than one that another node had already acknowledged to the same client.
+            now = self.now();
+            busy = true;
             for Call { id, command, author } in calls {
-                self.shard.handle_command(
-                    Ticket { front, call: id },
-                    command,
-                    author.as_ref(),
-                    now,
-                );
+                let ticket = Ticket { front, call: id };
+                self.shard.handle_command(ticket, command, author.as_ref(), now);
             }
         }
-        // Peers first: theirs is the longer way to a subscriber.
+        // Peers are served first, because their subscribers have the longer way.
         self.shard.transmit(&mut self.link, now);
         self.link.channel.flush();
         while let Some(session) = self.shard.poll_suspect() {
@@ -127,7 +130,8 @@ impl Worker {
         self.journal.turn(&mut self.shard) || busy
     }
 
-    /// While a front is behind, its changes coalesce in the shard instead of queueing for it.
+    /// Sends each front thread its batch, and tells the shard which threads are backed up. Their
+    /// pushes then coalesce in the shard, instead of queueing.
     fn flush_fronts(&mut self, now: Now) {
         for (front, channel) in (0..).zip(&mut self.fronts) {
             let was_backed_up = channel.is_backed_up();
@@ -138,6 +142,7 @@ impl Worker {
         }
     }
 
+    /// Splits a push by the front threads of its sessions.
     fn route(&mut self, push: &Push) {
         for sessions in push.sessions.chunk_by(|a, b| a.front() == b.front()) {
             let share = Push { list: push.list.clone(), sessions: sessions.to_vec(), ..*push };

@@ -1,7 +1,7 @@
 //! Claims that last as long as beats arrive.
 //!
-//! The node that took a registration times it. Another node that gets a beat passes it on, or
-//! makes a copy of the lease and times that, if the first node is out of reach.
+//! The node that took a registration times its lease. Another node that gets a beat relays it to
+//! that node. If that node is out of reach, it makes a copy of the lease and times the copy itself.
 //!
 //! A beat only notes its time. Each lease has one timer, which looks at that time when it fires
 //! and is set again if the lease turns out to be alive.
@@ -39,15 +39,17 @@ pub(super) fn deregister(context: &mut ClaimContext, service: &ServiceKey, addre
     }
 }
 
-/// Returns the lease's timing, or `None` if there is no such lease. Without `relay`,
-/// the beat is not passed on.
+/// Handles a client's beat. Returns the lease's timing, or `None` if there is no such lease.
+/// Without `relay`, a beat for another origin's lease is not passed on, and this origin copies the
+/// lease instead.
 pub(super) fn beat(
     context: &mut ClaimContext,
     service: &ServiceKey,
     address: &Address,
     relay: Option<&mut Beats>,
 ) -> Option<BeatTiming> {
-    let (store, now) = (&*context.store, context.now.moment);
+    let store = &*context.store;
+    let now = context.now.moment;
     let id = store.find(service)?;
     let (_, lease) = store.best_at(id, address, is_lease)?;
     let timing = store.beat_timing(id, &lease.record.instance);
@@ -69,7 +71,8 @@ pub(super) fn beat(
 
 /// Counts a beat for one of this origin's leases.
 pub(super) fn renew(context: &mut ClaimContext, id: ClaimId) {
-    let (lease, now) = (context.store.claim(id), context.now.moment);
+    let lease = context.store.claim(id);
+    let now = context.now.moment;
     match lease.hold {
         Hold::Timer { due, .. } if lease.record.instance.is_healthy() => {
             context.store.set_hold(id, Hold::Timer { heard_at: now, due });
@@ -78,7 +81,8 @@ pub(super) fn renew(context: &mut ClaimContext, id: ClaimId) {
     }
 }
 
-/// Looks at a lease whose timer is due. Every beat up to `horizon` is known, on whichever node.
+/// Looks at a lease whose timer is due, and sets the timer again, marks the instance unhealthy or
+/// ends the lease. Every beat up to `horizon` is known here, whichever node it went to.
 pub(super) fn check(
     context: &mut ClaimContext,
     id: ClaimId,
@@ -92,8 +96,10 @@ pub(super) fn check(
     let allowed = silence_allowed(context.store, lease.service, &lease.record.instance);
     let heard_at =
         heard_at.max(context.origins.trust.listening_since(expires_after)).max(checking_since);
-    let (instance, silence) = (&lease.record.instance, horizon.since(heard_at));
-    // A peer that still times an earlier registration has counted beats towards that one.
+    let instance = &lease.record.instance;
+    let silence = horizon.since(heard_at);
+    // A running peer that still holds an earlier registration of the address has been counting the
+    // client's beats towards that one, so the silence here proves nothing.
     let is_beaten_elsewhere =
         context.store.claims_at(lease.service, instance.address()).any(|(_, other)| {
             is_lease(other)
@@ -101,23 +107,23 @@ pub(super) fn check(
                 && context.origins.is_present(other.origin, context.now.moment)
         });
     if silence < allowed || is_beaten_elsewhere {
-        let due = (heard_at + allowed).max(if is_beaten_elsewhere {
-            horizon + RECHECK_AFTER
-        } else {
-            horizon
-        });
+        let earliest = if is_beaten_elsewhere { horizon + RECHECK_AFTER } else { horizon };
+        let due = (heard_at + allowed).max(earliest);
         context.store.set_hold(id, Hold::Timer { heard_at, due });
     } else if silence < expires_after {
         grant(context, lease.service, with_health(lease, false), heard_at);
     } else {
-        // This spares copies of the lease, and covers earlier registrations that it had replaced.
+        // The retraction has the lease's own stamp. So it spares other nodes' copies of this lease,
+        // which may still get beats, and covers the earlier registrations that the lease had
+        // replaced.
         let address = instance.address().clone();
         retract(context, lease.service, &address, ClaimKind::LeaseEnded, lease.record.stamp);
         context.erase(id);
     }
 }
 
-/// Has the lease on `address` looked at soon, because its timeouts may change.
+/// Makes the timer of this origin's lease on `address` due now, because an overlay may be about to
+/// change the lease's timeouts.
 pub(super) fn retime(context: &mut ClaimContext, service: &ServiceKey, address: &Address) {
     let store = &mut *context.store;
     if let Some(id) = store.find(service).and_then(|service| own_lease(store, service, address))
@@ -127,7 +133,8 @@ pub(super) fn retime(context: &mut ClaimContext, service: &ServiceKey, address: 
     }
 }
 
-/// Reacts to a later write than this origin's lease on `address`.
+/// Checks whether a later registration or a retraction has overtaken this origin's lease on
+/// `address`. If so, the lease ends, or becomes a copy of the later one.
 pub(super) fn review(context: &mut ClaimContext, service: ServiceId, address: &Address) {
     let Some(id) = own_lease(context.store, service, address) else { return };
     let own = context.store.claim(id);
@@ -135,7 +142,7 @@ pub(super) fn review(context: &mut ClaimContext, service: ServiceId, address: &A
     let heard_us = context.now.epoch_us.saturating_sub(micros(context.now.moment.since(heard_at)));
     match context.store.best_at(service, address, is_lease) {
         Some((_, best)) if best.record.stamp == own.record.stamp => {}
-        // A beat that came here after the later registration counts for that one.
+        // A beat arrived here after the later registration was made, so it counts for that one.
         Some((_, best)) if heard_us > best.record.stamp => {
             grant(context, service, with_health(best, true), heard_at);
         }
@@ -148,8 +155,8 @@ pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId, heard_at: Moment)
     let store = &*context.store;
     let Claim { service, ref record, .. } = *store.claim(id);
     let address = record.instance.address();
-    if context.now.moment.since(heard_at)
-        < store.beat_timing(service, &record.instance).expires_after
+    let expires_after = store.beat_timing(service, &record.instance).expires_after;
+    if context.now.moment.since(heard_at) < expires_after
         && store.best_at(service, address, is_lease).is_some_and(|(best, _)| best == id)
         && own_lease(store, service, address).is_none()
     {
@@ -161,7 +168,8 @@ pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId, heard_at: Moment)
 fn grant(context: &mut ClaimContext, service: ServiceId, record: Record, heard_at: Moment) {
     let replaced = own_lease(context.store, service, record.instance.address());
     let instance = record.instance.clone();
-    // The times are those of what is listed once it has been written.
+    // An overlay may change the timeouts, and it applies only once the claim is written. So the
+    // timer is set in a second step.
     let id = context.write(service, record, Hold::Peer);
     let due = heard_at + silence_allowed(context.store, service, &instance);
     context.store.set_hold(id, Hold::Timer { heard_at, due });
@@ -179,7 +187,7 @@ fn own_lease(store: &Store, service: ServiceId, address: &Address) -> Option<Cla
     claims.find(|(_, claim)| is_lease(claim) && claim.origin == store.origin).map(|(id, _)| id)
 }
 
-/// The same registration, so with the same stamp.
+/// The record of `lease` with another health. It is the same registration, so it keeps its stamp.
 fn with_health(lease: &Claim, healthy: bool) -> Record {
     Record::new(ClaimKind::Lease, lease.record.stamp, lease.record.instance.with_health(healthy))
 }

@@ -19,30 +19,41 @@ use crate::shrink::Shrink;
 use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId, Store};
 use crate::time::Moment;
 
-/// Only the latest claim can be listed, and the next ones if it ends. So when hundreds of clients
-/// share an address, a new one does not have them all probed.
+/// The most sessions that are pinged when a new claim appears on their address. Only the latest
+/// claim is listed, and the next ones only if it ends, so there is no need to ping hundreds of
+/// clients that share an address.
 const SUSPECTS_PER_ADDRESS_MAX: usize = 3;
 
-/// In ascending order.
+/// Ids of claims, in ascending order.
 type Claims = SmallVec<[ClaimId; 2]>;
-/// One session's claims.
+/// One session's claims, sorted so that those in one service are adjacent.
 type Held = BTreeSet<(ServiceId, ClaimId)>;
 
 /// What each session publishes in each service.
 #[derive(Debug, Default)]
 pub(super) struct Publishers {
     sessions: HashMap<SessionId, Held>,
-    /// Sessions that a claim on another node has overtaken, and that are yet to be probed.
+    /// The sessions that a claim on another node has overtaken, and that are yet to be pinged.
     overtaken: BTreeSet<SessionId>,
-    /// When to look again at each, and the stamp of the request.
-    withdrawals: VecDeque<(Moment, ServiceKey, Address, u64)>,
+    /// The withdrawals to repeat, oldest first. See [`Self::withdraw_orphans`].
+    withdrawals: VecDeque<Withdrawal>,
     pub(super) closed_sessions: ClosedSessions,
     suspects: Suspects,
 }
 
+/// A client's request to end what it left at an address on an earlier connection.
+#[derive(Debug)]
+struct Withdrawal {
+    repeat_at: Moment,
+    service: ServiceKey,
+    address: Address,
+    /// The stamp of the request. Claims from then on are not affected.
+    before: u64,
+}
+
 impl Publishers {
     /// Replaces what `session` publishes in `service` by `instances`, which are in order of
-    /// address. Returns how many instances that was.
+    /// address. Returns how many instances the session had there before.
     pub(super) fn publish(
         &mut self,
         context: &mut ClaimContext,
@@ -51,7 +62,8 @@ impl Publishers {
         instances: &[Instance],
     ) -> usize {
         let now = context.now;
-        // A request shows that the client is there, and must find all that the session holds.
+        // A request shows that the client is alive, so any claims that were set aside come back
+        // first.
         self.restore_suspended(context, session);
         let service = match context.store.find(service) {
             Some(service) => service,
@@ -84,6 +96,7 @@ impl Publishers {
         after.sort_unstable();
         for &id in before.iter().filter(|id| after.binary_search(id).is_err()) {
             let address = context.store.claim(id).record.instance.address();
+            // An instance that was only replaced needs no retraction.
             if instances.binary_search_by(|kept| kept.address().cmp(address)).is_ok() {
                 context.erase(id);
             } else {
@@ -117,7 +130,7 @@ impl Publishers {
             .collect()
     }
 
-    /// Makes the session a leaver. Its claims end, or are parked if its client may be on its way to
+    /// Queues the session's claims to be ended, or to be parked if its client may be on its way to
     /// another node.
     pub(super) fn disconnect(
         &mut self,
@@ -132,7 +145,9 @@ impl Publishers {
         }
     }
 
-    /// Notes that the session's client has answered, and so did not make the later claims.
+    /// Notes that the session's client has answered a ping, so the later claims on its addresses
+    /// are some other client's. Each overtaken claim is written again with a later `as_of`, so that
+    /// the other client's retraction does not cover it.
     pub(super) fn confirm_alive(&mut self, context: &mut ClaimContext, session: SessionId) {
         self.restore_suspended(context, session);
         let Some(held) = self.sessions.get_mut(&session) else { return };
@@ -151,7 +166,8 @@ impl Publishers {
         *held = std::mem::take(held).into_iter().map(confirm_alive).collect();
     }
 
-    /// Sets aside one claim whose session has not answered its probe. Returns whether a probe was due.
+    /// Handles one ping whose time is up. If its session has not answered, the session's claim on
+    /// the contested address is set aside. Returns whether a ping was due.
     pub(super) fn suspend_next(&mut self, context: &mut ClaimContext) -> bool {
         let Some((suspect, is_silent)) = self.suspects.pop_due(context.now.moment) else {
             return false;
@@ -172,6 +188,7 @@ impl Publishers {
         true
     }
 
+    /// Brings back the claims that were set aside while `session` did not answer.
     fn restore_suspended(&mut self, context: &mut ClaimContext, session: SessionId) {
         for (key, record) in self.suspects.clear(session) {
             let service = context.store.find_or_create(&key);
@@ -183,6 +200,8 @@ impl Publishers {
     }
 
     /// Reacts to later claims on `address`, which this origin's clients may have made after moving.
+    /// A parked claim ends, because its client has arrived. A session that another node's claim has
+    /// overtaken is pinged.
     pub(super) fn review(
         &mut self,
         context: &mut ClaimContext,
@@ -190,11 +209,12 @@ impl Publishers {
         address: &Address,
     ) {
         let store = &*context.store;
-        let [elsewhere, anywhere] =
-            [false, true].map(|own_too| latest_session(store, service, address, own_too));
+        let elsewhere = latest_session(store, service, address, false);
+        let anywhere = latest_session(store, service, address, true);
         let own =
             store.claims_at(service, address).filter(|(_, claim)| claim.origin == store.origin);
-        let (mut sessions, mut taken_over) = (SmallVec::<[_; 2]>::new(), Claims::new());
+        let mut sessions = SmallVec::<[_; 2]>::new();
+        let mut taken_over = Claims::new();
         for (id, Claim { record, hold, .. }) in own {
             match (record.kind, hold) {
                 (ClaimKind::Parked, _) if record.as_of < anywhere => taken_over.push(id),
@@ -213,6 +233,9 @@ impl Publishers {
     }
 
     /// Ends what the client of `session` left at `address` on an earlier connection.
+    ///
+    /// A claim on a node that seems to be running is spared, because it may be another client's.
+    /// That node may have just died, though, so the withdrawal is repeated once that would show.
     pub(super) fn withdraw_orphans(
         &mut self,
         context: &mut ClaimContext,
@@ -227,19 +250,15 @@ impl Publishers {
         }
         let before = context.store.next_stamp(id, &address, context.now);
         if retract_orphans(context, id, &address, before) {
-            self.withdrawals.push_back((
-                context.now.moment + PRESENT_FOR,
-                service,
-                address,
-                before,
-            ));
+            let repeat_at = context.now.moment + PRESENT_FOR;
+            self.withdrawals.push_back(Withdrawal { repeat_at, service, address, before });
         }
     }
 
-    /// Looks again at one disowned address. Returns whether one was due.
+    /// Repeats one withdrawal. Returns whether one was due.
     pub(super) fn recheck_next_withdrawal(&mut self, context: &mut ClaimContext) -> bool {
-        let due = self.withdrawals.pop_front_if(|(due, ..)| *due <= context.now.moment);
-        let Some((_, service, address, before)) = due else { return false };
+        let due = self.withdrawals.pop_front_if(|next| next.repeat_at <= context.now.moment);
+        let Some(Withdrawal { service, address, before, .. }) = due else { return false };
         if let Some(id) = context.store.find(&service) {
             retract_orphans(&mut context.because(Reason::Request), id, &address, before);
         }
@@ -247,6 +266,7 @@ impl Publishers {
     }
 }
 
+/// Removes from `held` all claims in `service`, and returns them.
 fn take_claims(held: &mut Held, service: ServiceId) -> Claims {
     let all = (service, ClaimId::MIN)..=(service, ClaimId::MAX);
     held.extract_if(all, |_| true).map(|(_, id)| id).collect()
@@ -274,15 +294,16 @@ fn rival_sessions(
     rivals.into_iter().rev().take(SUSPECTS_PER_ADDRESS_MAX).map(|(_, holder)| holder)
 }
 
-/// Covers the claims from `before` that no connection holds any more. Returns whether there are
-/// others, whose node seems to be running but may have just died.
+/// Covers the claims from before the stamp `before` that no connection holds any more. Returns
+/// whether other nodes have such older claims too, and seem to be running but may have just died.
 fn retract_orphans(
     context: &mut ClaimContext,
     service: ServiceId,
     address: &Address,
     before: u64,
 ) -> bool {
-    let (mut latest, mut are_others) = (None, false);
+    let mut latest = None;
+    let mut are_others = false;
     for (_, claim) in
         context.store.claims_at(service, address).filter(|(_, claim)| claim.record.as_of < before)
     {
@@ -300,7 +321,8 @@ fn retract_orphans(
     are_others
 }
 
-/// The stamp of the last connection to have claimed `address`, on other nodes or on any.
+/// The highest stamp that a session has left on `address`, in a claim or a retraction. This
+/// origin's sessions count only with `own_too`. Returns 0 if there is none.
 fn latest_session(store: &Store, service: ServiceId, address: &Address, own_too: bool) -> u64 {
     let claims = store.claims_at(service, address).map(|(_, claim)| claim);
     let sessions = claims

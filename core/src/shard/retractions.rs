@@ -12,6 +12,7 @@ use crate::replication::HOLD;
 use crate::store::{Claim, ClaimId, ClaimKind, Hold, Record, ServiceId};
 use crate::time::Now;
 
+/// How long a retraction lasts from the date on which it was made.
 const RETRACTION_LIFE: Duration = Duration::from_secs(300);
 
 const _: () = assert!(
@@ -19,10 +20,12 @@ const _: () = assert!(
     "a node that is cut off keeps a lease for the hold, and then for the lease's own timeout"
 );
 
-/// The most that a shard keeps of its own, at about 300 bytes each. Past it, the oldest go early.
+/// The most retractions of its own that a shard keeps, at about 300 bytes each. Beyond that, the
+/// oldest end early.
 const RETRACTIONS_MAX: usize = 250_000;
 
-/// Covers the claims on `address` that are older than `stamp`, if there can be any elsewhere.
+/// Covers the claims on `address` that are older than `stamp`. A node that stands alone needs no
+/// retraction, unless the address has a parked claim or one from an earlier run.
 pub(super) fn retract(
     context: &mut ClaimContext,
     service: ServiceId,
@@ -52,7 +55,7 @@ pub(super) fn retract_always(
     keep(context, service, Record { kind, stamp, as_of: context.now.epoch_us, instance });
 }
 
-/// Takes over a retraction of an origin that is being buried, if it still has time to run.
+/// Takes over a retraction of an origin that is being purged, if it still has time to run.
 pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId) {
     let Claim { service, ref record, .. } = *context.store.claim(id);
     if !time_left(record, context.now).is_zero() {
@@ -60,8 +63,9 @@ pub(super) fn inherit(context: &mut ClaimContext, id: ClaimId) {
     }
 }
 
-/// After a pause, copies the retractions that are at work here. Their origins may have ended them
-/// meanwhile, and this shard would hear of that before it has buried what they cover.
+/// After a pause, makes own copies of the other origins' retractions that cover a claim here. Those
+/// origins may have ended them meanwhile. This shard would hear of that before it has purged the
+/// claims that they cover, and would list those claims again.
 pub(super) fn handle_pause(context: &mut ClaimContext) {
     for id in context.store.covers_from_others() {
         let Claim { service, ref record, .. } = *context.store.claim(id);
@@ -69,7 +73,8 @@ pub(super) fn handle_pause(context: &mut ClaimContext) {
     }
 }
 
-/// Holds `retraction` as this origin's own for the rest of its life.
+/// Holds `retraction` as this origin's own for the rest of its life. It is merged with any earlier
+/// one of the same kind on the address.
 fn keep(context: &mut ClaimContext, service: ServiceId, mut retraction: Record) {
     let store = &*context.store;
     let earlier = store

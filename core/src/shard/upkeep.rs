@@ -7,8 +7,8 @@ use crate::layout::Slot;
 use crate::store::ClaimKind;
 use crate::time::Moment;
 
-/// Looks at one lease or parked claim that is due by `horizon`. Returns whether there was one.
-/// Silence before `checking_since` does not count.
+/// Looks at one lease or parked claim that is due by `horizon`. Returns whether there was one. A
+/// lease's silence before `checking_since` does not count against it.
 pub(super) fn check_next(
     context: &mut ClaimContext,
     horizon: Moment,
@@ -24,7 +24,7 @@ pub(super) fn check_next(
     true
 }
 
-/// Looks at this origin's claims wherever a rival has appeared.
+/// Reviews this origin's claims on each address where a competing claim has appeared.
 pub(super) fn review_contests(context: &mut ClaimContext, publishers: &mut Publishers) {
     while let Some((service, address)) = context.store.contested.pop() {
         publishers.review(context, service, &address);
@@ -32,7 +32,8 @@ pub(super) fn review_contests(context: &mut ClaimContext, publishers: &mut Publi
     }
 }
 
-/// Discards the slot's ledgers of buried origins, and inherits what has to outlive them.
+/// Discards the slot's ledgers of purged origins. This origin first takes over their leases and
+/// retractions that still have time to run.
 pub(super) fn purge_slot(context: &mut ClaimContext, slot: Slot) {
     let context = &mut context.because(Reason::NodeLost);
     let purged: Vec<_> = (context.store.ledgers.of_slot(slot).iter())

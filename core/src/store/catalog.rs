@@ -13,6 +13,7 @@ use crate::shrink::Shrink;
 #[derive(Debug, Default)]
 pub(super) struct Catalog {
     services: BTreeMap<ServiceKey, ServiceId>,
+    /// How many services each group has.
     sizes: HashMap<Group, usize>,
     pub(super) suffixes: Suffixes,
 }
@@ -55,7 +56,8 @@ impl Catalog {
         }
     }
 
-    /// With `after`, only those that follow it.
+    /// The services whose key starts with `prefix`, in order. With `after`, the walk starts behind
+    /// that service.
     pub(super) fn starting_with<'a>(
         &'a self,
         prefix: &'a str,

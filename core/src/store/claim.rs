@@ -10,15 +10,17 @@ use crate::time::Moment;
 /// What a claim says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, rkyv::Archive, rkyv::Serialize, rkyv::Deserialize)]
 pub(crate) enum ClaimKind {
-    /// A connection to the origin holds the address.
+    /// A client that is connected to the origin has registered the address.
     Session,
-    /// One did, and its client has been sent to another node.
+    /// The client's connection has closed, and the client may be on its way to another node. The
+    /// address stays listed meanwhile.
     Parked,
     /// The address was registered over HTTP, and the origin hears its beats.
     Lease,
-    /// A retraction: a connection let the address go, so earlier ones elsewhere are past.
+    /// A retraction: a connection has let the address go. It covers the earlier claims of
+    /// connections to other nodes, which may be the same client's.
     SessionEnded,
-    /// A retraction: the address was deregistered over HTTP.
+    /// A retraction: the address was deregistered over HTTP, or its lease has expired.
     LeaseEnded,
 }
 
@@ -32,13 +34,13 @@ impl ClaimKind {
 #[derive(Clone, Debug)]
 pub(crate) struct Record {
     pub(crate) kind: ClaimKind,
-    /// Orders the claims on an address: a hybrid of the clock and of the claims that the writer
-    /// could see there.
+    /// Orders the claims on an address. It is the date in microseconds, raised if need be above
+    /// every claim that the writer could see there.
     pub(crate) stamp: u64,
     /// For a session, the latest stamp at which its client is known to have been there. For a
     /// retraction, the date on which it was made.
     pub(crate) as_of: u64,
-    /// A retraction's has only the address.
+    /// The registered instance. In a retraction, only its address has a meaning.
     pub(crate) instance: Instance,
 }
 
@@ -51,24 +53,38 @@ impl Record {
 /// What ends a claim.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Hold {
-    /// Its origin, which is another.
+    /// The claim was made by another origin, and only that origin ends it.
     Peer,
+    /// The claim lasts as long as this session.
     Session(SessionId),
-    /// A look at it when `due` comes.
+    /// The shard looks at the claim at `due`. A parked claim or a retraction then ends, and a lease
+    /// is checked for missed beats.
     Timer {
+        /// For a lease, when its last beat arrived.
         heard_at: Moment,
         due: Moment,
     },
 }
 
+impl Hold {
+    pub(super) fn due(self) -> Option<Moment> {
+        match self {
+            Self::Timer { due, .. } => Some(due),
+            Self::Peer | Self::Session(_) => None,
+        }
+    }
+}
+
+/// One origin's statement about one address in a service.
 #[derive(Debug)]
 pub(crate) struct Claim {
     pub(crate) service: ServiceId,
     pub(crate) origin: Origin,
-    /// Its number in its origin's ledger.
+    /// The version of its origin's ledger that added the claim.
     pub(crate) seq: u64,
     pub(crate) record: Record,
     pub(crate) hold: Hold,
+    /// Whether this is the claim that has been elected for its address.
     pub(crate) listed: bool,
 }
 
@@ -88,7 +104,9 @@ impl Claim {
         }
     }
 
-    /// The highest is listed. Copies of one lease are healthy if any node hears the beats.
+    /// Of the claims on an address, the one with the highest rank is listed. Copies of one lease
+    /// have the same stamp, and a healthy copy wins, so the instance is healthy if any node hears
+    /// its beats.
     pub(crate) fn rank(&self) -> impl Ord + use<> {
         (self.record.stamp, self.record.instance.is_healthy(), self.origin, self.seq)
     }

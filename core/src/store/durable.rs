@@ -1,7 +1,8 @@
 //! A service's durable data, laid over what its claims elect.
 //!
-//! Only a race between nodes, a restore or an import gives a service both kinds of instance. Both are
-//! then listed, and at one address the persistent one wins.
+//! A service has either ephemeral or persistent instances, except after a race between nodes, a
+//! restore or an import. Both kinds are then listed, and if they share an address the persistent
+//! one wins.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,9 +30,10 @@ pub(super) struct Durable {
 pub(super) struct Place {
     pub(super) persistent: Option<Instance>,
     overlay: Option<Arc<Overlay>>,
-    /// What is listed here, in place of any claim.
+    /// The instance that is listed at this address: the persistent one or else the elected claim's,
+    /// with the overlay applied.
     pub(super) shown: Option<Instance>,
-    /// When the overlay may go, if nothing is listed until then.
+    /// When the overlay may be removed, if no instance is listed here before then.
     expires_at: Option<Moment>,
 }
 
@@ -84,7 +86,7 @@ impl Store {
         self.services.get(service).durable.as_ref()?.places.get(address)
     }
 
-    /// Runs `edit` on the place at `address`, and lists what follows from that and the claims.
+    /// Runs `edit` on the place at `address`, and then works out again what is listed there.
     pub(super) fn edit_place(
         &mut self,
         service: ServiceId,

@@ -14,7 +14,8 @@ impl Store {
         })
     }
 
-    /// The instances are in no order yet. `None` also if there are more than `instances_max`.
+    /// Returns `None` if there is no such service, or if it has more than `instances_max`
+    /// instances. The instances are not sorted yet.
     pub(crate) fn describe(
         &self,
         service: &ServiceKey,
@@ -25,7 +26,9 @@ impl Store {
         Some(Description { service: service.clone(), outline, instances })
     }
 
-    /// Looks at `step` services, and keeps `keep` of those found. Also returns where to go on.
+    /// Looks at up to `step` services after `after`. It counts those that match, and names the
+    /// first `keep` of them. If there may be more, it also returns the last service that it looked
+    /// at.
     pub(crate) fn search(
         &self,
         search: &Search,
@@ -33,14 +36,13 @@ impl Store {
         step: usize,
         keep: usize,
     ) -> (ServicePage, Option<ServiceKey>) {
-        let (prefix, mut page) = (search.prefix(), ServicePage::default());
+        let prefix = search.prefix();
+        let mut page = ServicePage::default();
         for (count, (key, &id)) in (1..).zip(self.services.catalog.starting_with(&prefix, after)) {
+            let has_address = |address| self.listed_at(id, address).is_some();
             if search.matches_name(key)
                 && (!search.is_populated || self.services.get(id).listed > 0)
-                && search
-                    .address
-                    .as_ref()
-                    .is_none_or(|address| self.listed_at(id, address).is_some())
+                && search.address.as_ref().is_none_or(has_address)
             {
                 page.total += 1;
                 page.services.extend((page.total <= keep).then(|| key.clone()));
@@ -80,10 +82,14 @@ impl Store {
         self.services.catalog.suffixes.contains(service)
     }
 
-    /// Without what the feeds know.
+    /// The store's part of the census. The counts of subscriptions and pushes are left at 0.
     pub(crate) fn census(&self) -> Census {
-        let [of_sessions, of_beats] = self.held;
-        let (services, instances) = (self.services.catalog.len(), self.listed);
-        Census { services, instances, of_sessions, of_beats, ..Census::default() }
+        Census {
+            services: self.services.catalog.len(),
+            instances: self.listed,
+            of_sessions: self.held_by_sessions,
+            of_beats: self.held_by_beats,
+            ..Census::default()
+        }
     }
 }

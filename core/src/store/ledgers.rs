@@ -11,18 +11,19 @@ use smallvec::SmallVec;
 use super::{ClaimId, Record};
 use crate::layout::{Layout, Slot};
 
-/// A run of own changes is cut into deltas of about this size.
+/// Consecutive changes of this origin's are cut into deltas of about this size.
 const DELTA_BYTES: usize = 64 * 1024;
 
+/// One origin's claims in one slot.
 #[derive(Debug)]
 pub(crate) struct Ledger {
     pub(crate) origin: Origin,
     pub(crate) version: u64,
-    /// By the version that added each.
+    /// The claims, keyed by the version that added each.
     pub(crate) claims: BTreeMap<u64, ClaimId>,
 }
 
-/// A claim as it travels.
+/// A claim in the form in which it goes to peers and to the journal.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) seq: u64,
@@ -31,7 +32,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// About what it takes in a frame.
+    /// About how many bytes the entry takes in a frame.
     pub(crate) fn bytes(&self) -> usize {
         let instance = &self.record.instance;
         let texts = [
@@ -49,20 +50,32 @@ pub(crate) struct Delta {
     pub(crate) slot: Slot,
     pub(crate) origin: Origin,
     pub(crate) from: u64,
-    /// 0 discards the ledger. Only a journal has such deltas.
+    /// The ledger's version afterwards. A value of 0 discards the ledger, and only a journal has
+    /// such deltas.
     pub(crate) to: u64,
     pub(crate) added: SmallVec<[Entry; 1]>,
+    /// The `seq` of each claim that has ended.
     pub(crate) dropped: SmallVec<[u64; 2]>,
-    /// A claim was dropped where another origin has one, which may be why it was safe to drop.
+    /// Whether a claim was dropped from an address where another origin has one. That other claim
+    /// may be why it was safe to drop, so a peer needs it before it applies this delta.
     pub(crate) relies_on_others: bool,
+    /// About how many bytes the delta takes in a frame.
     pub(crate) bytes: usize,
 }
 
 impl Delta {
-    /// One that adds and drops nothing yet.
+    /// Makes a delta that adds and drops nothing yet.
     pub(crate) fn new(slot: Slot, origin: Origin, from: u64, to: u64) -> Self {
-        let (added, dropped) = (SmallVec::new(), SmallVec::new());
-        Self { slot, origin, from, to, added, dropped, relies_on_others: false, bytes: 64 }
+        Self {
+            slot,
+            origin,
+            from,
+            to,
+            added: SmallVec::new(),
+            dropped: SmallVec::new(),
+            relies_on_others: false,
+            bytes: 64,
+        }
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {
@@ -103,6 +116,7 @@ impl Ledgers {
         self.get(slot, origin).map_or(0, |ledger| ledger.version)
     }
 
+    /// Returns the ledger of `origin` in `slot`, which is created if need be.
     pub(super) fn open(&mut self, slot: Slot, origin: Origin) -> &mut Ledger {
         let ledgers = &mut self.slots[usize::from(slot)];
         let index =
@@ -117,7 +131,8 @@ impl Ledgers {
         self.slots[usize::from(slot)].extract_if(.., |ledger| ledger.origin == origin).next()
     }
 
-    /// Numbers one more change by `origin`. Returns the delta to note it in, which ends with it.
+    /// Raises the version of the origin's ledger by one. Returns the delta in which to note the
+    /// change, and whose `to` is the new version.
     pub(super) fn next_change(&mut self, slot: Slot, origin: Origin) -> &mut Delta {
         let ledger = self.open(slot, origin);
         let from = ledger.version;

@@ -1,4 +1,4 @@
-//! Questions to the store.
+//! The reads that the shard's own rules and its lists need.
 
 use std::hash::BuildHasher;
 
@@ -28,7 +28,7 @@ impl Store {
         Entry { seq, service: self.services.get(service).key.clone(), record: record.clone() }
     }
 
-    /// In no particular order.
+    /// Every origin's claims on `address`, retractions included, in no particular order.
     pub(crate) fn claims_at<'a>(
         &'a self,
         service: ServiceId,
@@ -53,7 +53,7 @@ impl Store {
         candidates.max_by_key(|(_, claim)| claim.rank())
     }
 
-    /// The other origins' retractions that keep a claim off the list.
+    /// The other origins' retractions that are keeping some claim off the list.
     pub(crate) fn covers_from_others(&self) -> Vec<ClaimId> {
         let covers = |one: &Claim| {
             let mut rivals = self.claims_at(one.service, one.record.instance.address());
@@ -95,12 +95,13 @@ impl Store {
         self.find(service).is_some_and(|id| self.services.get(id).ephemeral() == Some(false))
     }
 
-    /// The times that apply to a lease on `instance`, which an overlay may have changed.
+    /// The beat interval and timeouts of a lease on `instance`, which an overlay may have changed.
     pub(crate) fn beat_timing(&self, service: ServiceId, instance: &Instance) -> BeatTiming {
         let shown = self.place(service, instance.address()).and_then(|place| place.shown.as_ref());
         shown.unwrap_or(instance).metadata().beat_timing()
     }
 
+    /// The instance that clients see at `address`, with durable data taken into account.
     pub(super) fn listed_at<'a>(
         &'a self,
         service: ServiceId,
@@ -116,7 +117,7 @@ impl Store {
         &self.services.get(service).key
     }
 
-    /// What the claims on `address` elect.
+    /// The instance that the claims on `address` elect, before durable data is taken into account.
     pub(super) fn claimed_at<'a>(
         &'a self,
         service: ServiceId,
@@ -126,7 +127,7 @@ impl Store {
         listed.map(|(_, claim)| &claim.record.instance)
     }
 
-    /// In no particular order.
+    /// The service's listed instances for which `is_wanted` holds, in no particular order.
     pub(super) fn listed(
         &self,
         id: ServiceId,
@@ -141,6 +142,7 @@ impl Store {
         all.filter(|instance| is_wanted(instance)).cloned().collect()
     }
 
+    /// The first `limit` services of `group`, in order of name.
     pub(crate) fn page(&self, group: &Group, limit: usize) -> ServicePage {
         self.services.catalog.page(group, limit)
     }

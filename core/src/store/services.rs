@@ -1,4 +1,5 @@
-//! The services that have claims or durable data, and which of them are in the catalog.
+//! The services that have claims or durable data. Those that clients can see are also in the
+//! catalog.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use crate::time::{Moment, Timers};
 /// How long a service without instances stays in the catalog.
 const EMPTY_SERVICE_LIFE: Duration = Duration::from_secs(60);
 
+/// A service's index in its store. The index is used again once the service has gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ServiceId(u32);
 
@@ -26,16 +28,20 @@ pub(crate) struct ServiceId(u32);
 pub(super) struct Service {
     pub(super) key: ServiceKey,
     pub(super) slot: Slot,
-    /// Hashed by address, with an entry for each claim that could be listed.
+    /// The claims that could be listed, hashed by address.
     pub(super) claims: HashTable<ClaimId>,
-    /// The same for retractions. Churn leaves many, and making a list must not walk them.
+    /// The retractions, hashed by address. They have their own table because churn leaves many, and
+    /// making a list must not walk them.
     pub(super) retractions: HashTable<ClaimId>,
     pub(super) durable: Option<Box<Durable>>,
     /// How many instances are listed.
     pub(super) listed: u32,
-    /// The kind of the last instance to have gone.
+    /// Whether the last instance that changed or left was ephemeral. An empty service is shown as
+    /// that kind.
     pub(super) was_ephemeral: bool,
     pub(super) in_catalog: bool,
+    /// When the service leaves the catalog. It is set while the service has neither a listed
+    /// instance nor a record.
     clean_up_at: Option<Moment>,
 }
 
@@ -44,7 +50,8 @@ impl Service {
         self.durable.as_ref()?.record.as_ref()
     }
 
-    /// Whether it takes ephemeral instances or persistent ones. `None` is either.
+    /// Whether the service takes ephemeral instances (`true`) or persistent ones (`false`). With
+    /// `None`, it takes either.
     pub(super) fn ephemeral(&self) -> Option<bool> {
         match self.durable.as_deref() {
             Some(Durable { record: Some(record), .. }) => Some(record.ephemeral),
@@ -60,9 +67,9 @@ impl Service {
 
 #[derive(Debug, Default)]
 pub(super) struct Services {
-    /// Hashed by key.
+    /// Every service, hashed by its key.
     ids: HashTable<ServiceId>,
-    /// The same, hashed without regard to letter case.
+    /// Every service, hashed by its key in lower case, because DNS ignores letter case.
     folded: HashTable<ServiceId>,
     hasher: DefaultHashBuilder,
     services: Slab<Service>,
@@ -96,7 +103,7 @@ impl Services {
         })
     }
 
-    /// Those in the catalog whose key is `key` in any letter case.
+    /// The services in the catalog whose key is `key` in any letter case.
     pub(super) fn spellings(&self, key: &ServiceKey) -> impl Iterator<Item = &ServiceKey> {
         let candidates = self.folded.iter_hash(fold(&self.hasher, key)).map(|&id| self.get(id));
         let is_alike = |other: &ServiceKey| other.as_str().eq_ignore_ascii_case(key.as_str());
@@ -111,7 +118,8 @@ impl Services {
         &mut self.services[id.0 as usize]
     }
 
-    /// Call after the service's claims or durable data have changed.
+    /// Puts the service in the catalog, or starts its clean-up timer if it is empty. Call this
+    /// after its claims or durable data have changed.
     pub(super) fn review(&mut self, id: ServiceId, now: Moment) {
         let service = &mut self.services[id.0 as usize];
         if service.listed > 0 || service.record().is_some() {
@@ -122,7 +130,9 @@ impl Services {
                 self.catalog.insert(&service.key, id);
             }
         } else if service.clean_up_at.is_none() {
-            self.clean_ups.set(*service.clean_up_at.insert(now + EMPTY_SERVICE_LIFE), id);
+            let due = now + EMPTY_SERVICE_LIFE;
+            service.clean_up_at = Some(due);
+            self.clean_ups.set(due, id);
         }
     }
 
@@ -133,7 +143,7 @@ impl Services {
         }
     }
 
-    /// Unlists the services that are only waiting for their time to run out.
+    /// Takes out of the catalog the empty services that are only waiting for their clean-up timer.
     pub(super) fn unlist_all_empty(&mut self) {
         let empty = self.services.iter().filter(|(_, service)| service.clean_up_at.is_some());
         for id in Vec::from_iter(empty.map(|(id, _)| ServiceId(id as u32))) {
@@ -156,8 +166,10 @@ impl Services {
         let Some(id) = self.clean_ups.pop_due(now) else { return false };
         let service = &mut self.services[id.0 as usize];
         self.catalog.remove(&service.key);
-        (service.in_catalog, service.clean_up_at) = (false, None);
-        // Retractions and overlays outlast the entry. The last one's end brings the service back here.
+        service.in_catalog = false;
+        service.clean_up_at = None;
+        // Retractions and overlays may outlast the entry in the catalog. When the last of them
+        // ends, `review` sets the timer again, and the service is removed then.
         if service.claims.is_empty() && service.retractions.is_empty() && service.durable.is_none()
         {
             let key = self.services.remove(id.0 as usize).key;

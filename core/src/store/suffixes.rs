@@ -1,4 +1,5 @@
-//! The ends of dotted service names. In DNS, `shop.pay` makes `pay` a name that exists.
+//! The ends of dotted service names. DNS needs them, because a service `shop.pay` makes `pay` a
+//! name that exists, even if there is no such service.
 
 use std::hash::BuildHasher;
 

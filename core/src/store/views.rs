@@ -12,13 +12,14 @@ use rollcall_model::{
 #[derive(Clone, Debug)]
 pub struct Outline {
     pub record: Option<Arc<ServiceRecord>>,
-    /// The kind that its record has, or else its last instance had.
+    /// Whether the service is ephemeral, going by its record or else by its last instance.
     pub ephemeral: bool,
     pub instances: usize,
 }
 
 impl Outline {
-    /// With neither a record nor an instance, it takes either kind.
+    /// Whether a persistent instance may be registered. A service that has neither a record nor an
+    /// instance takes either kind.
     pub fn takes_persistent(&self) -> bool {
         !self.ephemeral || self.record.is_none() && self.instances == 0
     }
@@ -29,11 +30,13 @@ impl Outline {
     }
 }
 
+/// A service with its instances.
 #[derive(Clone, Debug)]
 pub struct Description {
     pub service: ServiceKey,
     pub outline: Outline,
-    /// In order of address, disabled ones included, and with their true health.
+    /// The instances in order of address. Disabled ones are included, and the protect threshold
+    /// does not mask their health.
     pub instances: Vec<Instance>,
 }
 
@@ -51,20 +54,22 @@ impl Description {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lookup {
     Found(Instance),
+    /// The service has instances, but none at the address.
     NoSuchAddress,
+    /// The service has no instances, or does not exist.
     NoInstances,
 }
 
 /// Some of a group's services, in order of name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ServicePage {
-    /// How many the group has in all.
+    /// How many services there are on all pages.
     pub total: usize,
     pub services: Vec<ServiceKey>,
 }
 
 impl ServicePage {
-    /// Joins the shards' first `skip + take` services each into one page.
+    /// Makes one page from `parts`, each of which holds one shard's first `skip + take` services.
     pub fn merge(parts: impl IntoIterator<Item = Self>, skip: usize, take: usize) -> Self {
         let mut all = Self::default();
         for part in parts {
@@ -79,19 +84,20 @@ impl ServicePage {
 /// What keeps an instance registered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
+    /// A connection to this node.
     Session(SessionId),
-    /// With whether it is this node that hears them.
-    Beats {
-        is_own: bool,
-    },
+    /// HTTP beats. `is_own` says whether this node is the one that times them.
+    Beats { is_own: bool },
+    /// The instance is persistent.
     Disk,
 }
 
+/// Counts of what a shard or a node holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
     pub services: usize,
     pub instances: usize,
-    // The rest is about this node's own clients.
+    // The remaining fields count only this node's own clients.
     /// Instances that connections hold.
     pub of_sessions: usize,
     /// Instances that beats hold.

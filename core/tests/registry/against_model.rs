@@ -52,7 +52,8 @@ fn operation() -> impl Strategy<Value = Operation> {
                 ];
                 let metadata =
                     Metadata::new(if usual_timing { &mut [] } else { &mut hasty }).unwrap();
-                let (cluster, weight) = (CLUSTERS[cluster], f64::from(weight));
+                let cluster = CLUSTERS[cluster];
+                let weight = f64::from(weight);
                 let address = address(port);
                 let spec =
                     InstanceSpec { address, cluster, id: "", weight, healthy, enabled, metadata };
@@ -81,14 +82,14 @@ fn operation() -> impl Strategy<Value = Operation> {
 struct Claim {
     service: ServiceKey,
     instance: Instance,
-    /// `None` for a lease.
+    /// The number of the session that holds the claim, or `None` for a lease.
     by: Option<u64>,
     silent_ms: u64,
 }
 
 #[derive(Default)]
 struct Model {
-    /// Oldest first.
+    /// The claims, oldest first.
     claims: Vec<Claim>,
     empty_ms: BTreeMap<ServiceKey, u64>,
     subscriptions: BTreeMap<(SessionId, ServiceKey), &'static str>,
@@ -149,7 +150,7 @@ impl Model {
 struct Run {
     node: Node,
     model: Model,
-    /// What each subscriber holds.
+    /// The latest list that each subscriber has received.
     held: BTreeMap<(SessionId, ServiceKey), StampedList>,
 }
 
@@ -187,7 +188,8 @@ impl Run {
                         == (&service, None, instance.address())
                 });
                 let renewed = lease.map(|lease| {
-                    (lease.silent_ms, lease.instance) = (0, lease.instance.with_health(true));
+                    lease.silent_ms = 0;
+                    lease.instance = lease.instance.with_health(true);
                     lease.instance.clone()
                 });
                 if renewed.is_none() && full {

@@ -39,7 +39,8 @@ fn a_client_that_has_moved_withdraws_an_instance_that_its_last_session_has_yet_t
     services.iter().for_each(|service| node.publish(1, service, &[instance(80, 1.0)]));
     node.call_all(&Command::Disconnect { session: session(1), close_reason: CloseReason::Moving });
     let [.., kept, withdrawn] = &services[..] else { panic!() };
-    let (session, service) = (session(2), withdrawn.clone());
+    let session = session(2);
+    let service = withdrawn.clone();
     node.call(withdrawn, request::Withdraw { session, service, address: address(80) });
     node.wait(ms(1000));
     assert_eq!((node.listed(kept).len(), node.listed(withdrawn).len()), (1, 0));

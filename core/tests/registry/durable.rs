@@ -22,7 +22,7 @@ impl Logged {
     }
 
     fn write(&mut self, write: Write) -> Verdict {
-        // As it would come back from the disk.
+        // Pass the write through JSON, as if it had been read from the disk.
         let stored = serde_json::to_string(&[write]).unwrap();
         let [write] = serde_json::from_str(&stored).unwrap();
         let verdict = self.tables.apply(write);
@@ -70,7 +70,8 @@ fn threshold(service: &ServiceKey, share: f32) -> Write {
 
 #[test]
 fn a_disabled_instance_stays_disabled_until_it_has_been_gone_for_a_minute() {
-    let (mut logged, pay) = (Logged::new(), service("pay"));
+    let mut logged = Logged::new();
+    let pay = service("pay");
     logged.node.publish(1, &pay, &[instance(80, 1.0)]);
     logged.edit(&pay, 80, DISABLE).unwrap();
     logged.node.subscribe(9, &pay, Filter::default());
@@ -103,7 +104,8 @@ fn a_disabled_instance_stays_disabled_until_it_has_been_gone_for_a_minute() {
 
 #[test]
 fn an_overlay_changes_only_what_it_names() {
-    let (mut logged, pay) = (Logged::new(), service("pay"));
+    let mut logged = Logged::new();
+    let pay = service("pay");
     let with = |entries| InstanceSpec {
         weight: 7.0,
         metadata: metadata(entries),
@@ -129,7 +131,8 @@ fn an_overlay_changes_only_what_it_names() {
 
 #[test]
 fn an_overlays_timeouts_beat_the_registered_ones() {
-    let (mut logged, pay) = (Logged::new(), service("pay"));
+    let mut logged = Logged::new();
+    let pay = service("pay");
     let timeouts = |millis| {
         let keys = ["preserved.heart.beat.timeout", "preserved.ip.delete.timeout"];
         OverlayEdit::AddMetadata(metadata(&keys.map(|key| (key, millis))))
@@ -146,7 +149,8 @@ fn an_overlays_timeouts_beat_the_registered_ones() {
 
 #[test]
 fn a_threshold_shows_in_pushes_as_soon_as_it_is_set() {
-    let (mut logged, db) = (Logged::new(), service("db"));
+    let mut logged = Logged::new();
+    let db = service("db");
     logged.write(register(&db, instance(1, 1.0))).unwrap();
     logged.write(register(&db, instance(2, 1.0).with_health(false))).unwrap();
     logged.node.subscribe(9, &db, Filter::default());
@@ -164,7 +168,8 @@ fn a_threshold_shows_in_pushes_as_soon_as_it_is_set() {
 
 #[test]
 fn a_service_takes_one_kind_and_a_record_keeps_it_listed() {
-    let (mut logged, db) = (Logged::new(), service("db"));
+    let mut logged = Logged::new();
+    let db = service("db");
     let create = Write::CreateService {
         service: db.clone(),
         ephemeral: false,
@@ -191,7 +196,8 @@ fn a_service_takes_one_kind_and_a_record_keeps_it_listed() {
 
 #[test]
 fn switches_hold_back_expiry_and_pushes_without_losing_either() {
-    let (mut logged, pay) = (Logged::new(), service("pay"));
+    let mut logged = Logged::new();
+    let pay = service("pay");
     logged.node.subscribe(9, &pay, Filter::default());
     for on in [Switch::HealthChecks, Switch::Pushes] {
         logged.write(Write::Switch(on(false))).unwrap();
@@ -210,7 +216,8 @@ fn switches_hold_back_expiry_and_pushes_without_losing_either() {
 }
 
 fn random_write(random: &mut fastrand::Rng) -> Write {
-    let (service, port) = (service(["a", "b", "c"][random.usize(..3)]), random.u16(..4));
+    let service = service(["a", "b", "c"][random.usize(..3)]);
+    let port = random.u16(..4);
     let value = ["1", "\"雪\n", ""][random.usize(..3)];
     let edit = match random.u8(..10) {
         0..3 => return register(&service, instance(port, random.f64()).with_health(random.bool())),
@@ -232,14 +239,15 @@ fn random_write(random: &mut fastrand::Rng) -> Write {
 #[test]
 fn a_node_that_takes_a_snapshot_lists_what_one_that_took_every_write_does() {
     for seed in 0..200 {
-        let (mut random, mut nodes) =
-            (fastrand::Rng::with_seed(seed), [Logged::new(), Logged::new()]);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut nodes = [Logged::new(), Logged::new()];
         for logged in &mut nodes {
             logged.node.publish(1, &service("a"), &[instance(1, 1.0), instance(2, 1.0)]);
             (0..random.u8(..40)).for_each(|_| drop(logged.write(random_write(&mut random))));
         }
         let [leader, follower] = &mut nodes;
-        let (mut snapshot, mut tables) = (Vec::new(), Tables::default());
+        let mut snapshot = Vec::new();
+        let mut tables = Tables::default();
         write_rows(&leader.tables.rows(), &mut snapshot).unwrap();
         let rows: Vec<Row> =
             read_rows(str::from_utf8(&snapshot).unwrap()).map(Result::unwrap).collect();
@@ -256,7 +264,8 @@ fn a_node_that_takes_a_snapshot_lists_what_one_that_took_every_write_does() {
 
 #[test]
 fn an_emptied_service_is_still_shown_as_persistent() {
-    let (mut logged, db) = (Logged::new(), service("db"));
+    let mut logged = Logged::new();
+    let db = service("db");
     logged.write(register(&db, instance(1, 1.0))).unwrap();
     logged.write(Write::Deregister { service: db.clone(), address: address(1) }).unwrap();
     let outline =

@@ -19,7 +19,7 @@ pub(crate) fn service(name: &str) -> ServiceKey {
     ServiceKey::new("", "", name).unwrap()
 }
 
-/// Marks the answers to probes, whose replies no test waits for.
+/// The number in the ticket of an answer to a ping. No test waits for the replies to those.
 const PING_CALL: usize = 1;
 
 pub(crate) fn session(number: u64) -> SessionId {
@@ -38,12 +38,12 @@ pub(crate) fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
-/// About as many bytes per instance as the real encoding.
+/// An encoder that writes about as many bytes per instance as the real one.
 pub(crate) fn encode(_: &ServiceKey, instances: &[Instance]) -> Bytes {
     vec![0; 350 * instances.len()].into()
 }
 
-/// A node that stands alone.
+/// The configuration of a node that stands alone.
 pub(crate) fn config(shards: u16) -> ShardConfig {
     let layout = Layout::new(NonZeroU16::new(shards).unwrap());
     ShardConfig { origin: Origin { node: 1, run: 1 }, layout, members: 1, encoder: encode }
@@ -116,7 +116,7 @@ impl Node {
             if shard.timeout_at() <= self.now.moment {
                 shard.handle_timeout(self.now);
             }
-            // Every client here answers its probes.
+            // Every client in these tests answers its pings.
             while let Some(session) = shard.poll_suspect() {
                 let ticket = Ticket { call: PING_CALL, ..Ticket::default() };
                 shard.handle_command(ticket, Command::ConfirmAlive { session }, None, self.now);
@@ -127,7 +127,8 @@ impl Node {
     }
 
     pub(crate) fn publish(&mut self, by: u64, service: &ServiceKey, instances: &[Instance]) {
-        let (session, instances) = (session(by), instances.iter().cloned().collect());
+        let session = session(by);
+        let instances = instances.iter().cloned().collect();
         self.call(service, request::Publish { session, service: service.clone(), instances });
     }
 

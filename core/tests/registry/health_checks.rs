@@ -1,4 +1,4 @@
-//! The schedule of probes, on a fake clock.
+//! The schedule of health checks, on a fake clock.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,7 +17,7 @@ struct Cluster {
     tables: Tables,
     nodes: BTreeMap<u32, CheckSchedule>,
     now: Moment,
-    /// How often each port's health has been set, and to what last.
+    /// For each port, how often its health has been set, and the latest value.
     health: BTreeMap<u16, (usize, bool)>,
 }
 
@@ -45,7 +45,8 @@ impl Cluster {
     fn write(&mut self, write: Write) {
         if let Write::SetHealth { address, healthy, .. } = &write {
             let (count, last) = self.health.entry(address.port()).or_default();
-            (*count, *last) = (*count + 1, *healthy);
+            *count = *count + 1;
+            *last = *healthy;
         }
         self.tables.apply(write).unwrap();
         for (service, fact) in self.tables.take_changes().facts {
@@ -55,7 +56,8 @@ impl Cluster {
         }
     }
 
-    /// Makes the next probe that any node has due. Returns that node and the port.
+    /// Runs the next check that any node has due, with `finding` as its result. Returns that node
+    /// and the port.
     fn check(&mut self, finding: Finding) -> Option<(u32, u16)> {
         let due = self
             .nodes
@@ -72,9 +74,11 @@ impl Cluster {
         Some((node, port))
     }
 
-    /// Which node probes each port over the next ten seconds. None is probed by two.
+    /// Finds which node checks each port over the next ten seconds, and asserts that no port is
+    /// checked by two.
     fn owners(&mut self) -> BTreeMap<u16, u32> {
-        let (mut owners, end) = (BTreeMap::new(), self.now + ms(10_000));
+        let mut owners = BTreeMap::new();
+        let end = self.now + ms(10_000);
         while self.now < end {
             let (node, port) = self.check(UP).unwrap();
             assert_eq!(*owners.entry(port).or_insert(node), node);

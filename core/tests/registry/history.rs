@@ -26,7 +26,8 @@ fn story(node: &mut Node) -> Vec<(EventKind, Reason)> {
 
 #[test]
 fn an_instance_that_beats_tells_its_story() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     for weight in [1.0, 1.0, 2.0] {
         node.register(&pay, instance(1, weight));
     }
@@ -53,7 +54,8 @@ fn an_instance_that_beats_tells_its_story() {
 #[test]
 fn a_connection_takes_its_instances_along_however_it_ends() {
     for close_reason in [CloseReason::Closed, CloseReason::Silent, CloseReason::Moving] {
-        let (mut node, pay) = (Node::new(1), service("pay"));
+        let mut node = Node::new(1);
+        let pay = service("pay");
         node.subscribe(1, &pay, Filter::default());
         node.subscribe(1, &pay, Filter::default());
         node.publish(1, &pay, &[instance(1, 1.0)]);

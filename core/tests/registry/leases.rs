@@ -7,7 +7,9 @@ use crate::harness::{Node, address, instance, ms, service};
 
 #[test]
 fn silence_makes_an_instance_unhealthy_and_then_removes_it() {
-    let (mut node, pay, one) = (Node::new(1), service("pay"), instance(80, 1.0));
+    let mut node = Node::new(1);
+    let pay = service("pay");
+    let one = instance(80, 1.0);
     node.register(&pay, one.clone());
     let mut after = |millis| {
         node.wait(ms(millis));
@@ -21,7 +23,8 @@ fn silence_makes_an_instance_unhealthy_and_then_removes_it() {
 
 #[test]
 fn a_paused_node_gives_leases_a_full_timeout() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     node.register(&pay, instance(80, 1.0));
     node.register(&pay, instance(81, 1.0));
     node.pause(ms(120_000));
@@ -37,7 +40,8 @@ fn a_paused_node_gives_leases_a_full_timeout() {
 
 #[test]
 fn many_leases_expire_together_and_on_time() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     (0..5000).for_each(|port| node.register(&pay, instance(port, 1.0)));
     node.wait(ms(29_900));
     assert_eq!(node.listed(&pay).len(), 5000);
@@ -47,7 +51,8 @@ fn many_leases_expire_together_and_on_time() {
 
 #[test]
 fn the_switch_sets_the_interval_only_of_leases_with_no_timing_of_their_own() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     node.call_all(&Command::Switches(
         Switches { beat_interval_ms: 10_000, ..Switches::default() }.into(),
     ));

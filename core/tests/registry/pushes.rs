@@ -8,7 +8,7 @@ use rollcall_model::Filter;
 
 use crate::harness::{Node, instance, ms, service, session};
 
-/// A node on which `subscribers` sessions have long been subscribed to `name`.
+/// Subscribes `subscribers` sessions to the service `name`, and lets their follow-up pushes pass.
 fn watched(node: &mut Node, name: &str, subscribers: u64) {
     (0..subscribers).for_each(|by| drop(node.subscribe(by, &service(name), Filter::default())));
     node.wait(ms(1000));
@@ -17,7 +17,8 @@ fn watched(node: &mut Node, name: &str, subscribers: u64) {
 
 #[test]
 fn subscribers_and_queries_share_one_encoding() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     watched(&mut node, "pay", 100);
     node.register(&pay, instance(80, 1.0));
     let queried = node.query(&pay, Filter::default());
@@ -28,7 +29,8 @@ fn subscribers_and_queries_share_one_encoding() {
 
 #[test]
 fn filters_that_select_the_same_instances_share_one_encoding() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     node.register(&pay, instance(80, 1.0));
     let [all, same, none] = ["", "DEFAULT,other", "other"]
         .map(|clusters| node.query(&pay, Filter::new(clusters, false).unwrap()).content);
@@ -38,7 +40,8 @@ fn filters_that_select_the_same_instances_share_one_encoding() {
 
 #[test]
 fn a_thread_that_defers_a_service_gets_its_last_list_once_the_delay_is_over() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     watched(&mut node, "pay", 2);
     node.call(&pay, Command::DeferPushes { service: pay.clone(), delay: ms(500) });
     let deferred_at = node.now.moment;
@@ -58,7 +61,8 @@ fn a_thread_that_defers_a_service_gets_its_last_list_once_the_delay_is_over() {
 
 #[test]
 fn a_new_subscriber_is_pushed_the_list_again_with_a_fresh_stamp() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     watched(&mut node, "pay", 1);
     let reply = node.subscribe(7, &pay, Filter::default());
     node.wait(ms(5000));
@@ -69,7 +73,8 @@ fn a_new_subscriber_is_pushed_the_list_again_with_a_fresh_stamp() {
 
 #[test]
 fn a_resend_goes_to_its_subscriber_alone() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     watched(&mut node, "pay", 3);
     for by in [1, 9] {
         node.call(&pay, Command::Resend { session: session(by), service: pay.clone() });
@@ -80,7 +85,9 @@ fn a_resend_goes_to_its_subscriber_alone() {
 
 #[test]
 fn a_storm_coalesces_and_does_not_delay_a_quiet_service() {
-    let (mut node, stormy, quiet) = (Node::new(1), service("stormy"), service("quiet"));
+    let mut node = Node::new(1);
+    let stormy = service("stormy");
+    let quiet = service("quiet");
     watched(&mut node, "stormy", 1000);
     watched(&mut node, "quiet", 1);
     for weight in 1..=1000 {
@@ -100,7 +107,8 @@ fn a_storm_coalesces_and_does_not_delay_a_quiet_service() {
 
 #[test]
 fn stamps_rise_strictly_and_stay_near_the_clock_however_fast_a_list_changes() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     let mut previous = node.query(&pay, Filter::default()).stamp_ms;
     for weight in 1..=2000 {
         node.register(&pay, instance(80, weight.into()));
@@ -114,7 +122,8 @@ fn stamps_rise_strictly_and_stay_near_the_clock_however_fast_a_list_changes() {
 
 #[test]
 fn a_new_list_outranks_stamps_that_other_threads_gave_the_old_one() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     node.register(&pay, instance(80, 1.0));
     let old = node.query(&pay, Filter::default()).content;
     let read_elsewhere = old.clone().stamp(node.now.epoch_ms() + 7).unwrap();
@@ -126,7 +135,8 @@ fn a_new_list_outranks_stamps_that_other_threads_gave_the_old_one() {
 
 #[test]
 fn lists_are_kept_only_for_a_few_filters_and_for_a_while() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     node.register(&pay, instance(80, 1.0));
     let mut keep = |service, clusters: &str| {
         Arc::downgrade(&node.query(service, Filter::new(clusters, false).unwrap()).content)
@@ -143,7 +153,8 @@ fn lists_are_kept_only_for_a_few_filters_and_for_a_while() {
 
 #[test]
 fn subscribers_that_come_together_share_their_second_push() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     for by in 0..1000 {
         node.wait(Duration::from_micros(100));
         node.subscribe(by, &pay, Filter::default());
@@ -155,7 +166,8 @@ fn subscribers_that_come_together_share_their_second_push() {
 
 #[test]
 fn readers_of_a_large_list_that_keeps_changing_wait_in_step_with_its_size() {
-    let (mut node, pay) = (Node::new(1), service("pay"));
+    let mut node = Node::new(1);
+    let pay = service("pay");
     node.publish(0, &pay, &Vec::from_iter((1..5000).map(|port| instance(port, 1.0))));
     let start = node.now.moment;
     for weight in 1..=40 {

@@ -66,7 +66,8 @@ fn a_front_that_does_not_read_its_channel_stops_no_others_pushes_and_catches_up(
             _ = subscribe(&lagging) => {}
             () = &mut slow_driver => {}
         }
-        // Each push is a batch of its own, and a lane holds 32.
+        // Each push is a batch of its own, and a channel holds 32, so the slow thread's channel
+        // fills up.
         let publisher = quick.open_session(ip);
         for weight in 1..=100 {
             let batch = [instance(80, weight.into())];
@@ -103,7 +104,8 @@ fn deregistrations_pass_when_other_calls_are_refused() {
         session.withdraw(service("withdrawn"), address(0)).await.unwrap();
         session.publish(service("emptied"), batch(0)).await.unwrap();
         session.publish(service("reduced"), batch(2)).await.unwrap();
-        // It gets as far as the log, which this test has none of.
+        // The write passes the check of the load, and fails only because this test runs no Raft
+        // log.
         let persistent = registry.deregister_persistent(service("db"), address(0), by()).await;
         assert_eq!(persistent, Err(Unavailable::Stopping.into()));
 
@@ -120,7 +122,8 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
     for executor in [Executor::best(), Executor::Thread] {
         with_registry(executor, encode, async |near, far, _| {
             let ip = [127, 0, 0, 1].into();
-            let (publisher, subscriber) = (near.open_session(ip), far.open_session(ip));
+            let publisher = near.open_session(ip);
+            let subscriber = far.open_session(ip);
             subscriber.subscribe(&service("pay"), &Filter::default()).unwrap().await.unwrap();
             for weight in 1..=100 {
                 let batch = [instance(80, weight.into())];
@@ -140,7 +143,8 @@ fn a_write_on_one_front_is_read_and_pushed_on_another() {
 #[test]
 fn every_fuzzy_watcher_hears_of_every_service_however_many_come_at_once() {
     with_registry(Executor::best(), encode, async |near, far, _| {
-        let (ip, pattern) = ([127, 0, 0, 1].into(), ">>*>>s*".parse::<FuzzyPattern>().unwrap());
+        let ip = [127, 0, 0, 1].into();
+        let pattern = ">>*>>s*".parse::<FuzzyPattern>().unwrap();
         let watchers = Vec::from_iter((0..70).map(|_| far.open_session(ip)));
         for watcher in &watchers {
             watcher.watch(pattern.clone(), false, BTreeSet::new()).await.unwrap();

@@ -49,7 +49,8 @@ fn only_the_latest_list_waits_for_the_ack() {
 #[test]
 fn an_unacknowledged_push_is_fetched_again_unless_a_newer_one_waits() {
     let mut window = subscribed(&["pay", "cart"]);
-    let ([old, new], [only]) = (shared_pushes("pay", [1, 2]), shared_pushes("cart", [3]));
+    let [old, new] = shared_pushes("pay", [1, 2]);
+    let [only] = shared_pushes("cart", [3]);
     window.offer(&old);
     window.offer(&only);
     assert_eq!(sent(&mut window), [1, 3]);
@@ -64,7 +65,8 @@ fn an_unacknowledged_push_is_fetched_again_unless_a_newer_one_waits() {
 #[test]
 fn pushes_for_an_ended_or_replaced_subscription_are_dropped() {
     let mut window = subscribed(&["pay", "cart"]);
-    let ([pay], [cart]) = (shared_pushes("pay", [1]), shared_pushes("cart", [2]));
+    let [pay] = shared_pushes("pay", [1]);
+    let [cart] = shared_pushes("cart", [2]);
     window.offer(&pay);
     window.unsubscribe(&service("pay"));
     window.subscribe(&service("cart"), &Filter::new("east", false).unwrap());
@@ -74,8 +76,9 @@ fn pushes_for_an_ended_or_replaced_subscription_are_dropped() {
 #[test]
 fn subscriptions_keep_their_turns_when_another_ends_and_starts_again() {
     let mut window = subscribed(&["pay", "cart", "mail"]);
-    let ([pay], [cart, later], [mail]) =
-        (shared_pushes("pay", [1]), shared_pushes("cart", [2, 4]), shared_pushes("mail", [3]));
+    let [pay] = shared_pushes("pay", [1]);
+    let [cart, later] = shared_pushes("cart", [2, 4]);
+    let [mail] = shared_pushes("mail", [3]);
     for shared_push in [&pay, &cart, &mail] {
         window.offer(shared_push);
     }

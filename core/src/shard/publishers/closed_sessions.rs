@@ -23,19 +23,22 @@ const MOVE_TIME: Duration = Duration::from_secs(7);
 #[derive(Debug, Default)]
 pub(in crate::shard) struct ClosedSessions {
     by_session: HashMap<SessionId, ClosedSession>,
+    /// The order in which the sessions get their next step.
     turns: VecDeque<SessionId>,
 }
 
 #[derive(Debug)]
 struct ClosedSession {
     author: Option<Author>,
+    /// How long the claims stay listed. With `None`, they end without being parked.
     parked_until: Option<Moment>,
-    /// The claims that it still has.
+    /// The claims that have yet to be ended or parked.
     held: Held,
 }
 
 impl ClosedSessions {
-    /// It gets the next turn, so a small session does not wait for large ones.
+    /// Adds a session at the front of the queue, so that a small session does not wait for large
+    /// ones.
     pub(super) fn add(
         &mut self,
         context: &ClaimContext,
@@ -45,7 +48,8 @@ impl ClosedSessions {
     ) {
         let now = context.now.moment;
         let parked_until = match close_reason {
-            // A client that gave up on a paused node has closed its connection too.
+            // A client that gave up on this node during a pause has closed its connection too, but
+            // is alive and looking for another node.
             _ if context.origins.trust.was_just_paused(now) => Some(now + GRACE),
             CloseReason::Evicted => Some(now + GRACE),
             CloseReason::Moving => Some(now + MOVE_TIME),
@@ -66,8 +70,8 @@ impl ClosedSessions {
         self.turns.is_empty()
     }
 
-    /// Works off about a step of one session's claims, and all that it has in a service at once.
-    /// Returns whose they were.
+    /// Ends or parks about [`STEP`] claims of the next session. Its claims in one service go
+    /// together, so that subscribers see one change. Returns the session's author, for the history.
     pub(in crate::shard) fn end_closed_claims(
         &mut self,
         context: &mut ClaimContext,
@@ -92,8 +96,8 @@ impl ClosedSessions {
         author
     }
 
-    /// Ends any session's claim. The retraction has the claim's own stamp, so a later registration
-    /// stands.
+    /// Ends a claim of an open or a closed session. The retraction has the claim's own stamp, so it
+    /// does not cover a later registration.
     pub(super) fn release(&mut self, context: &mut ClaimContext, id: ClaimId) {
         let Claim { service, ref record, .. } = *context.store.claim(id);
         let address = record.instance.address().clone();
@@ -103,8 +107,9 @@ impl ClosedSessions {
         context.erase(id);
     }
 
-    /// Parks at once what is to be parked at `address`. Call it before a session acts there: its
-    /// client may have just moved, and only a parked claim can be taken over or retracted.
+    /// Parks the claims on `address` that are still waiting for their step. Call this before a
+    /// session acts on the address: its client may have just moved, and only a parked claim can be
+    /// taken over or retracted.
     pub(super) fn park_at(
         &mut self,
         context: &mut ClaimContext,
@@ -127,6 +132,7 @@ impl ClosedSessions {
     }
 }
 
+/// Replaces a session's claim by a parked one, which ends at `due`.
 fn park(context: &mut ClaimContext, id: ClaimId, due: Moment) {
     let Claim { service, ref record, .. } = *context.store.claim(id);
     let parked = Record { kind: ClaimKind::Parked, ..record.clone() };

@@ -1,6 +1,7 @@
-//! Sessions whose client may have reconnected to this same node, while the old socket still looks open.
+//! Sessions whose client may have reconnected to this same node, while the old socket still looks
+//! open.
 //!
-//! When a new session claims an address, the sessions that held it before are probed. If one does
+//! When a new session claims an address, the sessions that held it before are pinged. If one does
 //! not answer in time, its claim on that address is set aside, so that it is not listed again when
 //! the new session deregisters. A late answer brings the claim back.
 
@@ -12,11 +13,12 @@ use rollcall_model::{Address, ServiceKey, SessionId};
 use crate::store::Record;
 use crate::time::Moment;
 
-/// A live client answers within a round trip. Being late does harm only if it shares its address
-/// with another client, and that one leaves meanwhile.
+/// How long a session has to answer a ping. A live client answers within a round trip. A late
+/// answer does harm only if the client shares its address with another, and that one leaves
+/// meanwhile.
 const ANSWER_WAIT: Duration = Duration::from_millis(500);
 
-/// A claim whose session has been probed.
+/// A claim whose session has been pinged.
 #[derive(Debug)]
 pub(super) struct Suspect {
     pub(super) session: SessionId,
@@ -27,12 +29,13 @@ pub(super) struct Suspect {
 
 #[derive(Debug, Default)]
 pub(super) struct Suspects {
-    /// The sessions that are yet to be sent their probe.
+    /// The sessions that are yet to be sent their ping.
     pub(super) unpinged: BTreeSet<SessionId>,
-    /// In the order in which they were probed.
+    /// The suspects whose time to answer is running, oldest first.
     waiting: VecDeque<Suspect>,
     /// Since when each session has owed an answer.
     unanswered: BTreeMap<SessionId, Moment>,
+    /// The claims that were taken out of the store because their session did not answer.
     set_aside: BTreeMap<SessionId, Vec<(ServiceKey, Record)>>,
 }
 
@@ -61,7 +64,8 @@ impl Suspects {
         self.set_aside.entry(session).or_default().push((service, record));
     }
 
-    /// For a session that has answered or ended. Returns the claims that were set aside.
+    /// Clears the suspicion of a session that has answered or ended. Returns its claims that were
+    /// set aside.
     pub(super) fn clear(&mut self, session: SessionId) -> Vec<(ServiceKey, Record)> {
         self.unanswered.remove(&session);
         self.set_aside.remove(&session).unwrap_or_default()
