@@ -197,14 +197,14 @@ fn request_json(module: &'static str, fields: impl Serialize) -> Bytes {
 
 #[cfg(test)]
 mod tests {
-    use rollcall_model::Address;
+    use rollcall_model::{Address, InstanceSpec};
 
     use super::*;
 
     #[test]
     fn a_registration_has_the_fields_that_nacos_reads() {
         let service = ServiceKey::new("dev", "shop", "pay").unwrap();
-        let instance = Instance::bare(Address::new("127.0.0.2", 80).unwrap());
+        let instance = InstanceSpec::at(Address::new("127.0.0.2", 80).unwrap()).validate().unwrap();
         let expected = concat!(
             r#"{"headers":{},"module":"naming","namespace":"dev","groupName":"shop","#,
             r#""serviceName":"pay","type":"registerInstance","instance":{"ip":"127.0.0.2","#,
