@@ -1,75 +1,115 @@
-//! Makes the administrator's account, so that no caller can ever claim it.
+//! What operators see and do: the routes about the node and its cluster, and the console.
+//!
+//! `routes` lists the operations. Most run on the admin thread, so that a long listing holds up no
+//! push. Those about the whole cluster ask every node through `scatter_gather`.
 
-use std::io::{self, Write as _};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+mod actuator;
+mod backup;
+mod clients;
+mod cluster;
+mod console;
+mod history;
+mod host;
+mod internals;
+mod loader;
+mod metrics;
+mod operator;
+mod routes;
+mod samples;
+mod scatter_gather;
+mod switches;
+mod upkeep;
+mod vitals;
 
-use rollcall_core::durable::{AccountEdit, Write};
-use rollcall_core::runtime::Durable;
-use rollcall_model::{ADMIN, User};
-use rollcall_transport::auth::{hash_password, new_token_key};
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::Arc;
 
-use crate::Error;
-use crate::files::create_private;
+use host::Host;
+use operator::PushCounts;
+use parking_lot::Mutex;
+use rollcall_core::Unavailable;
+use rollcall_core::runtime::{Connector, Leaving, Relocation};
+use rollcall_model::SessionId;
+use rollcall_transport::listener::{self, Front, NodeContext};
+use rollcall_transport::nacos::http::Http;
+use rollcall_transport::nacos::udp::Udp;
+use rollcall_transport::worker::Worker;
+pub(crate) use routes::OPERATIONS;
+use samples::Samples;
+use tokio::sync::watch;
+use tracing::Level;
 
-const PASSWORD_FILE: &str = "admin-password";
-const RETRY_WAIT: Duration = Duration::from_millis(250);
+use crate::cluster::NodeState;
 
-/// What the operator has asked for.
+/// How many of operators' orders to move clients may wait for the node.
+const RELOCATIONS_MAX: usize = 256;
+
+/// The state that the admin operations share.
+#[derive(Debug)]
 pub(crate) struct Admin {
-    /// Without one, a random password is written to the data directory.
-    pub(crate) password: Option<String>,
-    /// Whether the password replaces that of an account that exists, whose tokens then end.
-    pub(crate) is_reset: bool,
+    /// The level of logging that an operator has last asked for.
+    pub(crate) log_level: watch::Sender<Option<Level>>,
+    /// Operators' orders to move clients, which the node passes on to its front threads.
+    pub(crate) relocations: flume::Receiver<Relocation>,
+    relocation_sender: flume::Sender<Relocation>,
+    state: Arc<NodeState>,
+    udp: Arc<Udp>,
+    /// The switches without an effect that have been set, so that each is logged only once.
+    inert_switches_set: Mutex<BTreeSet<&'static str>>,
+    /// The counts of pushes when an operator last reset them.
+    pushes_at_reset: Mutex<PushCounts>,
+    host: Host,
+    samples: Samples,
 }
 
 impl Admin {
-    /// Completes when the account exists, whichever node has made it. That takes a quorum.
-    pub(crate) async fn ensure(self, durable: &Durable, data_dir: &Path) -> Result<(), Error> {
-        let stored_hash = || durable.accounts().user(ADMIN).map(|user| user.password_hash.clone());
-        if stored_hash().is_some() && !self.is_reset {
-            return Ok(());
+    pub(crate) fn new(state: Arc<NodeState>, udp: Arc<Udp>) -> Self {
+        let (relocation_sender, relocations) = flume::bounded(RELOCATIONS_MAX);
+        Self {
+            log_level: watch::Sender::default(),
+            relocations,
+            relocation_sender,
+            state,
+            udp,
+            inert_switches_set: Mutex::default(),
+            pushes_at_reset: Mutex::default(),
+            host: Host::new(),
+            samples: Samples::default(),
         }
-        let (password, file) = match self.password {
-            Some(password) => (password, None),
-            None => generate(data_dir).map(|(password, file)| (password, Some(file)))?,
-        };
-        let (user, password_hash) = (ADMIN.to_owned().try_into()?, hash_password(&password).await?);
-        let admin = User::new(user, password_hash.clone(), new_token_key()?);
-        loop {
-            let edit = match stored_hash() {
-                Some(hash) if hash == password_hash => break,
-                // Another node was first.
-                Some(_) if !self.is_reset => return Ok(file.map_or(Ok(()), std::fs::remove_file)?),
-                Some(_) => AccountEdit::ResetUser(admin.clone()),
-                None => AccountEdit::CreateUser(admin.clone()),
-            };
-            if durable.commit(Write::Account(edit)).await.is_err() {
-                tokio::time::sleep(RETRY_WAIT).await;
-            }
-        }
-        match file {
-            Some(file) => {
-                tracing::info!(user = ADMIN, ?file, "the administrator's password is in a file")
-            }
-            None => {
-                tracing::info!(user = ADMIN, "the administrator has the password that was given")
-            }
-        }
-        Ok(())
     }
-}
 
-/// The password is on disk before it is used.
-fn generate(data_dir: &Path) -> Result<(String, PathBuf), Error> {
-    let path = data_dir.join(PASSWORD_FILE);
-    let password =
-        String::from_iter(new_token_key()?[..16].iter().map(|byte| format!("{byte:02x}")));
-    let written = || -> io::Result<()> {
-        let mut file = create_private(&path)?;
-        writeln!(file, "{password}")?;
-        file.sync_all()
-    };
-    written().map_err(|source| Error::File { path: path.clone(), source })?;
-    Ok((password, path))
+    /// Starts the admin thread.
+    pub(crate) fn spawn(
+        self: Arc<Self>,
+        http: Arc<Http>,
+        connector: Connector,
+        context: Arc<NodeContext>,
+        on_death: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Worker> {
+        listener::spawn("admin", connector, context, on_death, async move |front| {
+            tokio::join!(
+                http.serve_operators(&front),
+                scatter_gather::serve(&front, &self),
+                samples::keep(&front, &self),
+                upkeep::excuse_shedding(&front, &self),
+                upkeep::look_after_memory(&front)
+            );
+            Ok(())
+        })
+    }
+
+    /// Asks `count` of the node's clients to reconnect, or only the client with that `session`.
+    fn ask_to_move(
+        &self,
+        front: &Front,
+        count: usize,
+        session: Option<SessionId>,
+        targets: Vec<(String, u16)>,
+    ) -> Result<(), Unavailable> {
+        let opened_before = front.registry.clock().now().moment;
+        let who = session.map_or(Leaving::Some { count, opened_before }, Leaving::One);
+        let order = Relocation { who, targets };
+        self.relocation_sender.try_send(order).map_err(|_| Unavailable::Overloaded)
+    }
 }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant, SystemTime};
 use file::{JournalFile, replay};
 use rollcall_core::replication::{HOLD, JournalRecord};
 use rollcall_core::runtime::{Builder, JournalEvent, JournalPort};
-use rollcall_transport::Worker;
+use rollcall_transport::worker::Worker;
 
 /// The least time between two writes. Under load, a killed node loses about this much.
 const WRITE_INTERVAL: Duration = Duration::from_millis(2);

@@ -1,29 +1,28 @@
-//! A Rollcall node: its settings, the wiring of the registry to its transports, and the commands
-//! that operate it.
+//! A Rollcall node, and the commands that operate it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `cli` | The commands other than `serve`, which call a running cluster. |
+//! | `node` | Settings, and the start, life and stop of all threads. |
+//! | `admin` | The routes about the node and its cluster, and the console. |
+//! | `auth` | Passwords, tokens, and the routes that manage accounts. |
+//! | `raft` | The Raft group that replicates durable data. |
+//! | `health_check` | Health checks of persistent instances. |
+//! | `journal` | The file from which a restarted node gets its ephemeral instances back. |
+//! | `cluster` | Which nodes there are, and which are in reach. |
+//! | `disk` | Files that survive a crash. |
+//!
+//! A module imports only from modules below it in this table.
 
 mod admin;
-mod balance;
-mod certificates;
-mod clock_file;
-mod commands;
-mod data_dir;
-mod error;
-mod files;
+mod auth;
+mod cli;
+mod cluster;
+mod disk;
+mod health_check;
 mod journal;
-mod members;
 mod node;
-mod note;
-mod open_files;
-mod printable;
-mod prober;
 mod raft;
-mod readiness;
-mod settings;
-mod stop;
 
-pub use commands::Command;
-pub use error::Error;
-pub use node::Node;
-pub use printable::printable;
-pub use settings::Settings;
-pub use stop::stop_signal;
+pub use cli::{Command, Error, printable, stop_signal};
+pub use node::{Node, NodeError, Settings, http_routes};

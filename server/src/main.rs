@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand};
 use logging::Logging;
 use rollcall::{Error, Node, Settings, stop_signal};
-use rollcall_transport::Phase;
+use rollcall_transport::listener::Phase;
 use sd_notify::NotifyState;
 
 #[global_allocator]
@@ -96,7 +96,7 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
         }
     });
     tokio::select! {
-        failure = node.run() => return Err(failure),
+        failure = node.run() => return Err(failure.into()),
         () = stop => {}
     }
     tell_systemd(NotifyState::Stopping);

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //!  front threads ─ writes ─▶ scribe ─▶ leader ─▶ Log ─▶ Disk
-//!                                         └────▶ Machine ─▶ shards, prober
+//!                                         └────▶ Machine ─▶ shards, health_checks
 //! ```
 //!
 //! All of it runs on one thread, except the calls that block on the disk.
@@ -36,13 +36,15 @@ use openraft::type_config::alias;
 use rollcall_core::Registry;
 use rollcall_core::durable::{Changes, Verdict};
 use rollcall_core::runtime::{Connector, DurableRequest};
-use rollcall_transport::{NodeState, Worker, front};
+use rollcall_transport::listener;
+use rollcall_transport::worker::Worker;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 pub(crate) use store::{Store, StoreError};
 use tokio::sync::watch;
 
-use crate::prober::Facts;
+use crate::cluster::NodeState;
+use crate::health_check::Facts;
 
 /// How long a stopping node waits for its disk.
 const LAST_SYNC_TIMEOUT: Duration = Duration::from_secs(1);
@@ -85,20 +87,20 @@ pub(crate) struct Wiring {
     pub(crate) state: Arc<NodeState>,
     /// Whether this node is still in its own list of members.
     pub(crate) is_listed: watch::Receiver<bool>,
-    pub(crate) prober: flume::Sender<Facts>,
+    pub(crate) health_checks: flume::Sender<Facts>,
     pub(crate) freshness: watch::Sender<Freshness>,
 }
 
 /// Runs this node's part of the group on a thread of its own.
 pub(crate) fn start(
     store: Store,
-    Wiring { connector, requests, state, is_listed, prober, freshness }: Wiring,
+    Wiring { connector, requests, state, is_listed, health_checks, freshness }: Wiring,
     on_death: impl FnOnce() + Send + 'static,
 ) -> io::Result<Worker> {
     Worker::spawn("raft", on_death, async move |mut stopped| {
-        let (registry, driver) = connector.attach(front::wake_after_io);
+        let (registry, driver) = connector.attach(listener::wake_after_io);
         tokio::task::spawn_local(driver);
-        let sink = sink(registry.clone(), prober);
+        let sink = sink(registry.clone(), health_checks);
         let group = tokio::select! {
             group = Group::start(store, sink, state, is_listed) => Rc::new(group?),
             _ = &mut stopped => return Ok(()),
@@ -154,10 +156,10 @@ async fn announce(
     }
 }
 
-fn sink(registry: Registry, prober: flume::Sender<Facts>) -> machine::Sink {
+fn sink(registry: Registry, health_checks: flume::Sender<Facts>) -> machine::Sink {
     Box::new(move |changes: Changes| {
         // This fails only while the node is stopping.
-        let _ = (!changes.facts.is_empty()).then(|| prober.send(changes.facts.clone()));
+        let _ = (!changes.facts.is_empty()).then(|| health_checks.send(changes.facts.clone()));
         let registry = registry.clone();
         Box::pin(async move { registry.apply(changes).await })
     })

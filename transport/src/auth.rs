@@ -1,22 +1,18 @@
-//! Who a request comes from, and whether they may make it. Every transport asks the one [`Authenticator`].
+//! Who a request comes from, and whether they may make it. Every transport asks the node's one
+//! [`Authenticator`] for the first, and [`permit`] for the second.
 
-mod passwords;
-mod refusal_log;
-mod throttle;
-mod token;
+mod token_cache;
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::fmt::Debug;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use passwords::Passwords;
-pub use passwords::{PasswordError, hash_password, new_token_key};
-use refusal_log::RefusalLog;
+use futures_util::future::LocalBoxFuture;
 use rollcall_core::Registry;
+use rollcall_core::durable::Accounts;
 use rollcall_model::{Action, Resource, User};
-pub use token::prepare_for_backup;
+pub use token_cache::{Claims, Expiry, TokenCache};
 
 /// Why a request is turned away, in Nacos's words where it has some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +39,7 @@ pub enum Denied {
 
 impl Denied {
     /// For the log, which may say more than the client is told.
-    pub(crate) fn explanation(self) -> &'static str {
+    pub fn explanation(self) -> &'static str {
         match self {
             Self::UnknownUser => "no login, no such user or a wrong password",
             Self::InvalidToken => "the token is invalid, or has ended with its user or password",
@@ -57,108 +53,83 @@ impl Denied {
 }
 
 /// What a request shows for itself.
-pub(crate) enum Credentials<'a> {
+pub enum Credentials<'a> {
     None,
     Token(&'a [u8]),
     Password { user: Cow<'a, str>, password: Cow<'a, str> },
 }
 
-impl Credentials<'_> {
-    /// The name that they give, which nothing has verified.
-    pub(crate) fn claimed_user(&self) -> Option<String> {
-        match self {
-            Self::None => None,
-            Self::Token(token) => token::claimed_user(token),
-            Self::Password { user, .. } => Some(user.trim().into()),
-        }
-    }
-
-    /// Refuses a token that `keepLogins` or a restore has carried past a change of password. Whoever
-    /// has stolen such a token must not be able to take the account over.
-    pub(crate) fn check_current(&self, registry: &Registry) -> Result<(), Denied> {
-        let Self::Token(token) = self else { return Ok(()) };
-        let claims = token::verify(token, &registry.durable().accounts())?;
-        claims.has_current_password.then_some(()).ok_or(Denied::OutdatedToken)
-    }
-}
-
 /// What a request takes, beyond a known user.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Need<'a> {
+pub enum Need<'a> {
     Admin,
     To(Action, Resource<'a>),
 }
 
 /// Who made a request. With auth off nobody is asked, and `None` may do anything.
-pub(crate) type Identity = Option<Arc<User>>;
+pub type Identity = Option<Arc<User>>;
 
-/// One connection. It shows the same token over and over, which is verified only once.
-#[derive(Debug, Default)]
-pub(crate) struct TokenCache(RefCell<Option<(Box<[u8]>, token::Claims)>>);
+/// Verifies tokens and passwords. Transports call [`identify`](#method.identify), which picks one.
+pub trait Authenticator: Debug + Send + Sync + 'static {
+    /// Whether clients must log in. Even with auth off, the account routes take a login.
+    fn is_on(&self) -> bool;
 
-#[derive(Debug)]
-pub struct Authenticator {
-    is_on: bool,
-    token_life: Duration,
-    passwords: Passwords,
-    refusals: RefusalLog,
+    /// Checks a token's signature, but not its time.
+    fn verify_token(&self, token: &[u8], accounts: &Accounts) -> Result<Claims, Denied>;
+
+    /// Checks a password. `user` is the account that is called `name`, if there is one.
+    fn verify_password<'a>(
+        &'a self,
+        client: IpAddr,
+        name: &'a str,
+        user: Option<Arc<User>>,
+        password: &'a str,
+    ) -> LocalBoxFuture<'a, Result<Arc<User>, Denied>>;
+
+    /// The name that `credentials` give, which nothing has verified.
+    fn claimed_user(&self, credentials: &Credentials) -> Option<String>;
+
+    /// Logs that `client` was refused, at a limited rate. `user` gives the name for the log, and is
+    /// called only if a line is written.
+    fn log_refusal(&self, client: IpAddr, cause: &str, user: &dyn Fn() -> Option<String>);
 }
 
-impl Authenticator {
-    pub fn new(is_on: bool, token_life: Duration) -> Self {
-        Self { is_on, token_life, passwords: Passwords::new(), refusals: RefusalLog::new() }
-    }
-
-    pub fn is_on(&self) -> bool {
-        self.is_on
-    }
-
-    pub(crate) fn token_life(&self) -> Duration {
-        self.token_life
-    }
-
-    /// The user that `credentials` prove, whether or not auth is on. `from` is the client.
-    pub(crate) async fn identify(
+impl dyn Authenticator {
+    /// The user that `credentials` prove, whether or not auth is on. `client` gives the client's
+    /// address, which only the check of a password needs.
+    pub async fn identify(
         &self,
         registry: &Registry,
         token_cache: &TokenCache,
-        from: impl FnOnce() -> IpAddr,
+        client: impl FnOnce() -> IpAddr,
         credentials: &Credentials<'_>,
     ) -> Result<Arc<User>, Denied> {
         match credentials {
             Credentials::None => Err(Denied::UnknownUser),
-            Credentials::Token(token) => token_cache.verify(registry, token),
-            Credentials::Password { user, password } => {
-                let known = registry.durable().accounts().user(user.trim()).cloned();
-                Box::pin(self.passwords.verify(from(), user.trim(), known, password.trim())).await
+            Credentials::Token(token) => token_cache.verify(self, registry, token),
+            Credentials::Password { user: name, password } => {
+                let name = name.trim();
+                let user = registry.durable().accounts().user(name).cloned();
+                self.verify_password(client(), name, user, password.trim()).await
             }
         }
     }
 
-    /// Logs that `client` was refused, unless it or others have been too often of late.
-    pub(crate) fn log_refusal(
+    /// Refuses a token that `keepLogins` or a restore has carried past a change of password. Whoever
+    /// has stolen such a token must not be able to take the account over.
+    pub fn check_current(
         &self,
-        client: IpAddr,
-        cause: &str,
-        user: impl FnOnce() -> Option<String>,
-    ) {
-        self.refusals.note(client, cause, user);
-    }
-
-    /// Limits how often `user` sets its own password, as each takes the one turn at hashing.
-    pub(crate) fn count_new_password(&self, user: &User) -> Result<(), Denied> {
-        self.passwords.count_change(user.name.as_str())
-    }
-
-    /// A token for `user`, which every node takes until its life is over.
-    pub(crate) fn issue(&self, registry: &Registry, user: &User) -> Result<String, Denied> {
-        token::sign(user, token::Expiry::after(self.token_life, registry.clock()))
-            .ok_or(Denied::UnknownUser)
+        registry: &Registry,
+        credentials: &Credentials,
+    ) -> Result<(), Denied> {
+        let Credentials::Token(token) = credentials else { return Ok(()) };
+        let claims = self.verify_token(token, &registry.durable().accounts())?;
+        claims.has_current_password.then_some(()).ok_or(Denied::OutdatedToken)
     }
 }
 
 /// The one check of what a user may do. It looks at the accounts as they are now.
-pub(crate) fn permit(registry: &Registry, identity: &Identity, need: Need) -> Result<(), Denied> {
+pub fn permit(registry: &Registry, identity: &Identity, need: Need) -> Result<(), Denied> {
     let Some(user) = identity else { return Ok(()) };
     let accounts = registry.durable().accounts();
     let is_allowed = match need {
@@ -168,19 +139,13 @@ pub(crate) fn permit(registry: &Registry, identity: &Identity, need: Need) -> Re
     is_allowed.then_some(()).ok_or(Denied::Forbidden)
 }
 
-impl TokenCache {
-    fn verify(&self, registry: &Registry, token: &[u8]) -> Result<Arc<User>, Denied> {
-        let (mut last, accounts) = (self.0.borrow_mut(), registry.durable().accounts());
-        let claims = match &mut *last {
-            Some((known, claims)) if is_same(known, token) && accounts.has(&claims.user) => claims,
-            last => &mut last.insert((token.into(), token::verify(token, &accounts)?)).1,
-        };
-        let is_live = !claims.expiry.has_passed(registry.clock());
-        is_live.then(|| claims.user.clone()).ok_or(Denied::ExpiredToken)
+/// Names the kind and leaves out the secret, so that no log can have it.
+impl Debug for Credentials<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::None => "None",
+            Self::Token(_) => "Token",
+            Self::Password { .. } => "Password",
+        })
     }
-}
-
-/// Takes as long wherever they differ, since a proxy's connection carries many clients' tokens.
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.iter().zip(b).fold(0, |differences, (a, b)| differences | (a ^ b)) == 0
 }

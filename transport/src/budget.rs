@@ -9,6 +9,7 @@
 //! progress. Their tasks end, which frees what they held.
 
 mod ledger;
+pub(crate) mod outgoing;
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -17,7 +18,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
-pub(crate) use ledger::{Block, Usage};
+pub use ledger::{Block, Usage};
 use ledger::{Holdings, Ledger, Place};
 use parking_lot::Mutex;
 
@@ -33,7 +34,7 @@ const SHARED_BYTES_MIN: usize = 1024;
 static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(BUDGET_MIB * 1024 * 1024));
 
 /// The figures of the whole node.
-pub(crate) fn usage() -> Usage {
+pub fn usage() -> Usage {
     LEDGER.lock().usage()
 }
 
@@ -42,11 +43,11 @@ pub(crate) fn usage() -> Usage {
 #[error(
     "the server holds at most {BUDGET_MIB} MiB of unfinished requests and unread answers, and this client had stalled longest"
 )]
-pub(crate) struct Evicted;
+pub struct Evicted;
 
 /// What the node holds for one client. Clones are the same account.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Account(Rc<State>);
+pub struct Account(Rc<State>);
 
 #[derive(Debug, Default)]
 struct State {
@@ -68,20 +69,20 @@ struct Report {
 
 /// Bytes that count against an account until this is dropped.
 #[derive(Debug)]
-pub(crate) struct Charge {
+pub struct Charge {
     account: Account,
     own_bytes: usize,
     shared: Option<Block>,
 }
 
 impl Account {
-    pub(crate) fn charge(&self, bytes: usize) -> Charge {
+    pub fn charge(&self, bytes: usize) -> Charge {
         self.0.holdings.borrow_mut().own_bytes += bytes;
         Charge { account: self.clone(), own_bytes: bytes, shared: None }
     }
 
     /// Also charges a block that other clients may hold, which the node counts only once.
-    pub(crate) fn charge_shared(&self, own_bytes: usize, shared: Block) -> Charge {
+    pub fn charge_shared(&self, own_bytes: usize, shared: Block) -> Charge {
         if shared.bytes() < SHARED_BYTES_MIN {
             return self.charge(own_bytes + shared.bytes());
         }
@@ -92,21 +93,21 @@ impl Account {
     }
 
     /// Notes that the client has sent or read `bytes`.
-    pub(crate) fn note_moved(&self, bytes: usize) {
+    pub fn note_moved(&self, bytes: usize) {
         self.0.moved_bytes.update(|moved| moved + bytes as u64);
     }
 
-    pub(crate) fn moved_bytes(&self) -> u64 {
+    pub fn moved_bytes(&self) -> u64 {
         self.0.moved_bytes.get()
     }
 
     /// Starts afresh after an eviction, for a client that has given up some of what it held.
-    pub(crate) fn reopen(&self) {
+    pub fn reopen(&self) {
         self.0.report.take();
     }
 
     /// Runs the `work` that makes and drops this account's charges, unless the client is evicted.
-    pub(crate) fn supervise<F: Future>(
+    pub fn supervise<F: Future>(
         &self,
         mut work: Pin<&mut F>,
     ) -> impl Future<Output = Result<F::Output, Evicted>> {
@@ -118,7 +119,7 @@ impl Account {
 
     /// Brings the ledger up to date. Call it at the end of each turn of the client's task. Once it
     /// is ready, that task must end or [`reopen`](Self::reopen) the account.
-    pub(crate) fn poll_evicted(&self, cx: &mut Context) -> Poll<Evicted> {
+    pub fn poll_evicted(&self, cx: &mut Context) -> Poll<Evicted> {
         let holdings = self.0.holdings.borrow();
         let mut report = self.0.report.borrow_mut();
         if !holdings.exceed(FREE_BYTES) {
@@ -149,16 +150,16 @@ impl Drop for Report {
 }
 
 impl Charge {
-    pub(crate) fn account(&self) -> &Account {
+    pub fn account(&self) -> &Account {
         &self.account
     }
 
     /// How much it charges besides any shared block.
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.own_bytes
     }
 
-    pub(crate) fn resize(&mut self, bytes: usize) {
+    pub fn resize(&mut self, bytes: usize) {
         let mut holdings = self.account.0.holdings.borrow_mut();
         holdings.own_bytes = holdings.own_bytes - self.own_bytes + bytes;
         self.own_bytes = bytes;

@@ -2,6 +2,7 @@
 
 mod answer;
 mod name;
+mod settings;
 
 use std::io::{self, IoSliceMut};
 use std::net::SocketAddr;
@@ -12,16 +13,16 @@ use std::time::Duration;
 use answer::{Carrier, answer};
 use futures_util::future::LocalBoxFuture;
 use quinn::udp::{RecvMeta, Transmit, UdpSocketState};
-use rollcall_core::runtime::Connector;
 use rollcall_wire::tls::Socket;
+pub use settings::Dns;
+use settings::Zone;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UdpSocket;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use crate::front::{self, Front, Listener, Transport};
-use crate::{NodeContext, Worker};
+use crate::listener::{Front, Port, Protocol, Setup, SetupError, Transport};
 
 /// How long a connection may take over its next query, and over reading the answer.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,68 +31,104 @@ const QUERY_BYTES_MAX: usize = 4096;
 const QUERIES_MAX: usize = 1024;
 const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;
 
-/// DNS over TCP.
-pub static TRANSPORT: Transport = Transport {
-    serve,
-    refuse: |_, _, _, _| Box::pin(async {}),
-    alpn: None,
-    carries_beats: false,
-    stall_timeout: None,
-};
-
-fn serve(mut socket: Socket, _: SocketAddr, front: Front) -> LocalBoxFuture<'static, ()> {
-    Box::pin(async move {
-        while let Ok(Some(())) = timeout(IDLE_TIMEOUT, exchange(&mut socket, &front)).await {}
-    })
+impl Transport for Dns {
+    /// DNS answers from a thread of its own, so that no push waits for a long answer.
+    fn set_up(self: Arc<Self>, setup: &mut Setup) -> Result<(), SetupError> {
+        let Some(number) = self.dns_port else { return Ok(()) };
+        let zone = self.zone(setup.is_auth_on());
+        let zone = Arc::new(zone.map_err(|error| SetupError::Settings(error.into()))?);
+        let port = Port { number: number.get(), purpose: "DNS", flag: "--dns-port" };
+        let socket = setup.bind(port, std::net::UdpSocket::bind)?;
+        let listener = setup.bind_tcp(port, zone.clone())?;
+        let state = UdpSocketState::new((&socket).into())?;
+        state.set_recv_buffer_size((&socket).into(), SOCKET_BUFFER_BYTES)?;
+        setup.spawn("dns", async move |front| {
+            spawn_local(listener.serve_here(&front)?);
+            let socket = UdpSocket::from_std(socket)?;
+            Rc::new(UdpServer { socket, state, zone, front }).serve().await
+        });
+        Ok(())
+    }
 }
 
-async fn exchange(socket: &mut Socket, front: &Front) -> Option<()> {
+/// DNS over TCP, where each message follows its length.
+impl Protocol for Zone {
+    fn serve(
+        self: Arc<Self>,
+        mut socket: Socket,
+        _: SocketAddr,
+        front: Front,
+    ) -> LocalBoxFuture<'static, ()> {
+        Box::pin(async move {
+            while let Ok(Some(())) =
+                timeout(IDLE_TIMEOUT, exchange(&mut socket, &front, &self)).await
+            {}
+        })
+    }
+}
+
+/// Reads one query and answers it. Gives `None` if the connection is to end.
+async fn exchange(socket: &mut Socket, front: &Front, zone: &Zone) -> Option<()> {
     let bytes = usize::from(socket.read_u16().await.ok()?);
     let mut query = (bytes <= QUERY_BYTES_MAX).then(|| vec![0; bytes])?;
     socket.read_exact(&mut query).await.ok()?;
-    let response = answer(front, &query, Carrier::Tcp).await?;
+    let response = answer(front, zone, &query, Carrier::Tcp).await?;
     let length = u16::try_from(response.len()).ok()?.to_be_bytes();
     socket.write_all(&[&length[..], &response].concat()).await.ok()
 }
 
-/// Answers from a thread of its own, so that no push waits for a long answer.
-pub fn start(
-    (socket, listener): (std::net::UdpSocket, Listener),
-    connector: Connector,
-    context: Arc<NodeContext>,
-    on_death: impl FnOnce() + Send + 'static,
-) -> io::Result<Worker> {
-    // With this, an answer leaves from the address that was asked, of all that the host has.
-    let state = UdpSocketState::new((&socket).into())?;
-    state.set_recv_buffer_size((&socket).into(), SOCKET_BUFFER_BYTES)?;
-    front::spawn("dns", connector, context, on_death, async move |front| {
-        spawn_local(listener.serve_here(&front)?);
-        let shared = Rc::new((UdpSocket::from_std(socket)?, state, front));
-        let (mut buffer, room) = (vec![0; u16::MAX.into()], Arc::new(Semaphore::new(QUERIES_MAX)));
+/// DNS over UDP.
+struct UdpServer {
+    socket: UdpSocket,
+    /// With this, an answer leaves from the address that was asked, of all that the host has.
+    state: UdpSocketState,
+    zone: Arc<Zone>,
+    front: Front,
+}
+
+impl UdpServer {
+    async fn serve(self: Rc<Self>) -> io::Result<()> {
+        let mut buffer = vec![0; u16::MAX.into()];
+        let room = Arc::new(Semaphore::new(QUERIES_MAX));
         loop {
-            let ((socket, state, _), mut meta) = (&*shared, [RecvMeta::default()]);
-            let receive =
-                || state.recv(socket.into(), &mut [IoSliceMut::new(&mut buffer)], &mut meta);
-            if socket.async_io(Interest::READABLE, receive).await.is_err() {
+            let mut meta = [RecvMeta::default()];
+            let receive = || {
+                self.state.recv(
+                    (&self.socket).into(),
+                    &mut [IoSliceMut::new(&mut buffer)],
+                    &mut meta,
+                )
+            };
+            if self.socket.async_io(Interest::READABLE, receive).await.is_err() {
                 continue;
             }
-            // The kernel may have joined several datagrams.
-            let [RecvMeta { addr, len, stride, dst_ip, .. }] = meta;
-            for query in
-                buffer[..len].chunks(stride.max(1)).filter(|it| it.len() <= QUERY_BYTES_MAX)
-            {
-                let (place, query) = (room.clone().acquire_owned().await, query.to_vec());
-                let shared = shared.clone();
+            // The kernel may have joined several datagrams, each of `stride` bytes.
+            let [meta] = meta;
+            let queries = buffer[..meta.len].chunks(meta.stride.max(1));
+            for query in queries.filter(|query| query.len() <= QUERY_BYTES_MAX) {
+                let permit = room.clone().acquire_owned().await;
+                let query = query.to_vec();
+                let server = self.clone();
                 spawn_local(async move {
-                    let (_place, (socket, state, front)) = (place, &*shared);
-                    let contents = &answer(front, &query, Carrier::Udp).await?;
-                    let (destination, src_ip) = (addr, dst_ip);
-                    let datagram =
-                        Transmit { destination, ecn: None, contents, segment_size: None, src_ip };
-                    // One that finds the socket full is lost, as any datagram may be.
-                    state.try_send(socket.into(), &datagram).ok()
+                    server.respond(&query, meta).await;
+                    drop(permit);
                 });
             }
         }
-    })
+    }
+
+    async fn respond(&self, query: &[u8], received: RecvMeta) {
+        let Some(response) = answer(&self.front, &self.zone, query, Carrier::Udp).await else {
+            return;
+        };
+        let datagram = Transmit {
+            destination: received.addr,
+            src_ip: received.dst_ip,
+            contents: &response,
+            ecn: None,
+            segment_size: None,
+        };
+        // An answer that finds the socket full is lost, as any datagram may be.
+        let _ = self.state.try_send((&self.socket).into(), &datagram);
+    }
 }

@@ -1,46 +1,24 @@
-//! The ways in and out of Rollcall. Each one decodes, calls the registry's handle and encodes.
+//! The ways in and out of Rollcall. Each transport decodes a request, calls the registry and
+//! encodes the answer.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`front`] | The threads that serve connections. |
-//! | [`office`] | The thread that answers operators. |
-//! | [`auth`], [`tls`] | Who a client is, and what it may do. |
-//! | [`grpc`] | Nacos's gRPC protocol, which SDKs from 2.0 on speak. |
-//! | [`http`] | Nacos's HTTP API. v1, v2 and v3 are dialects of one set of operations. |
-//! | [`udp`] | Pushes to 1.x SDKs. |
+//! | [`nacos`] | Nacos's three protocols: gRPC, HTTP, and pushes over UDP. |
 //! | [`dns`] | Services as names in DNS. |
-//! | [`peers`] | The QUIC link between the nodes of a cluster. |
-//! | [`probe`] | Health checks of persistent instances. |
-//! | [`client`] | A client for gRPC and HTTP, which works with any Nacos-compatible server. |
+//! | [`peer`] | The QUIC link between the nodes of a cluster. |
+//! | [`listener`] | What every transport stands on: ports, TLS, limits and threads. |
+//! | [`auth`] | How a transport asks who a client is, and what it may do. |
+//! | [`budget`] | The bound on the memory that a node holds for its clients. |
+//! | [`worker`] | A thread with an event loop of its own. |
 //!
-//! A new transport is a [`front::Transport`], given to the fronts with its listener.
+//! A module imports only from modules below it in this table.
+//!
+//! A new transport implements [`listener::Transport`]. `examples/lines` is a whole one.
 
 pub mod auth;
-mod budget;
-mod context;
-mod directory;
+pub mod budget;
 pub mod dns;
-pub mod front;
-pub mod grpc;
-mod host;
-pub mod http;
-mod lazy_timeout;
-mod list_head;
-pub mod office;
-mod outgoing;
-pub mod peers;
-pub mod probe;
-mod samples;
-mod scatter_gather;
-mod state;
-pub mod udp;
-mod weights;
-mod worker;
-
-pub use context::NodeContext;
-pub use state::{Member, NodeState, Phase, RaftStatus, Report, Role, targets};
-pub use worker::{Stopped, Worker};
-
-/// The answer to any request for configuration.
-const NO_CONFIG_CENTRE: &str =
-    "Rollcall is a service registry only: it has no configuration centre";
+pub mod listener;
+pub mod nacos;
+pub mod peer;
+pub mod worker;

@@ -12,7 +12,7 @@ use h2::server::SendResponse;
 use h2::{RecvStream, SendStream};
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use memchr::memmem;
-use rollcall_transport::grpc::Corked;
+use rollcall_transport::nacos::grpc::Corked;
 use rollcall_wire::grpc::STREAM_PATH;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;

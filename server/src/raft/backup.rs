@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 
 use rollcall_core::Unavailable;
 use rollcall_core::durable::Row;
-use rollcall_transport::auth::prepare_for_backup;
 
 use super::Batch;
 use super::group::Group;
+use crate::auth::prepare_for_backup;
 
 /// Lets backups of the same data share one copy of its rows, for as long as any is being read.
 #[derive(Default)]

@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 use super::runtime::{spawn_blocking, spawn_local};
 use super::volume::{COMMIT_FILE, Volume};
 use super::{Entry, LogId, StoreError, Vote};
-use crate::files::{create_private, rename_durably};
-use crate::note;
+use crate::disk::files::{create_private, rename_durably};
+use crate::disk::note;
 
 /// Entries by index, as JSON, and the [`HardState`] after the last possible one. One table takes
 /// fewer pages for each sync than two.

@@ -64,7 +64,10 @@ pub(super) async fn run(group: &Group, freshness: &watch::Sender<Freshness>) {
             catching_up.set(catch_up(group, &backlog, now).fuse());
         }
         if now == Freshness::Fresh {
-            group.state.renew_lease((!group.stands_alone()).then_some(reviewed_at + PAUSE_MIN));
+            group
+                .state
+                .serving
+                .renew_lease((!group.stands_alone()).then_some(reviewed_at + PAUSE_MIN));
         }
         if now != before {
             freshness.send_replace(now);

@@ -14,8 +14,7 @@ use openraft::{Config, Instant as _, RaftMetrics, SnapshotPolicy};
 use rollcall_core::Unavailable;
 use rollcall_core::durable::{Tables, Verdict};
 use rollcall_core::runtime::Lag;
-use rollcall_transport::peers::CallError;
-use rollcall_transport::{Member, NodeState};
+use rollcall_transport::peer::CallError;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -24,6 +23,7 @@ use super::machine::Sink;
 use super::network::{Network, Request};
 use super::snapshot::SnapshotFile;
 use super::{Address, Batch, Raft, Store, Types, plan};
+use crate::cluster::{Member, NodeState};
 
 const HEARTBEAT_MS: u64 = 100;
 /// A follower waits for the longer, and then for a time between the two, before it stands.

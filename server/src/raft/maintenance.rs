@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use rollcall_core::store::OVERLAY_LIFE;
 use rollcall_core::{Registry, Unavailable};
-use rollcall_transport::{Member, Phase, RaftStatus, Role};
+use rollcall_transport::listener::Phase;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::group::Group;
 use super::plan;
+use crate::cluster::{Member, RaftStatus, Role};
 
 const STEP: Duration = Duration::from_millis(200);
 /// A change of members that takes longer has lost its quorum. It is planned anew.

@@ -15,8 +15,7 @@ use openraft::raft::{
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot};
-use rollcall_transport::peers::{CallError, Topic};
-use rollcall_transport::{Member, NodeState};
+use rollcall_transport::peer::{CallError, Topic};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +23,7 @@ use super::group::Group;
 use super::log::LogStore;
 use super::runtime::spawn_local;
 use super::{Address, Batch, LogId, SnapshotMeta, Types, Vote};
+use crate::cluster::{Member, NodeState};
 
 /// Raft goes on without a slow node, so this only has to end a call that will never be answered.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);

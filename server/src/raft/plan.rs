@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::{ChangeMembers, Membership};
-use rollcall_transport::{Member, Report};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Address;
+use crate::cluster::{Member, Report};
 
 /// A hash of the listed nodes in `all`, if each of them has answered.
 pub(super) fn roster(all: &[Member]) -> Option<u64> {
@@ -111,9 +111,10 @@ pub(super) fn next_change(
 #[cfg(test)]
 mod tests {
     use rollcall_model::Origin;
-    use rollcall_transport::{Phase, RaftStatus};
+    use rollcall_transport::listener::Phase;
 
     use super::*;
+    use crate::cluster::RaftStatus;
 
     fn address(host: u64) -> Address {
         format!("127.0.0.{host}:8848")

@@ -16,7 +16,7 @@ use super::machine::{Machine, Sink};
 use super::snapshot::SnapshotFile;
 use super::volume::{COMMIT_FILE, Directory, LOG_FILE, SNAPSHOT_FILE, Volume};
 use super::{Entry, LogId, SnapshotMeta};
-use crate::note;
+use crate::disk::note;
 
 /// Why durable data cannot be read.
 #[derive(Debug, thiserror::Error)]

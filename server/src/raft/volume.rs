@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use redb::{Builder, Database, DatabaseError, ReadOnlyDatabase};
 
-use crate::files;
+use crate::disk::files;
 
 pub(super) const LOG_FILE: &str = "log.redb";
 pub(super) const SNAPSHOT_FILE: &str = "snapshot";

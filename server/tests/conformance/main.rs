@@ -193,7 +193,7 @@ fn every_route_is_asked_and_every_difference_is_documented() {
             || path.starts_with("/actuator/health/")
             || ["/", "/index.html", "/actuator/prometheus"].contains(&path)
     };
-    let of_nacos = rollcall_transport::http::routes().filter(|route| !is_own(route.path));
+    let of_nacos = rollcall::http_routes().filter(|route| !is_own(route.path));
     let unasked = of_nacos.filter(|route| !is_asked(route.method.as_str(), route.path));
     assert_eq!(
         Vec::from_iter(unasked.map(|route| format!("{} {}", route.method, route.path))),

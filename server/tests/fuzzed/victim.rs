@@ -70,7 +70,7 @@ impl Victim {
         };
         match way % 4 {
             0 => {
-                let route = rollcall_transport::http::routes().nth((*choice).into());
+                let route = rollcall::http_routes().nth((*choice).into());
                 if let Some(route) = route.filter(|route| !is_off_limits(route.path)) {
                     let target = format!("/nacos{}", route.path.replace(['{', '}'], ""));
                     let (status, body) =

@@ -77,7 +77,7 @@ async fn every_route_refuses_a_stranger_a_forger_and_an_outsider() {
     let about = "namespaceId=dev&serviceName=hidden&ip=127.0.0.2&port=80&key=dev%23%23DEFAULT_GROUP@@hidden\
                  &username=nacos&newPassword=x&onlyStatus=true";
     let forged = format!("{}A", &server.token_of("nacos").await[..60]);
-    for route in rollcall_transport::http::routes() {
+    for route in rollcall::http_routes() {
         let path = route.path.replace("{key}", "dev%23%23DEFAULT_GROUP@@hidden");
         let path = path.replace("{namespaceId}", "dev").replace("{service}", "hidden");
         let path = path.replace("{consoleFile}", "icon.svg");

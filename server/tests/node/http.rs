@@ -1,6 +1,6 @@
 //! The HTTP API. Statuses and bodies are those of Nacos 2.5.1, except where a test says otherwise.
 
-use rollcall_transport::http::BODY_BYTES_MAX;
+use rollcall_transport::nacos::http::BODY_BYTES_MAX;
 use serde_json::{Value, json};
 
 use crate::support::Server;

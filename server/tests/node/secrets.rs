@@ -38,7 +38,7 @@ async fn no_route_shows_a_secret_through_a_proxy() {
     for checker in checkers() {
         let server = with_checker(Server::start(), &checker).await;
         let query = "serviceName=db&clusterName=DEFAULT&withInstances=true&pageNo=1&pageSize=9";
-        let routes = rollcall_transport::http::routes()
+        let routes = rollcall::http_routes()
             .filter(|route| route.method == "GET" && !route.path.ends_with("/follow"));
         for route in routes {
             let path = format!("{}?{query}", route.path.replace(['{', '}'], ""));

@@ -8,19 +8,19 @@ use tokio::sync::oneshot;
 
 /// Memory that several clients may be waiting for. It is known by where it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Block {
+pub struct Block {
     address: usize,
     bytes: usize,
 }
 
 impl Block {
-    pub(crate) fn of<T>(items: &[T]) -> Self {
+    pub fn of<T>(items: &[T]) -> Self {
         Self { address: items.as_ptr().addr(), bytes: size_of_val(items) }
     }
 
     /// A block of `bytes` that is made of many allocations, each of which has one of `parts` in it.
     /// It is known by the sum of their addresses, so only the very same parts make the same block.
-    pub(crate) fn of_parts<'a, T: 'a>(parts: impl Iterator<Item = &'a T>, bytes: usize) -> Self {
+    pub fn of_parts<'a, T: 'a>(parts: impl Iterator<Item = &'a T>, bytes: usize) -> Self {
         let addresses = parts.map(|part| std::ptr::from_ref(part).addr());
         Self { address: addresses.fold(0, usize::wrapping_add), bytes }
     }
@@ -44,10 +44,10 @@ impl Holdings {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Usage {
-    pub(crate) held_bytes: usize,
+pub struct Usage {
+    pub held_bytes: usize,
     /// How many clients have been evicted since the node started.
-    pub(crate) evictions: u64,
+    pub evictions: u64,
 }
 
 /// A client's key to its entry.

@@ -15,8 +15,9 @@ use rollcall_core::push::StampedList;
 use rollcall_model::{Filter, Instance, ServiceKey};
 use rollcall_wire::Endpoint;
 
+use super::Zone;
 use super::name::{self, Subject};
-use crate::front::Front;
+use crate::listener::Front;
 
 /// No answer is cached, so a change shows in the next one.
 const TTL: u32 = 0;
@@ -35,7 +36,12 @@ pub(super) enum Carrier {
 }
 
 /// `None` for what is no query, and gets no answer.
-pub(super) async fn answer(front: &Front, query: &[u8], carrier: Carrier) -> Option<Vec<u8>> {
+pub(super) async fn answer(
+    front: &Front,
+    zone: &Zone,
+    query: &[u8],
+    carrier: Carrier,
+) -> Option<Vec<u8>> {
     let started = Instant::now();
     let head = Header::from_bytes(query).ok()?.metadata;
     if head.message_type != MessageType::Query {
@@ -49,7 +55,7 @@ pub(super) async fn answer(front: &Front, query: &[u8], carrier: Carrier) -> Opt
         _ => u16::MAX,
     };
     let outcome = match request {
-        Some(request) => fill(front, request, &mut response, bytes_max.into()).await,
+        Some(request) => fill(front, zone, request, &mut response, bytes_max.into()).await,
         None => Err(ResponseCode::FormErr),
     };
     response.metadata.response_code = outcome.err().unwrap_or(ResponseCode::NoError);
@@ -80,6 +86,7 @@ fn encode(message: &Message, bytes_max: u16) -> Option<(Vec<u8>, bool)> {
 
 async fn fill(
     front: &Front,
+    zone: &Zone,
     request: Message,
     response: &mut Message,
     bytes_max: usize,
@@ -107,7 +114,7 @@ async fn fill(
         Subject::Impossible => return Err(ResponseCode::NXDomain),
         Subject::Parent => {}
         Subject::Apex => {
-            let records = [Some(start_of_authority()), name_server(&front.context.state.address)];
+            let records = [Some(start_of_authority()), name_server(&front.context.address)];
             let records = records.into_iter().flatten();
             response.answers.extend(records.filter(|it| selects(query_type, it.record_type())));
         }
@@ -115,7 +122,7 @@ async fn fill(
             let record = Some(address(&name, ip));
             response.answers.extend(record.filter(|it| selects(query_type, it.record_type())));
         }
-        Subject::Service(service) => match find(front, &service).await? {
+        Subject::Service(service) => match find(front, zone, &service).await? {
             Some(list) => {
                 add_instances(response, &name, query_type, list.content.instances(), bytes_max)
             }
@@ -162,15 +169,16 @@ fn add_instances(
 /// Names in DNS have no letter case. The service spelt as `asked` wins, or else the only one alike.
 async fn find(
     Front { registry, context }: &Front,
+    zone: &Zone,
     asked: &ServiceKey,
 ) -> Result<Option<StampedList>, ResponseCode> {
     let is_served = |is_it: &dyn Fn(&String) -> bool| {
-        context.dns_namespaces.as_ref().is_none_or(|namespaces| namespaces.iter().any(is_it))
+        zone.namespaces.as_ref().is_none_or(|namespaces| namespaces.iter().any(is_it))
     };
     if !is_served(&|id| id.eq_ignore_ascii_case(asked.namespace())) {
         return Err(ResponseCode::Refused);
     }
-    if context.state.check_serving().is_err() {
+    if context.serving.check_serving().is_err() {
         return Err(ResponseCode::ServFail);
     }
     let is_open = |service: &ServiceKey| is_served(&|id| id == service.namespace());

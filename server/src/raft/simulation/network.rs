@@ -13,7 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
-use rollcall_transport::peers::{Link, STATUS_INTERVAL};
+use rollcall_transport::peer::{Link, Membership, STATUS_INTERVAL};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::process::Process;

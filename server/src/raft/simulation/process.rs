@@ -11,8 +11,8 @@ use rollcall_core::Unavailable;
 use rollcall_core::durable::{Changes, Fact, Write};
 use rollcall_core::runtime::DurableRequest;
 use rollcall_model::{Address, InstanceSpec, Origin, ServiceKey};
-use rollcall_transport::peers::{REVIEW_INTERVAL, Topology};
-use rollcall_transport::{NodeState, Phase};
+use rollcall_transport::listener::Phase;
+use rollcall_transport::peer::{Membership, REVIEW_INTERVAL};
 use rollcall_wire::Endpoint;
 use tokio::sync::watch;
 use tokio::time::sleep;
@@ -20,6 +20,7 @@ use tokio::time::sleep;
 use super::Host;
 use super::scheduler::{self, ProcessId, spawn_in};
 use super::volume::Drive;
+use crate::cluster::{NodeState, Topology};
 use crate::raft::group::Group;
 use crate::raft::maintenance::Compaction;
 use crate::raft::{self, Freshness, Store};
@@ -98,9 +99,11 @@ impl Process {
         let set_phases = async {
             while verdicts.changed().await.is_ok() {
                 match *verdicts.borrow() {
-                    Freshness::Unknown => self.state.set_phase(Phase::Starting, None),
-                    Freshness::Fresh => self.state.set_phase(Phase::Ready, None),
-                    Freshness::Behind(lag) => self.state.set_phase(Phase::Starting, Some(lag)),
+                    Freshness::Unknown => self.state.serving.set_phase(Phase::Starting, None),
+                    Freshness::Fresh => self.state.serving.set_phase(Phase::Ready, None),
+                    Freshness::Behind(lag) => {
+                        self.state.serving.set_phase(Phase::Starting, Some(lag))
+                    }
                 };
             }
         };
@@ -145,7 +148,7 @@ impl Process {
 
     /// Answers as the node would answer a client.
     pub(super) async fn write(&self, id: WriteId) -> Result<(), Unavailable> {
-        self.state.check_serving()?;
+        self.state.serving.check_serving()?;
         let service = ServiceKey::new("", "", "db").unwrap();
         let instance = InstanceSpec::at(Address::new("127.0.0.2", id.into()).unwrap()).validate();
         let (reply, verdict) = oneshot::channel();
@@ -155,7 +158,7 @@ impl Process {
     }
 
     pub(super) fn is_ready(&self) -> bool {
-        self.is_running() && self.state.check_serving().is_ok()
+        self.is_running() && self.state.serving.check_serving().is_ok()
     }
 
     pub(super) fn is_running(&self) -> bool {

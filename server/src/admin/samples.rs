@@ -1,0 +1,59 @@
+//! The last ten minutes of a node's push delays and replication lags.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rollcall_core::metrics::{Histogram, Meter, Tally, total};
+use rollcall_transport::listener::Front;
+use serde::{Deserialize, Serialize};
+
+use crate::admin::Admin;
+
+pub(crate) const SAMPLE_MS: u64 = 5000;
+pub(crate) const SAMPLES_MAX: usize = 120;
+const SAMPLES_PER_MINUTE: usize = 60_000 / SAMPLE_MS as usize;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    /// When it ended: a multiple of [`SAMPLE_MS`], so that those of all nodes line up.
+    pub(crate) time_ms: u64,
+    pub(crate) push_delays_us: Tally,
+    pub(crate) replication_lags_us: Tally,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Samples(Mutex<VecDeque<Sample>>);
+
+impl Samples {
+    /// Oldest first.
+    pub(crate) fn samples(&self) -> Vec<Sample> {
+        self.0.lock().iter().cloned().collect()
+    }
+}
+
+pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Tally {
+    samples.iter().rev().take(SAMPLES_PER_MINUTE).map(part).cloned().sum()
+}
+
+pub(crate) async fn keep(Front { registry, .. }: &Front, admin: &Admin) {
+    let (mut pushes, mut lags) = Default::default();
+    loop {
+        let now_ms = registry.clock().now().epoch_ms();
+        let time_ms = (now_ms + 1).next_multiple_of(SAMPLE_MS);
+        tokio::time::sleep(Duration::from_millis(time_ms - now_ms)).await;
+        let gain = |before: &mut Tally, part: fn(&Meter) -> &Histogram| {
+            let earlier = std::mem::replace(before, total(registry.meters(), part));
+            before.since(&earlier)
+        };
+        let mut samples = admin.samples.0.lock();
+        if samples.len() == SAMPLES_MAX {
+            samples.pop_front();
+        }
+        samples.push_back(Sample {
+            time_ms,
+            push_delays_us: gain(&mut pushes, |meter| &meter.push_delays_us),
+            replication_lags_us: gain(&mut lags, |meter| &meter.replication_lags_us),
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Asks every node what only that node knows: its clients, its history and its figures.
+
+mod clients;
+mod history;
+mod load;
+mod vitals;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+pub(crate) use clients::{ClientReport, Clients, Published};
+use futures_util::future::try_join_all;
+pub(crate) use history::History;
+pub(crate) use load::{Load, Shed};
+use rollcall_core::Unavailable;
+use rollcall_transport::listener::Front;
+use rollcall_transport::peer::Topic;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::task::spawn_local;
+use tokio::time::timeout;
+pub(crate) use vitals::{Vitals, VitalsReport};
+
+use crate::admin::Admin;
+use crate::cluster::Member;
+
+/// A node that has not answered by then counts as out of reach.
+const PEER_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) trait Question: Serialize + DeserializeOwned {
+    /// Tells it from the others on the wire.
+    const TAG: u8;
+    type Answer: Serialize + DeserializeOwned;
+
+    /// For this node.
+    async fn answer(&self, front: &Front, admin: &Admin) -> Result<Self::Answer, Unavailable>;
+}
+
+/// Every node, in order of address, with its answer if it is in reach.
+pub(crate) async fn ask_all<Q: Question>(
+    front: &Front,
+    admin: &Admin,
+    question: &Q,
+) -> Result<Vec<(Member, Option<Q::Answer>)>, Unavailable> {
+    let state = &admin.state;
+    let body = [vec![Q::TAG], serde_json::to_vec(question).unwrap_or_default()].map(Bytes::from);
+    let ask_peer = async |node| {
+        let answer =
+            timeout(PEER_TIMEOUT, state.rpc.call(node, Topic::ScatterGather, body.clone()));
+        serde_json::from_slice(&answer.await.ok()?.ok()?).ok()
+    };
+    let ask = async |member: Member| {
+        let answer = match member.report.map(|report| report.origin.node) {
+            Some(node) if node == state.origin.node => Some(question.answer(front, admin).await?),
+            Some(node) => ask_peer(node).await,
+            None => None,
+        };
+        Ok((member, answer))
+    };
+    // A node may be known by two names.
+    let (mut members, mut nodes) = (state.members(), hashbrown::HashSet::new());
+    members.retain(|member| member.report.is_none_or(|report| nodes.insert(report.origin.node)));
+    try_join_all(members.into_iter().map(ask)).await
+}
+
+/// Answers the other nodes.
+pub(crate) async fn serve(front: &Front, admin: &Arc<Admin>) {
+    let calls = admin.state.rpc.incoming(Topic::ScatterGather);
+    while let Ok(call) = calls.recv_async().await {
+        let front = front.clone();
+        let admin = admin.clone();
+        spawn_local(async move {
+            let answer = match call.body.split_first()? {
+                (&Clients::TAG, json) => answer::<Clients>(&front, &admin, json).await,
+                (&History::TAG, json) => answer::<History>(&front, &admin, json).await,
+                (&Load::TAG, json) => answer::<Load>(&front, &admin, json).await,
+                (&Shed::TAG, json) => answer::<Shed>(&front, &admin, json).await,
+                (&Vitals::TAG, json) => answer::<Vitals>(&front, &admin, json).await,
+                _ => None,
+            };
+            call.answer(answer?);
+            Some(())
+        });
+    }
+}
+
+async fn answer<Q: Question>(front: &Front, admin: &Admin, json: &[u8]) -> Option<Bytes> {
+    let answer = serde_json::from_slice::<Q>(json).ok()?.answer(front, admin).await.ok()?;
+    serde_json::to_vec(&answer).ok().map(Bytes::from)
+}

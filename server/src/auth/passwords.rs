@@ -1,0 +1,178 @@
+//! Hashes and verifies passwords with Argon2, off the event loop and one at a time.
+//!
+//! Whole fleets log in with one password, and the Node SDK sends it with every call. So verdicts
+//! are remembered. That also keeps an app with an outdated password from locking others out: only
+//! a wrong password that is new counts as a guess.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use argon2::Argon2;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier, phc};
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use ring::digest;
+use rollcall_model::{Invalid, User};
+use rollcall_transport::auth::Denied;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+
+use super::throttle::Throttle;
+
+const PASSWORD_BYTES_MAX: usize = 1024;
+/// Guesses at one user from one address: so many at once, and then one in each interval.
+const USER_GUESSES: (u32, Duration) = (10, Duration::from_secs(5));
+/// The same for guesses at all users.
+const ADDRESS_GUESSES: (u32, Duration) = (60, Duration::from_secs(1));
+/// A login that has not had its turn in this time is refused.
+const TURN_WAIT: Duration = Duration::from_secs(2);
+/// At this many verdicts, those on wrong passwords are forgotten.
+const VERDICTS_MAX: usize = 50_000;
+
+/// Each hash takes 19 MiB and some tens of milliseconds of a core.
+static HASHING: Semaphore = Semaphore::const_new(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum PasswordError {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("cannot hash the password, or make a key")]
+    System,
+}
+
+/// White space at either end does not count, as in any parameter.
+pub(crate) async fn hash_password(password: &str) -> Result<String, PasswordError> {
+    let password = password.trim().to_owned();
+    match password.len() {
+        0 => return Err(Invalid::Missing("password").into()),
+        1..=PASSWORD_BYTES_MAX => {}
+        _ => return Err(Invalid::TooLong { param: "password", max: PASSWORD_BYTES_MAX }.into()),
+    }
+    let _turn = HASHING.acquire().await;
+    let hashing = spawn_blocking(move || Argon2::default().hash_password(password.as_bytes()));
+    hashing
+        .await
+        .ok()
+        .and_then(Result::ok)
+        .map(|hash| hash.to_string())
+        .ok_or(PasswordError::System)
+}
+
+pub(crate) fn new_token_key() -> Result<[u8; 32], PasswordError> {
+    let key = ring::rand::generate(&ring::rand::SystemRandom::new());
+    key.map(ring::rand::Random::expose).map_err(|_| PasswordError::System)
+}
+
+#[derive(Debug)]
+pub(super) struct Passwords(Arc<Mutex<Memory>>);
+
+/// An address, and a hash of the name that it guesses at.
+type Guesser = (IpAddr, u64);
+
+#[derive(Debug)]
+struct Memory {
+    /// By a digest of the name, the stored hash and the password.
+    verdicts: HashMap<Box<[u8]>, bool>,
+    by_user: Throttle<Guesser>,
+    by_address: Throttle<IpAddr>,
+    changes: Throttle<String>,
+}
+
+impl Passwords {
+    pub(super) fn new() -> Self {
+        Self(Arc::new(Mutex::new(Memory {
+            verdicts: HashMap::new(),
+            by_user: Throttle::new(USER_GUESSES.0, USER_GUESSES.1),
+            by_address: Throttle::new(ADDRESS_GUESSES.0, ADDRESS_GUESSES.1),
+            changes: Throttle::new(USER_GUESSES.0, USER_GUESSES.1),
+        })))
+    }
+
+    /// `user` is the one of that `name`, if there is one. It takes as long either way.
+    pub(super) async fn verify(
+        &self,
+        from: IpAddr,
+        name: &str,
+        user: Option<Arc<User>>,
+        password: &str,
+    ) -> Result<Arc<User>, Denied> {
+        if name.len().max(password.len()) > PASSWORD_BYTES_MAX {
+            return Err(Denied::UnknownUser);
+        }
+        let stored = user.as_ref().map_or("", |user| &user.password_hash);
+        let attempt = format!("{}:{name}:{stored}:{password}", name.len());
+        let attempt = digest::digest(&digest::SHA256, attempt.as_bytes());
+        let guesser = (from, xxhash_rust::xxh3::xxh3_64(name.as_bytes()));
+        let verdict = match self.recall(guesser, attempt.as_ref())? {
+            Some(verdict) => verdict,
+            None => self.judge(guesser, attempt.as_ref(), stored, password).await?,
+        };
+        user.filter(|_| verdict).ok_or(Denied::UnknownUser)
+    }
+
+    async fn judge(
+        &self,
+        guesser: Guesser,
+        attempt: &[u8],
+        stored: &str,
+        password: &str,
+    ) -> Result<bool, Denied> {
+        let turn = tokio::time::timeout(TURN_WAIT, HASHING.acquire()).await;
+        // Those ahead in the queue may have shown the same, or used up the guesses.
+        if let Some(verdict) = self.recall(guesser, attempt)? {
+            return Ok(verdict);
+        }
+        let turn = turn.map_err(|_| Denied::TooManyLogins)?;
+        let (memory, attempt) = (self.0.clone(), Box::from(attempt));
+        let (stored, password) = (stored.to_owned(), password.to_owned());
+        // The guess is counted, and the turn held, even if the client hangs up.
+        let judging = spawn_blocking(move || {
+            let (_turn, is_right) = (turn, is_right(&stored, &password));
+            memory.lock().note(guesser, attempt, is_right);
+            is_right
+        });
+        Ok(judging.await.unwrap_or(false))
+    }
+
+    /// A guesser that has had its share is refused even the right password, or it could go on
+    /// guessing at the speed of this lookup.
+    fn recall(&self, guesser: Guesser, attempt: &[u8]) -> Result<Option<bool>, Denied> {
+        let (memory, now) = (self.0.lock(), Instant::now());
+        let is_allowed =
+            memory.by_user.allows(&guesser, now) && memory.by_address.allows(&guesser.0, now);
+        match memory.verdicts.get(attempt).copied() {
+            verdict if is_allowed => Ok(verdict),
+            Some(true) => Err(Denied::LockedOut),
+            _ => Err(Denied::TooManyLogins),
+        }
+    }
+
+    pub(super) fn count_change(&self, name: &str) -> Result<(), Denied> {
+        let (changes, name, now) = (&mut self.0.lock().changes, name.to_owned(), Instant::now());
+        changes
+            .allows(&name, now)
+            .then(|| changes.note_failure(name, now))
+            .ok_or(Denied::TooManyLogins)
+    }
+}
+
+impl Memory {
+    fn note(&mut self, guesser: Guesser, attempt: Box<[u8]>, is_right: bool) {
+        if self.verdicts.len() >= VERDICTS_MAX {
+            self.verdicts.retain(|_, is_right| *is_right);
+        }
+        self.verdicts.insert(attempt, is_right);
+        if !is_right {
+            self.by_user.note_failure(guesser, Instant::now());
+            self.by_address.note_failure(guesser.0, Instant::now());
+        }
+    }
+}
+
+fn is_right(stored: &str, password: &str) -> bool {
+    match phc::PasswordHash::new(stored) {
+        Ok(stored) => Argon2::default().verify_password(password.as_bytes(), &stored).is_ok(),
+        Err(_) => Argon2::default().hash_password(password.as_bytes()).is_ok_and(|_| false),
+    }
+}

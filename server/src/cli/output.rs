@@ -1,0 +1,61 @@
+//! What commands print. Nothing that a client has registered can break a line or steer a terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use clap::Args;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+use tabwriter::TabWriter;
+
+use crate::cli::printable;
+
+/// A heading, and how to fill the cells below it.
+pub(super) type Column = (&'static str, fn(&Value) -> String);
+
+#[derive(Debug, Args)]
+pub(super) struct Format {
+    /// Print JSON instead of a table
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+impl Format {
+    pub(super) fn print(&self, rows: &[Value], columns: &[Column]) -> io::Result<()> {
+        if self.json {
+            return line(Value::from(rows));
+        }
+        let mut table = TabWriter::new(io::BufWriter::new(io::stdout().lock()));
+        writeln!(
+            table,
+            "{}",
+            Vec::from_iter(columns.iter().map(|(heading, _)| *heading)).join("\t")
+        )?;
+        rows.iter().try_for_each(|row| writeln!(table, "{}", cells(row, columns).join("\t")))?;
+        table.flush()
+    }
+}
+
+pub(super) fn cells(row: &Value, columns: &[Column]) -> Vec<String> {
+    columns.iter().map(|(_, fill)| printable(&fill(row))).collect()
+}
+
+/// Unlike `println!`, it does not panic when the reader has gone.
+pub(super) fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&text.to_string()))
+}
+
+/// A string without its quotes, or a dash for nothing.
+pub(super) fn text(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn local_time(epoch_us: u64) -> String {
+    let time = epoch_us.try_into().ok().and_then(|micros| Timestamp::from_microsecond(micros).ok());
+    time.unwrap_or_default().to_zoned_datetime(TimeZone::system()).strftime("%F %T%.3f").to_string()
+}

@@ -1,0 +1,182 @@
+//! What every connection passes before its transport gets it: the limit on their number, and TLS.
+
+use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwapOption;
+use ipnet::IpNet;
+use rollcall_wire::tls::Socket;
+use rustls::ServerConfig;
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+use tokio::task::yield_now;
+use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
+use tokio_util::either::Either;
+
+use super::admission::{Admission, ConnectionLimits, Ticket};
+use super::{Front, Protocol, TurnedAway};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The TLS handshakes that a thread signs between two looks at its sockets. When a fleet connects at
+/// once, pushes and the clients that are already in go on meanwhile.
+pub(super) const HANDSHAKES_PER_TURN: usize = 16;
+/// The first byte of every TLS handshake.
+const TLS_HANDSHAKE_RECORD: u8 = 22;
+
+#[derive(Debug)]
+pub struct Acceptor {
+    limits: ConnectionLimits,
+    /// A permit for each further connection that the node may serve, on whichever port.
+    connections: Arc<Semaphore>,
+    proxies: Vec<IpNet>,
+    tls: ArcSwapOption<ServerConfig>,
+}
+
+impl Acceptor {
+    /// `proxies` are trusted to say which client they speak for.
+    pub fn new(limits: ConnectionLimits, proxies: Vec<IpNet>) -> Self {
+        let connections = Semaphore::new(limits.total).into();
+        Self { limits, connections, proxies, tls: ArcSwapOption::empty() }
+    }
+
+    /// For one more port.
+    pub(super) fn admission(&self) -> Admission {
+        Admission::new(self.limits, self.connections.clone())
+    }
+
+    /// Applies to the connections that come from now on.
+    pub fn set_tls(&self, config: ServerConfig) {
+        self.tls.store(Some(config.into()));
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.tls.load().is_some()
+    }
+
+    /// Whether `peer` is a proxy that may speak for its clients.
+    pub(crate) fn trusts(&self, peer: IpAddr) -> bool {
+        self.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical()))
+    }
+
+    /// The client behind `peer`. `forwarded` are the addresses that proxies have added, in order.
+    pub(crate) fn client_of<'a>(
+        &self,
+        peer: IpAddr,
+        forwarded: impl DoubleEndedIterator<Item = &'a str>,
+    ) -> IpAddr {
+        let mut client = peer.to_canonical();
+        for hop in forwarded.rev().map(str::trim) {
+            let claimed =
+                hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip()));
+            match claimed {
+                Ok(claimed) if self.trusts(client) => client = claimed.to_canonical(),
+                _ => break,
+            }
+        }
+        client
+    }
+}
+
+pub(super) async fn admit(
+    socket: TcpStream,
+    protocol: Arc<dyn Protocol>,
+    mut ticket: Ticket,
+    handshakes: Rc<Semaphore>,
+    front: Front,
+) {
+    let Ticket::Excess(excess) = &mut ticket else {
+        converse(socket, protocol, None, &handshakes, front).await;
+        return;
+    };
+    if protocol.carries_beats() {
+        front.context.serving.note_shedding();
+    }
+    let full = TurnedAway::Full(front.context.acceptor.limits);
+    tokio::select! {
+        biased;
+        _ = Box::pin(converse(socket, protocol, Some(full), &handshakes, front)) => {}
+        () = Box::pin(excess.expired()) => {}
+    }
+}
+
+/// Sets up TLS if the port has it, and has the transport serve the client or turn it away.
+async fn converse(
+    socket: TcpStream,
+    protocol: Arc<dyn Protocol>,
+    mut turned_away: Option<TurnedAway>,
+    handshakes: &Semaphore,
+    front: Front,
+) -> Option<()> {
+    let peer = socket.peer_addr().ok()?;
+    let socket = match (protocol.alpn(), front.context.acceptor.tls.load_full()) {
+        (Some(alpn), Some(config)) => {
+            let securing = secure(socket, alpn, &config, handshakes);
+            let socket = Box::pin(timeout(HANDSHAKE_TIMEOUT, securing)).await.ok()??;
+            if matches!(socket, Either::Left(_)) {
+                turned_away = Some(TurnedAway::Unencrypted);
+            }
+            socket
+        }
+        _ => Either::Left(socket),
+    };
+    match turned_away {
+        None => protocol.serve(socket, peer, front).await,
+        Some(reason) => {
+            let refusing = protocol.refuse(socket, peer, front, reason);
+            Box::pin(timeout(HANDSHAKE_TIMEOUT, refusing)).await.ok()?;
+        }
+    }
+    Some(())
+}
+
+/// Returns the socket as it was if the client does not speak TLS.
+async fn secure(
+    socket: TcpStream,
+    alpn: &[u8],
+    config: &ServerConfig,
+    handshakes: &Semaphore,
+) -> Option<Socket> {
+    let mut first_byte = [0];
+    socket.peek(&mut first_byte).await.ok()?;
+    if first_byte != [TLS_HANDSHAKE_RECORD] {
+        return Some(Either::Left(socket));
+    }
+    let handshake = async {
+        let hello = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), socket).await?;
+        // The place is not held while the client is waited for, so a slow one holds nobody up.
+        let place = handshakes.acquire().await;
+        yield_now().await;
+        drop(place);
+        let mut config = config.clone();
+        config.alpn_protocols = vec![alpn.into()];
+        hello.into_stream(config.into()).await
+    };
+    let stream =
+        handshake.await.inspect_err(|error| tracing::debug!(%error, "a TLS handshake has failed"));
+    Some(Either::Right(Box::new(stream.ok()?.into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_trusted_proxy_speaks_for_a_client() {
+        let limits = ConnectionLimits { per_port: 1, total: 1, excess_per_port: 1 };
+        let acceptor = Acceptor::new(limits, vec!["127.1.0.0/16".parse().unwrap()]);
+        for (peer, forwarded, client) in [
+            ("127.0.0.5", "127.0.0.9", "127.0.0.5"),
+            ("::ffff:127.1.0.1", "127.0.0.9", "127.0.0.9"),
+            ("127.1.0.1", "127.0.0.8, 127.0.0.9:80 ,127.1.0.2", "127.0.0.9"),
+            ("127.1.0.1", "127.0.0.8, unknown", "127.1.0.1"),
+        ] {
+            assert_eq!(
+                acceptor.client_of(peer.parse().unwrap(), forwarded.split(',')).to_string(),
+                client
+            );
+        }
+    }
+}
