@@ -72,10 +72,15 @@ impl Worker {
     /// Reads the time, and first runs the shard's timers if they are due.
     fn now(&mut self) -> Now {
         let now = self.clock.now();
-        if self.shard.timeout_at() <= now.moment {
-            self.shard.handle_timeout(now);
-            self.clock.follow(self.shard.take_peer_dates(), self.shard.is_ready());
+        if now.moment < self.shard.timeout_at() {
+            return now;
         }
+        // The timers may make the shard ready, and peers follow a ready node's date. So a wrong
+        // date is corrected before the timers run, and is settled after them.
+        self.clock.follow(self.shard.take_peer_dates(), self.shard.is_ready());
+        let now = self.clock.now();
+        self.shard.handle_timeout(now);
+        self.clock.follow(self.shard.take_peer_dates(), self.shard.is_ready());
         now
     }
 

@@ -199,7 +199,8 @@ impl Process {
             let now = self.now(at);
             let shard = &mut self.shards[index].0;
             if shard.timeout_at() <= now.moment {
-                shard.handle_timeout(now);
+                self.date.follow(shard.take_peer_dates(), shard.is_ready());
+                shard.handle_timeout(self.date.at(now.moment));
                 self.date.follow(shard.take_peer_dates(), shard.is_ready());
             }
         }
