@@ -101,7 +101,7 @@ async fn register(
 ) -> Result<(), Box<dyn Error>> {
     front.context.serving.check_serving()?;
     let instance = Instance::bare(address.parse()?);
-    Ok(session.publish(ServiceKey::new("", "", name)?, [instance].into()).await?)
+    Ok(session.publish(ServiceKey::new("", "", name)?, vec![instance].into()).await?)
 }
 
 fn watch(front: &Front, session: &Session, name: &str) -> Result<(), Box<dyn Error>> {
