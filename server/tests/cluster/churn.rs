@@ -52,7 +52,8 @@ struct Actor<'a> {
 
 impl<'a> Actor<'a> {
     async fn new(cluster: &'a Cluster, id: u32) -> Self {
-        let (node, random) = (id as usize % 3, fastrand::Rng::with_seed(id.into()));
+        let node = id as usize % 3;
+        let random = fastrand::Rng::with_seed(id.into());
         let grpc = cluster.client(node).await;
         let http = HttpClient::new(vec![cluster.nodes[node].endpoint()]);
         let (held, subscriptions, touched) = Default::default();
@@ -102,8 +103,8 @@ impl<'a> Actor<'a> {
             Address::new(&ip, self.id.into()).unwrap()
         };
         let address = held.get(&service).map_or_else(new_address, |it| it.address().clone());
-        let (weight, metadata) =
-            (self.random.u8(1..).into(), Metadata::new(&mut { BEATS }).unwrap());
+        let weight = self.random.u8(1..).into();
+        let metadata = Metadata::new(&mut { BEATS }).unwrap();
         let instance = InstanceSpec { weight, metadata, ..InstanceSpec::at(address) }.validate();
         let instance = match kind {
             Kind::Persistent => instance.unwrap().into_persistent(),

@@ -9,7 +9,8 @@ use crate::support::{eventually, instance, service, soon};
 
 #[tokio::test]
 async fn clients_and_subscribers_are_listed_from_any_node() {
-    let (cluster, pay) = (Cluster::start().await, service("pay"));
+    let cluster = Cluster::start().await;
+    let pay = service("pay");
     let clients = [cluster.client(0).await, cluster.client(1).await];
     for (port, client) in (1..).zip(&clients) {
         client.register(&pay, instance(port, 1.0)).await.unwrap();
@@ -23,7 +24,8 @@ async fn clients_and_subscribers_are_listed_from_any_node() {
         ask("/v2/ns/client/service/publisher/list?serviceName=pay").await["data"].take();
     let mut ids =
         Vec::from_iter((0..3).map(|index| publishers[index]["clientId"].as_str().unwrap()));
-    let (first, last) = (ids[0], ids[2]);
+    let first = ids[0];
+    let last = ids[2];
     ids.sort_unstable();
     assert_eq!(
         (ask("/v2/ns/client/list").await["data"].take(), last),

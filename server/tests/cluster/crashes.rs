@@ -35,7 +35,8 @@ async fn write(
     let (mut random, mut all) = (fastrand::Rng::with_seed(seed), BTreeMap::<_, Expected>::new());
     let clients = Vec::from_iter(nodes.into_iter().map(|node| HttpClient::new(vec![node])));
     for count in (0u32..).take_while(|_| !progress.is_over.load(Ordering::Relaxed)) {
-        let (service, port) = (service(&format!("s{seed}-{}", count / 500)), (count % 500) as u16);
+        let service = service(&format!("s{seed}-{}", count / 500));
+        let port = (count % 500) as u16;
         // The padding makes for snapshots.
         let metadata =
             Metadata::new(&mut [("padding", &*"x".repeat(random.usize(..1000)))]).unwrap();
@@ -47,8 +48,8 @@ async fn write(
                 metadata: metadata.clone(),
                 ..spec(port)
             };
-            let (client, instance) =
-                (&clients[random.usize(..3)], spec.validate().unwrap().into_persistent());
+            let client = &clients[random.usize(..3)];
+            let instance = spec.validate().unwrap().into_persistent();
             let outcome = match step {
                 Some(_) => client.register(&service, instance).await,
                 None => client.deregister_persistent(&service, &instance).await,
@@ -68,7 +69,8 @@ async fn write(
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn every_acknowledged_write_survives_kill_9() {
     let rounds = std::env::var("ROLLCALL_ROUNDS").map_or(6, |rounds| rounds.parse().unwrap());
-    let (mut cluster, progress) = (Cluster::start().await, Arc::<Progress>::default());
+    let mut cluster = Cluster::start().await;
+    let progress = Arc::<Progress>::default();
     cluster.all_vote().await;
     cluster.nodes[0].ok("PUT /v1/ns/operator/switches", "entry=check&value=false").await;
     let nodes = Vec::from_iter(cluster.nodes.iter().map(Server::endpoint));

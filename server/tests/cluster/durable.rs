@@ -52,7 +52,8 @@ async fn any_node_takes_a_write_and_every_node_pushes_it() {
 
 #[tokio::test]
 async fn without_a_quorum_only_durable_writes_fail() {
-    let (mut cluster, pay) = (start().await, service("pay"));
+    let mut cluster = start().await;
+    let pay = service("pay");
     write(&cluster.nodes[0], 1).await;
     let client = cluster.nodes[0].client().await;
     let mut lists = client.subscribe(&pay, &Filter::default()).await.unwrap();
@@ -181,7 +182,8 @@ async fn the_last_disk_recovers_a_cluster() {
 
 #[tokio::test]
 async fn a_node_with_another_clusters_data_is_kept_out() {
-    let (mut cluster, mut stranger) = (start().await, Server::start());
+    let mut cluster = start().await;
+    let mut stranger = Server::start();
     write(&stranger, 9).await;
     cluster.list(&[cluster.listed(), vec![stranger.ip]].concat());
     stranger.restart(&mut cluster.command(0));

@@ -23,7 +23,8 @@ struct Fleet {
 
 impl Fleet {
     async fn start(cluster: &Cluster) -> Self {
-        let (pay, live) = (service("pay"), Vec::from_iter((0..4).map(|port| instance(port, 1.0))));
+        let pay = service("pay");
+        let live = Vec::from_iter((0..4).map(|port| instance(port, 1.0)));
         let providers = join_all((0..3).map(|node| cluster.client(node))).await;
         for (provider, one) in providers.iter().zip(&live) {
             provider.register(&pay, one.clone()).await.unwrap();
@@ -112,7 +113,8 @@ async fn a_restart_of_all_nodes_at_once_removes_nothing() {
 async fn a_killed_nodes_live_clients_stay_and_its_dead_ones_go_after_the_grace_period() {
     let mut cluster = Cluster::start().await;
     let fleet = Fleet::start(&cluster).await;
-    let (doomed, cart) = (cluster.client(0).await, service("cart"));
+    let doomed = cluster.client(0).await;
+    let cart = service("cart");
     doomed.register(&cart, instance(80, 1.0)).await.unwrap();
     cluster.all_list(&cart, &[instance(80, 1.0)]).await;
 
@@ -131,8 +133,9 @@ async fn a_stopped_node_resumes_without_dropping_or_reviving_anything() {
     let cluster = Cluster::start().await;
     let fleet = Fleet::start(&cluster).await;
     let (cart, form) = (service("cart"), "serviceName=cart&ip=127.0.0.2&port=81");
-    let (leaver, doomed, clock) =
-        (cluster.client(0).await, cluster.client(0).await, service("clock"));
+    let leaver = cluster.client(0).await;
+    let doomed = cluster.client(0).await;
+    let clock = service("clock");
     leaver.register(&cart, instance(80, 1.0)).await.unwrap();
     cluster.nodes[0].http("POST /v1/ns/instance", form).await;
     doomed.register(&clock, instance(1, 1.0)).await.unwrap();

@@ -29,7 +29,8 @@ fn a_cluster_does_not_start_without_a_strong_secret_or_its_own_entry() {
 #[tokio::test]
 async fn a_node_with_another_secret_gets_nothing_gives_nothing_and_is_named() {
     let mut cluster = Cluster::start_some(3, 2);
-    let (ip, pay) = (cluster.listed()[2], service("pay"));
+    let ip = cluster.listed()[2];
+    let pay = service("pay");
     let mut stranger = Server::launch(
         cluster.command(2).env("ROLLCALL_CLUSTER_SECRET", SECRET.to_uppercase()),
         ip,
@@ -66,7 +67,8 @@ async fn a_node_whose_peers_are_down_waits_for_them_and_then_serves() {
 #[tokio::test]
 async fn edits_to_the_list_are_picked_up_and_a_broken_one_is_not() {
     let mut cluster = Cluster::start().await;
-    let (client, pay) = (cluster.client(0).await, service("pay"));
+    let client = cluster.client(0).await;
+    let pay = service("pay");
     client.register(&pay, instance(80, 1.0)).await.unwrap();
     let mut ips = cluster.listed();
     ips.push(unused_ip());

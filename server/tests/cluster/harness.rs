@@ -134,8 +134,8 @@ pub(crate) async fn guard(
     service: &ServiceKey,
     live: &[Instance],
 ) -> JoinHandle<()> {
-    let (mut subscription, live) =
-        (client.subscribe(service, &Filter::default()).await.unwrap(), live.to_vec());
+    let mut subscription = client.subscribe(service, &Filter::default()).await.unwrap();
+    let live = live.to_vec();
     pushed(&mut subscription, &live).await;
     tokio::spawn(async move {
         let _client = client;

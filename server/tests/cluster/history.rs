@@ -20,7 +20,8 @@ async fn next(events: &mut SentEvents) -> (Value, String) {
 
 #[tokio::test]
 async fn each_change_is_told_once_by_the_node_that_made_it() {
-    let (mut cluster, pay) = (Cluster::start().await, service("pay"));
+    let mut cluster = Cluster::start().await;
+    let pay = service("pay");
     cluster.all_vote().await;
     let follow = async |node: usize, params| {
         HttpClient::new(&cluster.nodes[node].endpoint())
@@ -31,7 +32,8 @@ async fn each_change_is_told_once_by_the_node_that_made_it() {
     let told = |event: &Value| json!([event["type"], event["reason"], event["node"]]);
     let node = |index: usize| cluster.nodes[index].endpoint().to_string();
 
-    let (mut events, provider) = (follow(0, Params::of(&pay)).await, cluster.client(1).await);
+    let mut events = follow(0, Params::of(&pay)).await;
+    let provider = cluster.client(1).await;
     provider.register(&pay, instance(1, 1.0)).await.unwrap();
     let (registered, id) = next(&mut events).await;
     assert_eq!(told(&registered), json!(["REGISTER_INSTANCE", "request", node(1)]));

@@ -10,9 +10,10 @@ use crate::support::{eventually, instance, pushed, service, spec};
 
 #[tokio::test]
 async fn subscribers_on_every_node_follow_a_publisher() {
-    let (cluster, pay) = (Cluster::start().await, service("pay"));
-    let (publisher, clients) =
-        (cluster.client(0).await, join_all((0..3).map(|node| cluster.client(node))).await);
+    let cluster = Cluster::start().await;
+    let pay = service("pay");
+    let publisher = cluster.client(0).await;
+    let clients = join_all((0..3).map(|node| cluster.client(node))).await;
     let filter = Filter::default();
     let mut subscriptions =
         join_all(clients.iter().map(async |client| client.subscribe(&pay, &filter).await.unwrap()))
@@ -39,8 +40,10 @@ async fn subscribers_on_every_node_follow_a_publisher() {
 
 #[tokio::test]
 async fn two_live_clients_of_one_address_on_two_nodes_outlast_each_other() {
-    let (cluster, pay) = (Cluster::start().await, service("pay"));
-    let (earlier, later) = (cluster.client(0).await, cluster.client(1).await);
+    let cluster = Cluster::start().await;
+    let pay = service("pay");
+    let earlier = cluster.client(0).await;
+    let later = cluster.client(1).await;
     earlier.register(&pay, instance(80, 1.0)).await.unwrap();
     cluster.all_list(&pay, &[instance(80, 1.0)]).await;
     later.register(&pay, instance(80, 2.0)).await.unwrap();
@@ -57,7 +60,8 @@ async fn two_live_clients_of_one_address_on_two_nodes_outlast_each_other() {
 
 #[tokio::test]
 async fn http_writes_take_effect_in_the_order_made_whichever_nodes_take_them() {
-    let (cluster, pay) = (Cluster::start().await, service("pay"));
+    let cluster = Cluster::start().await;
+    let pay = service("pay");
     let mut expected = Vec::new();
     for port in 0..27u16 {
         let nodes =
@@ -77,7 +81,8 @@ async fn http_writes_take_effect_in_the_order_made_whichever_nodes_take_them() {
 
 #[tokio::test]
 async fn beats_count_on_any_node_and_their_end_is_noticed_on_all() {
-    let (cluster, pay) = (Cluster::start().await, service("pay"));
+    let cluster = Cluster::start().await;
+    let pay = service("pay");
     let timing = "preserved.heart.beat.interval=100,preserved.heart.beat.timeout=1500,preserved.ip.delete.timeout=3000";
     for port in [80, 81] {
         let form = format!("serviceName=pay&ip=127.0.0.2&port={port}&metadata={timing}");
@@ -125,17 +130,20 @@ async fn measure_an_empty_node_catching_up_with_a_million_instances() {
         }
     }))
     .await;
-    let (group, pay) = (Group::new("", "").unwrap(), service("pay"));
+    let group = Group::new("", "").unwrap();
+    let pay = service("pay");
     for client in &publishers[..2] {
         eventually(async || client.list_services(&group, 1, 1).await.unwrap().count == SERVICES)
             .await;
     }
     let mut subscription = publishers[1].subscribe(&pay, &Filter::default()).await.unwrap();
 
-    let (started, mut waits) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut waits = Vec::new();
     cluster.add(cluster.listed()[2]);
     eventually(async || {
-        let (sent_at, changed) = (Instant::now(), [instance(80, waits.len() as f64)]);
+        let sent_at = Instant::now();
+        let changed = [instance(80, waits.len() as f64)];
         publishers[0].register(&pay, changed[0].clone()).await.unwrap();
         pushed(&mut subscription, &changed).await;
         waits.push(sent_at.elapsed());
@@ -144,7 +152,8 @@ async fn measure_an_empty_node_catching_up_with_a_million_instances() {
     .await;
     waits.sort();
     let resident_mb = cluster.nodes[2].proc_figures("status", "VmRSS")[0] / 1024;
-    let (median, longest) = (waits[waits.len() / 2], waits[waits.len() - 1]);
+    let median = waits[waits.len() / 2];
+    let longest = waits[waits.len() - 1];
     println!(
         "ready in {:?}, at {resident_mb} MB; {} pushes took {median:?}, at most {longest:?}",
         started.elapsed(),

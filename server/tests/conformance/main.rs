@@ -57,9 +57,11 @@ fn normalize(json: &mut Value, has_ids: bool) {
 
 /// Returns the cases whose answer is not the expected one.
 async fn replay(name: &str, server: &Endpoint, is_nacos: bool) -> Vec<String> {
-    let (client, text) = (HttpClient::new(server), transcript(name));
+    let client = HttpClient::new(server);
+    let text = transcript(name);
     let (mut tokens, mut has_written) = (BTreeMap::<String, String>::new(), false);
-    let (mut recorded, mut faults) = (String::new(), Vec::new());
+    let mut recorded = String::new();
+    let mut faults = Vec::new();
     for case in text.split_inclusive("\n\n") {
         let line = |mark| case.lines().find_map(|line| line.strip_prefix(mark));
         let request = line("> ").unwrap();
@@ -167,15 +169,15 @@ async fn nacos_3_guarded() {
 
 #[test]
 fn every_route_is_asked_and_every_difference_is_documented() {
-    let (all, docs) =
-        (TRANSCRIPTS.map(transcript).concat(), include_str!("../../../docs/compatibility.md"));
+    let all = TRANSCRIPTS.map(transcript).concat();
+    let docs = include_str!("../../../docs/compatibility.md");
     let requests =
         Vec::from_iter(all.lines().filter_map(|line| line.strip_prefix("> ")?.split('?').next()));
     let is_asked = |method: &str, path: &str| {
         let fits = |request: &&str| {
             let mut words = request.split(' ');
-            let (asked_method, asked) =
-                (words.next().unwrap(), Vec::from_iter(words.next().unwrap().split('/')));
+            let asked_method = words.next().unwrap();
+            let asked = Vec::from_iter(words.next().unwrap().split('/'));
             let parts = Vec::from_iter(path.split('/'));
             asked_method == method
                 && asked.len() == parts.len()

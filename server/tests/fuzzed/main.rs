@@ -62,8 +62,9 @@ async fn no_input_makes_a_node_panic_or_fail() {
         report(panic);
     }));
 
-    let (corpus, victim, mut random) =
-        (corpus(), Victim::start().await, fastrand::Rng::with_seed(1));
+    let corpus = corpus();
+    let victim = Victim::start().await;
+    let mut random = fastrand::Rng::with_seed(1);
     if let Some(directory) = std::env::var_os("ROLLCALL_CORPUS") {
         (0..).zip(&corpus).for_each(|(n, input)| {
             std::fs::write(format!("{}/{n}", directory.display()), input).unwrap()

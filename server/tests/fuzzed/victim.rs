@@ -33,10 +33,8 @@ pub(crate) struct Victim {
 
 impl Victim {
     pub(crate) async fn start() -> Self {
-        let (ip, home) = (
-            Ipv4Addr::from_bits(0x7f00_0001 + ((1 + std::process::id() % 0x3fff) << 10)),
-            TempDir::new().unwrap(),
-        );
+        let ip = Ipv4Addr::from_bits(0x7f00_0001 + ((1 + std::process::id() % 0x3fff) << 10));
+        let home = TempDir::new().unwrap();
         let flags = [
             "rollcall",
             "--bind",

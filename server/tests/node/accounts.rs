@@ -12,7 +12,8 @@ use crate::support::{
 
 #[tokio::test]
 async fn a_token_outlives_a_restart_and_ends_with_its_life_or_its_user() {
-    let (mut server, list) = (Server::start_guarded(), "GET /v1/ns/instance/list?serviceName=pay");
+    let mut server = Server::start_guarded();
+    let list = "GET /v1/ns/instance/list?serviceName=pay";
     server.add_user("ann", &[(":*:*", "r")]).await;
     let token = server.token_of("ann").await;
     server.restart(Server::guarded_command().args(["--token-ttl", "1"]));

@@ -173,17 +173,16 @@ async fn the_check_is_on_the_service_as_it_was_resolved() {
 
 #[tokio::test]
 async fn a_subscription_follows_its_permission() {
-    let (server, [pay, cart]) = (Server::start_guarded(), ["pay", "cart"].map(in_dev));
+    let server = Server::start_guarded();
+    let [pay, cart] = ["pay", "cart"].map(in_dev);
     server.add_user("ann", &[("dev:*:naming/pay", "r"), ("dev:*:naming/cart", "r")]).await;
     let ann = Client::connect(Servers::from(&server.endpoint()).with_login("ann", "ann's"))
         .await
         .unwrap();
-    let (mut pays, mut carts) = (
-        ann.subscribe(&pay, &Filter::default()).await.unwrap(),
-        ann.subscribe(&cart, &Filter::default()).await.unwrap(),
-    );
-    let (provider, permission) =
-        (server.client().await, "role=ann&resource=dev:*:naming/pay&action=r");
+    let mut pays = ann.subscribe(&pay, &Filter::default()).await.unwrap();
+    let mut carts = ann.subscribe(&cart, &Filter::default()).await.unwrap();
+    let provider = server.client().await;
+    let permission = "role=ann&resource=dev:*:naming/pay&action=r";
     server.ok("DELETE /v1/auth/permissions", permission).await;
     for service in [&pay, &cart] {
         provider.register(service, instance(1, 1.0)).await.unwrap();
@@ -236,8 +235,8 @@ async fn the_history_names_the_user_and_its_stream_ends_with_the_permission() {
     for query in ["", "namespaceId=dev", "serviceName=pay", "namespaceId=dev&serviceName=cart"] {
         assert_eq!(server.http_as(&token, &format!("GET /rollcall/history?{query}")).await.0, 403);
     }
-    let (client, params) =
-        (HttpClient::new(server.servers.clone().with_token(&token)), Params::of(&in_dev("pay")));
+    let client = HttpClient::new(server.servers.clone().with_token(&token));
+    let params = Params::of(&in_dev("pay"));
     let mut events = client.events("/rollcall/history/follow", &params).await.unwrap();
     let provider = server.client().await;
     for name in ["cart", "pay"] {

@@ -23,7 +23,8 @@ fn instances() -> Vec<Instance> {
 async fn every_way_in_gives_the_same_on_every_way_out() {
     let server = Server::start();
     server.ok("PUT /v1/ns/operator/switches", "entry=check&value=False").await;
-    let (grpc, http) = (server.client().await, HttpClient::new(&server.endpoint()));
+    let grpc = server.client().await;
+    let http = HttpClient::new(&server.endpoint());
     for way in ["grpc", "http", "grpc-persistent", "http-persistent"] {
         let service = ServiceKey::new("dev-1", "a:b.c", &format!("{way}:%+&=\"é😀#?/")).unwrap();
         let mut sent = instances();

@@ -19,7 +19,8 @@ use crate::support::{
 #[tokio::test]
 async fn subscribers_on_every_front_follow_a_publisher_to_its_end() {
     let server = Server::start_with(&["--shards", "3", "--front-threads", "3"]);
-    let (publisher, pay) = (server.client().await, service("pay"));
+    let publisher = server.client().await;
+    let pay = service("pay");
     let clients = join_all((0..6).map(|_| server.client())).await;
     let subscribe =
         async |client: &Client| client.subscribe(&pay, &Filter::default()).await.unwrap();
@@ -46,7 +47,8 @@ async fn subscribers_on_every_front_follow_a_publisher_to_its_end() {
 #[tokio::test]
 async fn a_subscription_ends_and_belongs_to_one_namespace() {
     let server = Server::start();
-    let (client, pay) = (server.client().await, service("pay"));
+    let client = server.client().await;
+    let pay = service("pay");
     let mut subscription = client.subscribe(&pay, &Filter::default()).await.unwrap();
     let elsewhere = ServiceKey::new("dev", "", "pay").unwrap();
     assert!(client.is_subscribed(&pay) && !client.is_subscribed(&elsewhere));
@@ -87,7 +89,9 @@ async fn a_client_watches_one_name_in_two_namespaces() {
 
 #[tokio::test]
 async fn a_client_fails_over_and_redoes_what_it_asked_for() {
-    let (first, second, pay) = (Server::start(), Server::start(), service("pay"));
+    let first = Server::start();
+    let second = Server::start();
+    let pay = service("pay");
     let servers = vec![endpoint(unused_ip()), first.endpoint(), second.endpoint()];
     let client = Client::connect(servers).await.unwrap();
     let mut subscription = client.subscribe(&pay, &Filter::default()).await.unwrap();
@@ -105,7 +109,9 @@ async fn a_client_fails_over_and_redoes_what_it_asked_for() {
 
 #[tokio::test]
 async fn a_refused_registration_is_not_taken_to_the_next_server() {
-    let (first, second, pay) = (Server::start(), Server::start(), service("pay"));
+    let first = Server::start();
+    let second = Server::start();
+    let pay = service("pay");
     first.ok("POST /v1/ns/service", "serviceName=db&ephemeral=false").await;
     let client = Client::connect(vec![first.endpoint(), second.endpoint()]).await.unwrap();
     let refused = client.register(&service("db"), instance(80, 1.0)).await;
@@ -118,7 +124,9 @@ async fn a_refused_registration_is_not_taken_to_the_next_server() {
 
 #[tokio::test]
 async fn a_call_that_is_sent_again_does_not_undo_a_later_one() {
-    let (first, second, pay) = (Server::start(), Server::start(), service("pay"));
+    let first = Server::start();
+    let second = Server::start();
+    let pay = service("pay");
     let client = Client::connect(vec![first.endpoint(), second.endpoint()]).await.unwrap();
     let mut earlier = pin!(client.register(&pay, instance(80, 1.0)));
     drop(first);
@@ -130,7 +138,8 @@ async fn a_call_that_is_sent_again_does_not_undo_a_later_one() {
 
 #[tokio::test]
 async fn an_http_instance_lives_on_its_clients_beats() {
-    let (server, pay) = (Server::start(), service("pay"));
+    let server = Server::start();
+    let pay = service("pay");
     let metadata = Metadata::new(&mut [
         ("preserved.heart.beat.interval", "100"),
         ("preserved.heart.beat.timeout", "500"),

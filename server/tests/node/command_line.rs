@@ -64,7 +64,8 @@ async fn it_serves_under_a_containers_limits() {
     let files = server.proc_figures("limits", "Max open files");
     assert_eq!(files[0], files[1]);
 
-    let (client, pay) = (server.client().await, service("pay"));
+    let client = server.client().await;
+    let pay = service("pay");
     let mut subscription = client.subscribe(&pay, &Filter::default()).await.unwrap();
     client.register(&pay, instance(80, 1.0)).await.unwrap();
     pushed(&mut subscription, &[instance(80, 1.0)]).await;

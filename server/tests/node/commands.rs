@@ -130,7 +130,8 @@ async fn a_failure_is_one_line_that_says_what_to_do() {
 /// Another node stands in for Nacos, whose answers on these routes the conformance test holds it to.
 #[tokio::test]
 async fn an_import_copies_durable_data_and_is_safe_to_repeat() {
-    let (nacos, server) = (Server::start_guarded(), Server::start());
+    let nacos = Server::start_guarded();
+    let server = Server::start();
     nacos
         .ok("POST /v2/console/namespace", "namespaceId=dev&namespaceName=Dev&namespaceDesc=开发")
         .await;

@@ -25,7 +25,8 @@ fn many(count: u32) -> Vec<Instance> {
 }
 
 async fn exchange(server: &Server, datagrams: &[&[u8]]) -> Message {
-    let (socket, mut buffer) = (UdpSocket::bind("127.0.0.1:0").await.unwrap(), [0; 512]);
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let mut buffer = [0; 512];
     socket.connect((server.ip, DNS_PORT)).await.unwrap();
     for datagram in datagrams {
         socket.send(datagram).await.unwrap();
@@ -185,8 +186,8 @@ async fn damaged_queries_stop_nothing_and_a_long_answer_is_cut() {
     let server = start(&mut Command::new(BINARY));
     let client = server.client().await;
     client.register_batch(&service("pay"), many(100)).await.unwrap();
-    let (good, mut random) =
-        (query("pay.service.rollcall", RecordType::SRV), fastrand::Rng::with_seed(1));
+    let good = query("pay.service.rollcall", RecordType::SRV);
+    let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..1000 {
         let mut bad = good[..random.usize(good.len() - 2..=good.len())].to_vec();
         (0..2).for_each(|_| bad[random.usize(2..good.len() - 2)] = random.u8(..));

@@ -12,7 +12,8 @@ const AT: &str = "serviceName=pay&ip=127.0.0.2&port=80";
 
 #[tokio::test]
 async fn a_persistent_instance_outlives_its_client_and_the_server() {
-    let (mut server, db) = (Server::start(), service("db"));
+    let mut server = Server::start();
+    let db = service("db");
     server.unchecked("db").await;
     let watcher = server.client().await;
     let mut lists = watcher.subscribe(&db, &Filter::default()).await.unwrap();
@@ -35,7 +36,8 @@ async fn a_persistent_instance_outlives_its_client_and_the_server() {
 #[tokio::test]
 async fn mixing_kinds_gets_nacoss_error() {
     let server = Server::start();
-    let (client, http) = (server.client().await, HttpClient::new(vec![server.endpoint()]));
+    let client = server.client().await;
+    let http = HttpClient::new(vec![server.endpoint()]);
     client.register(&service("web"), instance(1, 1.0)).await.unwrap();
     client.register(&service("db"), persistent(1, 1.0)).await.unwrap();
     for (name, wrong, kinds) in [
@@ -64,7 +66,8 @@ async fn mixing_kinds_gets_nacoss_error() {
 
 #[tokio::test]
 async fn a_disabled_instance_stays_disabled_through_reconnects_and_restarts() {
-    let (mut server, pay) = (Server::start(), service("pay"));
+    let mut server = Server::start();
+    let pay = service("pay");
     let watcher = server.client().await;
     let mut lists = watcher.subscribe(&pay, &Filter::default()).await.unwrap();
     let first = server.client().await;
@@ -87,7 +90,8 @@ async fn a_disabled_instance_stays_disabled_through_reconnects_and_restarts() {
 
 #[tokio::test]
 async fn the_protect_threshold_applies_to_queries_and_pushes() {
-    let (server, pay) = (Server::start(), service("pay"));
+    let server = Server::start();
+    let pay = service("pay");
     let client = server.client().await;
     let sick = InstanceSpec { healthy: false, ..spec(81) }.validate().unwrap();
     client.register_batch(&pay, vec![instance(80, 1.0), sick.clone()]).await.unwrap();

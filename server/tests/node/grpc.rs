@@ -167,7 +167,8 @@ async fn refusals_name_their_cause_and_change_nothing() {
 #[tokio::test]
 async fn a_push_waits_for_the_last_ones_ack_and_then_carries_the_latest_list() {
     let server = Server::start();
-    let (publisher, pay) = (server.client().await, service("pay"));
+    let publisher = server.client().await;
+    let pay = service("pay");
     let (connection, mut stream) = Connection::open(&server.endpoint()).await.unwrap();
     let subscribe = json!({ "serviceName": "pay", "clusters": "DEFAULT,east", "subscribe": true });
     let reply = call(&connection, "SubscribeServiceRequest", subscribe).await.1;

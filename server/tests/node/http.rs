@@ -242,7 +242,8 @@ async fn absent_things_and_health() {
 
 #[tokio::test]
 async fn a_browser_reaches_the_api_only_from_the_nodes_own_pages() {
-    let (server, api) = (Server::start(), "/nacos/rollcall/history");
+    let server = Server::start();
+    let api = "/nacos/rollcall/history";
     for (path, headers, status) in [
         ("/", "Host: localhost", 302),
         ("/nacos/", "Host: rebound.example\r\nSec-Fetch-Site: cross-site", 200),

@@ -19,7 +19,8 @@ async fn call(connection: &Connection, kind: &'static str, request: &Value) -> V
 #[tokio::test]
 async fn a_connection_holds_a_bounded_number_of_instances() {
     let server = Server::start();
-    let (client, tenth) = (server.client().await, INSTANCES_MAX / 10);
+    let client = server.client().await;
+    let tenth = INSTANCES_MAX / 10;
     let batch = |weight| Vec::from_iter((0..tenth as u16).map(|port| instance(port, weight)));
     for number in 0..10 {
         client.register_batch(&service(&format!("s{number}")), batch(1.0)).await.unwrap();
@@ -60,7 +61,8 @@ async fn patterns_and_depth_are_bounded_and_config_requests_are_refused() {
         assert_eq!(call(&connection, "NamingFuzzyWatchRequest", &request).await["errorCode"], code);
     }
     for (depth, code) in [(63, 0), (64, 502), (1_000_000, 502)] {
-        let (nest, text) = ("[".repeat(depth) + &"]".repeat(depth), "\\\"{[".repeat(99));
+        let nest = "[".repeat(depth) + &"]".repeat(depth);
+        let text = "\\\"{[".repeat(99);
         let request = format!(r#"{{"serviceName":"pay","text":"{text}","unknown":{nest}}}"#);
         let response = connection.call("ServiceQueryRequest", &request).await.unwrap();
         assert_eq!(
@@ -103,10 +105,8 @@ async fn too_many_connections_are_told_to_retry_and_their_beats_are_not_missed()
     server.ok("POST /v1/ns/instance", &register(2500)).await;
 
     let mut idle = join_all([(); 3].map(|()| TcpStream::connect((server.ip, PORT)))).await;
-    let (beat, started) = (
-        "PUT /v1/ns/instance/beat?serviceName=s2500&ip=127.0.0.2&port=1",
-        std::time::Instant::now(),
-    );
+    let beat = "PUT /v1/ns/instance/beat?serviceName=s2500&ip=127.0.0.2&port=1";
+    let started = std::time::Instant::now();
     // A place may come free late, as the server sees an earlier connection close.
     eventually(async || {
         let is_refused = server.http(beat, "").await.0 == 503;
@@ -143,7 +143,8 @@ async fn oversize_and_half_sent_requests_are_refused_under_a_memory_cap() {
     assert!(server.raw(endless_head.as_bytes()).await.starts_with("HTTP/1.1 431"));
 
     // 1.4 GB in all, of requests that never end.
-    let (body, mut held) = (vec![b'a'; 2_000_000], Vec::new());
+    let body = vec![b'a'; 2_000_000];
+    let mut held = Vec::new();
     for _ in 0..200 {
         let mut socket = TcpStream::connect((server.ip, PORT)).await.unwrap();
         let _ = socket.write_all(&[post(body.len() + 1).as_bytes(), &body].concat()).await;
@@ -186,10 +187,8 @@ async fn half_open_and_trickling_connections_are_closed() {
         (PORT + 1000, &http2, false),
     ];
     let closed = openings.map(async |(port, opening, trickles)| {
-        let (mut socket, mut ticks) = (
-            TcpStream::connect((server.ip, port)).await.unwrap(),
-            tokio::time::interval(std::time::Duration::from_secs(1)),
-        );
+        let mut socket = TcpStream::connect((server.ip, port)).await.unwrap();
+        let mut ticks = tokio::time::interval(std::time::Duration::from_secs(1));
         socket.write_all(opening).await.unwrap();
         for _ in 0..90 {
             tokio::select! {

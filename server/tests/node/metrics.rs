@@ -12,7 +12,8 @@ use crate::support::{
 
 #[tokio::test]
 async fn metrics_count_what_has_happened_and_hold_no_name() {
-    let (server, secret) = (Server::start(), service("secret"));
+    let server = Server::start();
+    let secret = service("secret");
     let client = server.client().await;
     let mut subscription = client.subscribe(&secret, &Filter::default()).await.unwrap();
     client.register_batch(&secret, vec![instance(1, 1.0), instance(2, 1.0)]).await.unwrap();
@@ -41,11 +42,12 @@ async fn metrics_count_what_has_happened_and_hold_no_name() {
 #[tokio::test]
 #[ignore = "needs Prometheus"]
 async fn prometheus_scrapes_the_metrics_and_discovers_targets() {
-    let (server, ip) = (Server::start_guarded(), unused_ip());
+    let server = Server::start_guarded();
+    let ip = unused_ip();
     let form = format!("serviceName=pay&ip={}&port={PORT}&metadata=app.zone=\"东\"", server.ip);
     server.ok("POST /v1/ns/instance", &form).await;
-    let (address, login) =
-        (server.endpoint().to_string(), json!({ "username": "nacos", "password": ADMIN_PASSWORD }));
+    let address = server.endpoint().to_string();
+    let login = json!({ "username": "nacos", "password": ADMIN_PASSWORD });
     let config = json!({
         "global": { "scrape_interval": "1s" },
         "scrape_configs": [{

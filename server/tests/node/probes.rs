@@ -47,7 +47,8 @@ async fn web_server(listener: TcpListener, status: Arc<AtomicU16>) {
 
 #[tokio::test]
 async fn a_tcp_probe_follows_the_port() {
-    let (server, ip) = (eager_server().await, unused_ip());
+    let server = eager_server().await;
+    let ip = unused_ip();
     server.register_probed("db", ip).await;
     server.health_becomes("db", false).await;
     let _listener = TcpListener::bind((ip, PORT)).await.unwrap();
@@ -63,7 +64,9 @@ async fn a_tcp_probe_follows_the_port() {
 
 #[tokio::test]
 async fn an_http_probe_uses_the_check_port_and_wants_the_expected_status() {
-    let (server, ip, status) = (eager_server().await, unused_ip(), Arc::new(AtomicU16::new(200)));
+    let server = eager_server().await;
+    let ip = unused_ip();
+    let status = Arc::new(AtomicU16::new(200));
     tokio::spawn(web_server(TcpListener::bind((ip, PORT + 1)).await.unwrap(), status.clone()));
     server.register_probed("web", ip).await;
     let checker = json!({ "type": "HTTP", "path": "up?full=1", "headers": "Zone:a:b|X:y", "expectedResponseCode": 204 });
@@ -128,7 +131,9 @@ async fn a_mysql_probe_uses_tls_where_the_server_or_the_account_requires_it() {
 #[ignore = "needs MariaDB"]
 async fn a_mysql_probe_runs_its_query() {
     const READ_ONLY: &str = "show global variables where variable_name='read_only'";
-    let (server, ip, home) = (eager_server().await, unused_ip(), TempDir::new().unwrap());
+    let server = eager_server().await;
+    let ip = unused_ip();
+    let home = TempDir::new().unwrap();
     let database = start_mariadb(&home, ip, &[]).await;
     server.register_probed("db", ip).await;
     let check = async |password: &str, query: &str, healthy| {

@@ -35,8 +35,10 @@ async fn register(server: &Server, port: u16) {
 #[tokio::test]
 async fn a_restarted_node_lists_what_it_had_and_nothing_that_was_deregistered() {
     for signal in ["TERM", "KILL"] {
-        let (mut server, pay) = (Server::start_with(&["--shards", "1"]), service("pay"));
-        let (stays, leaves) = (server.client().await, server.client().await);
+        let mut server = Server::start_with(&["--shards", "1"]);
+        let pay = service("pay");
+        let stays = server.client().await;
+        let leaves = server.client().await;
         stays.register(&pay, instance(80, 2.0)).await.unwrap();
         leaves.register(&pay, instance(81, 1.0)).await.unwrap();
         leaves.deregister(&pay).await.unwrap();
@@ -121,7 +123,8 @@ async fn a_restart_lists_no_service_whose_instances_have_left() {
 
 #[tokio::test]
 async fn the_journal_is_rewritten_as_it_grows_and_loses_nothing() {
-    let (mut server, pay) = (Server::start_with(&["--shards", "2"]), service("pay"));
+    let mut server = Server::start_with(&["--shards", "2"]);
+    let pay = service("pay");
     let client = server.client().await;
     register(&server, 80).await;
     let metadata = Metadata::new(&mut [("padding", &*"x".repeat(60_000))]).unwrap();

@@ -16,8 +16,10 @@ const SUBSCRIBE: &str = r#"{"serviceName":"pay","subscribe":true}"#;
 #[tokio::test]
 #[ignore = "takes a minute"]
 async fn stalled_subscribers_cost_bounded_memory_and_hold_nobody_up() {
-    let (server, pay) = (Server::start(), service("pay"));
-    let (publisher, bystander) = (server.client().await, server.client().await);
+    let server = Server::start();
+    let pay = service("pay");
+    let publisher = server.client().await;
+    let bystander = server.client().await;
     // A megabyte a list, so that retries soon fill a stalled subscriber's socket.
     let metadata = Metadata::new(&mut [("padding", &*"x".repeat(10_000))]).unwrap();
     let padded =
@@ -38,7 +40,9 @@ async fn stalled_subscribers_cost_bounded_memory_and_hold_nobody_up() {
     }
     proxy.to_client.send_replace(false);
 
-    let (start, mut changes, mut resident_kb) = (Instant::now(), 0, Vec::new());
+    let start = Instant::now();
+    let mut changes = 0;
+    let mut resident_kb = Vec::new();
     for period in 1..=12 {
         while start.elapsed() < Duration::from_secs(5) * period {
             for _ in 0..100 {
@@ -78,7 +82,8 @@ async fn stalled_subscribers_cost_bounded_memory_and_hold_nobody_up() {
 #[tokio::test]
 #[ignore = "takes half a minute"]
 async fn a_client_that_answers_probes_stays_and_a_silent_one_goes() {
-    let (server, pay) = (Server::start(), service("pay"));
+    let server = Server::start();
+    let pay = service("pay");
     let proxy = Proxy::to(server.ip).await;
     let (quiet, mut probes) = Connection::open(&server.endpoint()).await.unwrap();
     let (cut_off, mut unanswered) = Connection::open(&proxy.endpoint).await.unwrap();

@@ -134,7 +134,8 @@ fn a_damaged_or_newer_directory_is_refused_and_left_alone() {
 #[tokio::test]
 async fn a_full_disk_refuses_durable_writes_until_there_is_room() {
     let mut shell = Server::with_fillable_disk(&Command::new(BINARY));
-    let (mut server, db) = (Server::launch(&mut shell, unused_ip()), service("db"));
+    let mut server = Server::launch(&mut shell, unused_ip());
+    let db = service("db");
     let limit = |server: &Server, bytes: &str| {
         output(
             Command::new("prlimit")
@@ -187,8 +188,10 @@ async fn a_node_that_restarts_on_a_full_disk_shows_its_last_acknowledged_write()
 
 #[tokio::test]
 async fn a_backup_moves_everything_however_its_file_was_saved() {
-    let (home, clean) = (TempDir::new().unwrap(), fixture_backup());
-    let (server, file) = (Server::start(), home.path().join("backup.jsonl"));
+    let home = TempDir::new().unwrap();
+    let clean = fixture_backup();
+    let server = Server::start();
+    let file = home.path().join("backup.jsonl");
     let rows = clean.lines().count() - 2;
     for (text, cause) in [
         (clean.replace(BACKUP_END, ""), "it is cut short"),
@@ -215,9 +218,11 @@ async fn a_backup_moves_everything_however_its_file_was_saved() {
 
 #[tokio::test]
 async fn the_log_is_compacted() {
-    let (mut server, db) = (Server::start(), service("db"));
+    let mut server = Server::start();
+    let db = service("db");
     server.unchecked("db").await;
-    let (client, padding) = (HttpClient::new(vec![server.endpoint()]), "x".repeat(60_000));
+    let client = HttpClient::new(vec![server.endpoint()]);
+    let padding = "x".repeat(60_000);
     for _ in 0..1000 {
         let form =
             format!("serviceName=db&ip=127.0.0.2&port=1&ephemeral=false&metadata=a={padding}");
@@ -234,9 +239,11 @@ async fn the_log_is_compacted() {
 #[tokio::test]
 #[ignore = "a measurement, for a release build"]
 async fn measure_the_reload_of_a_hundred_thousand_instances() {
-    let (mut server, home) = (Server::start(), TempDir::new().unwrap());
+    let mut server = Server::start();
+    let home = TempDir::new().unwrap();
     let row = |n: u32| {
-        let (service, ip) = (n / 10, std::net::Ipv4Addr::from_bits(0x7f01_0000 + n));
+        let service = n / 10;
+        let ip = std::net::Ipv4Addr::from_bits(0x7f01_0000 + n);
         format!(
             r#"{{"instance":{{"service":"s{service}","instance":{{"address":"{ip}:1","cluster":"","weight":1,"healthy":true,"enabled":true,"metadata":{{"version":"1.4.2","zone":"east-1"}}}}}}}}"#
         )

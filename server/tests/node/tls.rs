@@ -42,7 +42,9 @@ async fn gets_in(servers: Servers) -> [bool; 2] {
 
 #[tokio::test]
 async fn both_ports_take_only_tls_and_a_renewed_certificate_disturbs_nobody() {
-    let (home, ip, pay) = (TempDir::new().unwrap(), unused_ip(), service("pay"));
+    let home = TempDir::new().unwrap();
+    let ip = unused_ip();
+    let pay = service("pay");
     let own = certify(&home, "server", ip);
     let server = Server::launch(&mut command(&own), ip);
     assert_eq!(gets_in((&server.endpoint()).into()).await, [false; 2]);
@@ -75,7 +77,8 @@ async fn both_ports_take_only_tls_and_a_renewed_certificate_disturbs_nobody() {
 
 #[tokio::test]
 async fn client_certificates_are_demanded_when_there_is_an_authority_for_them() {
-    let (home, ip) = (TempDir::new().unwrap(), unused_ip());
+    let home = TempDir::new().unwrap();
+    let ip = unused_ip();
     let [own, friend, stranger] =
         ["server", "friend", "stranger"].map(|name| certify(&home, name, ip));
     let server = Server::launch(command(&own).arg("--tls-client-ca").arg(&friend.certificate), ip);
@@ -86,7 +89,8 @@ async fn client_certificates_are_demanded_when_there_is_an_authority_for_them() 
 
 #[tokio::test]
 async fn a_crowd_gets_in_at_once_with_the_quickest_key_exchange() {
-    let (home, ip) = (TempDir::new().unwrap(), unused_ip());
+    let home = TempDir::new().unwrap();
+    let ip = unused_ip();
     let own = certify(&home, "server", ip);
     let server = Server::launch(&mut command(&own), ip);
     let servers = trusting(&server, &own, None);
@@ -99,7 +103,8 @@ async fn a_crowd_gets_in_at_once_with_the_quickest_key_exchange() {
 
 #[test]
 fn wrong_files_are_refused_with_the_cause() {
-    let (home, ip) = (TempDir::new().unwrap(), unused_ip());
+    let home = TempDir::new().unwrap();
+    let ip = unused_ip();
     let [a, b] = ["a", "b"].map(|name| certify(&home, name, ip));
     for (certificate, key, cause) in [
         (&a.certificate, &b.key, "cannot use the certificate and key"),

@@ -22,7 +22,8 @@ impl Receiver {
 
     /// The next packet's id and list, and whether it was compressed.
     async fn next(&self, acknowledge: fn(Value) -> Option<Value>) -> (Value, Value, bool) {
-        let (mut buffer, mut text) = (vec![0; 65_536], String::new());
+        let mut buffer = vec![0; 65_536];
+        let mut text = String::new();
         let (bytes, from) = soon(self.0.recv_from(&mut buffer)).await.unwrap();
         let is_gzip =
             flate2::read::GzDecoder::new(&buffer[..bytes]).read_to_string(&mut text).is_ok();
@@ -113,8 +114,8 @@ async fn only_a_trusted_proxy_has_pushes_sent_elsewhere() {
         (&[][..], "127.0.0.1".into()),
         (&["--trusted-proxies", "::1, 127.0.0.1"], client.to_string()),
     ] {
-        let (server, socket) =
-            (Server::start_with(flags), UdpSocket::bind((&*expected, 0)).await.unwrap());
+        let server = Server::start_with(flags);
+        let socket = UdpSocket::bind((&*expected, 0)).await.unwrap();
         let target = format!(
             "/nacos/v1/ns/instance/list?serviceName=pay&udpPort={}",
             socket.local_addr().unwrap().port()

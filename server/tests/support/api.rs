@@ -27,8 +27,8 @@ impl Server {
 
     /// Sends `bytes` to the HTTP port, and returns all that comes back.
     pub(crate) async fn raw(&self, bytes: &[u8]) -> String {
-        let (mut socket, mut answer) =
-            (TcpStream::connect((self.ip, PORT)).await.unwrap(), String::new());
+        let mut socket = TcpStream::connect((self.ip, PORT)).await.unwrap();
+        let mut answer = String::new();
         socket.write_all(bytes).await.unwrap();
         soon(socket.read_to_string(&mut answer)).await.unwrap();
         answer
@@ -107,8 +107,8 @@ impl Server {
 
     /// Waits for the true health of a service's one instance, which no threshold hides.
     pub(crate) async fn health_becomes(&self, name: &str, healthy: bool) {
-        let (client, filter) =
-            (HttpClient::new(self.servers.clone()), Filter::new("", true).unwrap());
+        let client = HttpClient::new(self.servers.clone());
+        let filter = Filter::new("", true).unwrap();
         eventually(async || {
             let list = client.query(&service(name), &filter).await.unwrap();
             list.instances().unwrap().len() == usize::from(healthy)
@@ -119,7 +119,8 @@ impl Server {
 
 async fn send(servers: Servers, request: &str, form: &str) -> (u16, String) {
     let (method, target) = request.split_once(' ').unwrap();
-    let (client, target) = (HttpClient::new(servers), format!("/nacos{target}"));
+    let client = HttpClient::new(servers);
+    let target = format!("/nacos{target}");
     let (status, body) = client.request(method.parse().unwrap(), &target, form).await.unwrap();
     (status.as_u16(), String::from_utf8(body.into()).unwrap())
 }

@@ -15,8 +15,8 @@ pub(crate) struct Child {
 impl Child {
     pub(crate) fn spawn(command: &mut Command) -> Self {
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let (output, (sender, lines)) =
-            (BufReader::new(process.stdout.take().unwrap()), mpsc::channel());
+        let output = BufReader::new(process.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });

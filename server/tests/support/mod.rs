@@ -34,7 +34,8 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// of text, so the parts that vary have three digits, and a later address sorts later.
 pub(crate) fn unused_ip() -> Ipv4Addr {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
-    let (process, number) = (process::id(), TAKEN.fetch_add(1, Ordering::Relaxed));
+    let process = process::id();
+    let number = TAKEN.fetch_add(1, Ordering::Relaxed);
     assert!(number < 4 * 150, "a process has no more addresses");
     let third = 100 + process % 37 * 4 + number / 150;
     Ipv4Addr::from([127, 1 + process / 37 % 254, third, 100 + number % 150].map(|part| part as u8))
@@ -113,8 +114,8 @@ impl Server {
     fn launch_in(command: &mut Command, ip: Ipv4Addr, home: Rc<TempDir>) -> Self {
         command.env("ROLLCALL_BIND", ip.to_string()).env("ROLLCALL_PORT", PORT.to_string());
         let mut process = command.current_dir(&*home).stderr(Stdio::piped()).spawn().unwrap();
-        let (lines, (sender, unread)) =
-            (BufReader::new(process.stderr.take().unwrap()).lines(), mpsc::channel());
+        let lines = BufReader::new(process.stderr.take().unwrap()).lines();
+        let (sender, unread) = mpsc::channel();
         std::thread::spawn(move || {
             lines.map_while(Result::ok).try_for_each(|line| sender.send(line))
         });

@@ -32,7 +32,8 @@ impl Proxy {
         let grpc = |ip: Ipv4Addr| SocketAddr::from((ip, PORT + Endpoint::GRPC_OFFSET));
         let ip = unused_ip();
         let listener = TcpListener::bind(grpc(ip)).await.unwrap();
-        let ((to_server, up), (to_client, down)) = (watch::channel(true), watch::channel(true));
+        let (to_server, up) = watch::channel(true);
+        let (to_client, down) = watch::channel(true);
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
                 let socket = TcpSocket::new_v4().unwrap();
