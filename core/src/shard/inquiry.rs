@@ -29,7 +29,8 @@ pub struct Inquiry<T> {
 }
 
 impl<T: Any + Send> Inquiry<T> {
-    /// `read` is given the shard and the time. It holds up the shard's other work, so keep it short.
+    /// `read` is given the shard and the time. It holds up the shard's other work, so keep it
+    /// short.
     pub fn new(read: impl Fn(&Shard, Moment) -> T + Send + Sync + 'static) -> Self {
         let read = move |shard: &Shard, now| Box::new(read(shard, now)).into_reply();
         Self { read: AnyInquiry(Arc::new(read)), answer: PhantomData }
