@@ -87,7 +87,7 @@ impl Reading {
             }
             self.format.print(&rows(last.insert(instances)), &COLUMNS)?;
         }
-        Ok(())
+        lists.error().map_or(Ok(()), |error| Err(error.into()))
     }
 }
 

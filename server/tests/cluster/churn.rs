@@ -56,8 +56,17 @@ impl<'a> Actor<'a> {
         let random = fastrand::Rng::with_seed(id.into());
         let grpc = cluster.client(node).await;
         let http = HttpClient::new(vec![cluster.nodes[node].endpoint()]);
-        let (held, subscriptions, touched) = Default::default();
-        Self { cluster, id, random, steps: 0, grpc, http, held, subscriptions, touched }
+        Self {
+            cluster,
+            id,
+            random,
+            steps: 0,
+            grpc,
+            http,
+            held: Default::default(),
+            subscriptions: Default::default(),
+            touched: Default::default(),
+        }
     }
 
     async fn step(&mut self) {

@@ -32,7 +32,8 @@ async fn write(
     nodes: Vec<Endpoint>,
     progress: Arc<Progress>,
 ) -> BTreeMap<ServiceKey, Expected> {
-    let (mut random, mut all) = (fastrand::Rng::with_seed(seed), BTreeMap::<_, Expected>::new());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut all = BTreeMap::<_, Expected>::new();
     let clients = Vec::from_iter(nodes.into_iter().map(|node| HttpClient::new(vec![node])));
     for count in (0u32..).take_while(|_| !progress.is_over.load(Ordering::Relaxed)) {
         let service = service(&format!("s{seed}-{}", count / 500));

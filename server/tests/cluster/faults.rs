@@ -132,7 +132,8 @@ async fn a_killed_nodes_live_clients_stay_and_its_dead_ones_go_after_the_grace_p
 async fn a_stopped_node_resumes_without_dropping_or_reviving_anything() {
     let cluster = Cluster::start().await;
     let fleet = Fleet::start(&cluster).await;
-    let (cart, form) = (service("cart"), "serviceName=cart&ip=127.0.0.2&port=81");
+    let cart = service("cart");
+    let form = "serviceName=cart&ip=127.0.0.2&port=81";
     let leaver = cluster.client(0).await;
     let doomed = cluster.client(0).await;
     let clock = service("clock");

@@ -59,7 +59,8 @@ fn normalize(json: &mut Value, has_ids: bool) {
 async fn replay(name: &str, server: &Endpoint, is_nacos: bool) -> Vec<String> {
     let client = HttpClient::new(server);
     let text = transcript(name);
-    let (mut tokens, mut has_written) = (BTreeMap::<String, String>::new(), false);
+    let mut tokens = BTreeMap::<String, String>::new();
+    let mut has_written = false;
     let mut recorded = String::new();
     let mut faults = Vec::new();
     for case in text.split_inclusive("\n\n") {

@@ -21,6 +21,7 @@ use rollcall_core::Session;
 use rollcall_core::metrics::Purpose;
 use rollcall_core::push::ListContent;
 use rollcall_core::runtime::{NextPush, Notice};
+use rollcall_core::shard::Instances;
 use rollcall_model::{Filter, Instance, ServiceKey};
 use rollcall_transport::listener::{Front, Port, Protocol, Setup, SetupError, Socket, Transport};
 use tokio::io::AsyncWriteExt;
@@ -100,8 +101,8 @@ async fn register(
     address: &str,
 ) -> Result<(), Box<dyn Error>> {
     front.context.serving.check_serving()?;
-    let instance = Instance::bare(address.parse()?);
-    Ok(session.publish(ServiceKey::new("", "", name)?, vec![instance].into()).await?)
+    let instances = Instances::from_iter([Instance::bare(address.parse()?)]);
+    Ok(session.publish(ServiceKey::new("", "", name)?, instances).await?)
 }
 
 fn watch(front: &Front, session: &Session, name: &str) -> Result<(), Box<dyn Error>> {
