@@ -2,14 +2,14 @@
 //!
 //! Whatever waits for a client is charged to that client's [`Account`]: an answer or a push that it
 //! has not read, or a request that it has not finished. An account is local to its thread. Only if
-//! it still holds something when its task goes to sleep does it report to the node's one [`Ledger`].
+//! it still holds something when its task goes to sleep does it report to the node's one [`Tracker`].
 //! So a request that is answered at once takes no lock.
 //!
-//! When the ledger's total is over the budget, it evicts the clients that have gone longest without
+//! When the tracker's total is over the budget, it evicts the clients that have gone longest without
 //! progress. Their tasks end, which frees what they held.
 
-mod ledger;
 pub(crate) mod outgoing;
+mod tracker;
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -18,12 +18,12 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use futures_util::FutureExt;
-pub use ledger::{Block, Usage};
-use ledger::{Holdings, Ledger, Place};
 use parking_lot::Mutex;
+pub use tracker::{Block, Usage};
+use tracker::{Holdings, Place, Tracker};
 
 const BUDGET_MIB: usize = 256;
-/// A client that holds no more than this is not in the ledger, and so is never evicted.
+/// A client that holds no more than this is not in the tracker, and so is never evicted.
 const FREE_BYTES: usize = 16 * 1024;
 /// A client has made progress each time it has sent or read this much. Beats, pings and a trickle
 /// of bytes therefore do not hide that it has stalled.
@@ -31,11 +31,11 @@ const PROGRESS_BYTES: u64 = 64 * 1024;
 /// Smaller blocks are charged to each holder, which costs less than tracking who shares them.
 const SHARED_BYTES_MIN: usize = 1024;
 
-static LEDGER: Mutex<Ledger> = Mutex::new(Ledger::new(BUDGET_MIB * 1024 * 1024));
+static TRACKER: Mutex<Tracker> = Mutex::new(Tracker::new(BUDGET_MIB * 1024 * 1024));
 
 /// The figures of the whole node.
 pub fn usage() -> Usage {
-    LEDGER.lock().usage()
+    TRACKER.lock().usage()
 }
 
 /// The client has been dropped to make room for others.
@@ -58,7 +58,7 @@ struct State {
     report: RefCell<Option<Box<Report>>>,
 }
 
-/// What the ledger has been told of an account. Dropping it takes the account out of the ledger.
+/// What the tracker has been told of an account. Dropping it takes the account out of the tracker.
 #[derive(Debug)]
 struct Report {
     holdings: Holdings,
@@ -117,7 +117,7 @@ impl Account {
         })
     }
 
-    /// Brings the ledger up to date. Call it at the end of each turn of the client's task. Once it
+    /// Brings the tracker up to date. Call it at the end of each turn of the client's task. Once it
     /// is ready, that task must end or [`reopen`](Self::reopen) the account.
     pub fn poll_evicted(&self, cx: &mut Context) -> Poll<Evicted> {
         let holdings = self.0.holdings.borrow();
@@ -128,16 +128,16 @@ impl Account {
         }
         let moved_bytes = self.moved_bytes();
         let report = report.get_or_insert_with(|| {
-            let place = LEDGER.lock().enter();
+            let place = TRACKER.lock().enter();
             Box::new(Report { holdings: Holdings::default(), moved_bytes, place })
         });
         if moved_bytes - report.moved_bytes >= PROGRESS_BYTES {
             report.moved_bytes = moved_bytes;
-            LEDGER.lock().note_progress(&mut report.place);
+            TRACKER.lock().note_progress(&mut report.place);
         }
         if report.holdings != *holdings {
             report.holdings = holdings.clone();
-            LEDGER.lock().update(&report.place, holdings.clone());
+            TRACKER.lock().update(&report.place, holdings.clone());
         }
         report.place.evicted.poll_unpin(cx).map(|_| Evicted)
     }
@@ -145,7 +145,7 @@ impl Account {
 
 impl Drop for Report {
     fn drop(&mut self) {
-        LEDGER.lock().leave(&self.place);
+        TRACKER.lock().leave(&self.place);
     }
 }
 

@@ -25,7 +25,7 @@ use mesh::Mesh;
 use quinn::{EndpointConfig, TokioRuntime};
 use rollcall_core::runtime::LinkPort;
 use rollcall_wire::Endpoint;
-pub use rpc::{CallError, Incoming, Link, PeerRpc, Route, Topic};
+pub use rpc::{CallError, Incoming, Link, PeerRoute, PeerRpc, Topic};
 pub use secret::{ClusterSecret, WeakSecret};
 use tokio::sync::watch;
 use tokio::task::spawn_local;

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, LocalBoxStream};
 use rollcall_model::Origin;
-use rollcall_transport::peer::{Link, Membership, PeerStatus, Route};
+use rollcall_transport::peer::{Link, Membership, PeerRoute as Route, PeerStatus};
 use rollcall_wire::Endpoint;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_util::either::Either;
 
-use super::admission::{Admission, ConnectionLimits, Ticket};
+use super::admission::{Admission, ConnectionLimits, ConnectionPermit};
 use super::{Front, Protocol, TurnedAway};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -83,11 +83,11 @@ impl Acceptor {
 pub(super) async fn admit(
     socket: TcpStream,
     protocol: Arc<dyn Protocol>,
-    mut ticket: Ticket,
+    mut permit: ConnectionPermit,
     handshakes: Rc<Semaphore>,
     front: Front,
 ) {
-    let Ticket::Excess(excess) = &mut ticket else {
+    let ConnectionPermit::Excess(excess) = &mut permit else {
         converse(socket, protocol, None, &handshakes, front).await;
         return;
     };

@@ -36,7 +36,7 @@ pub(super) struct Admission {
 
 /// A connection's right to its file. It must be kept until the socket is closed.
 #[derive(Debug)]
-pub(super) enum Ticket {
+pub(super) enum ConnectionPermit {
     Admitted { _on_port: OwnedSemaphorePermit, _on_node: OwnedSemaphorePermit },
     Excess(Excess),
 }
@@ -61,11 +61,11 @@ impl Admission {
 
     /// A connection over the limit may be a liveness probe. So if there is no room even for that,
     /// the oldest of the others over the limit makes way.
-    pub(super) async fn issue_ticket(&mut self) -> Option<Ticket> {
+    pub(super) async fn issue_permit(&mut self) -> Option<ConnectionPermit> {
         if let Ok(on_port) = self.on_port.clone().try_acquire_owned()
             && let Ok(on_node) = self.on_node.clone().try_acquire_owned()
         {
-            return Some(Ticket::Admitted { _on_port: on_port, _on_node: on_node });
+            return Some(ConnectionPermit::Admitted { _on_port: on_port, _on_node: on_node });
         }
         self.dismissals.retain(|dismissal| !dismissal.is_closed());
         if self.excess.available_permits() == 0 {
@@ -74,7 +74,7 @@ impl Admission {
         let permit = self.excess.clone().acquire_owned().await.ok()?;
         let (dismiss, dismissal) = oneshot::channel();
         self.dismissals.push_back(dismiss);
-        Some(Ticket::Excess(Excess { _permit: permit, since: Instant::now(), dismissal }))
+        Some(ConnectionPermit::Excess(Excess { _permit: permit, since: Instant::now(), dismissal }))
     }
 }
 

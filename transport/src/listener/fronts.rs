@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::{spawn_local, yield_now};
 
-use super::admission::Ticket;
+use super::admission::ConnectionPermit;
 use super::{Front, NodeContext, Protocol, acceptor};
 use crate::worker::Worker;
 
@@ -67,7 +67,7 @@ impl Listener {
 }
 
 enum Order {
-    Serve(net::TcpStream, Arc<dyn Protocol>, Ticket),
+    Serve(net::TcpStream, Arc<dyn Protocol>, ConnectionPermit),
     Relocate(Relocation),
 }
 
@@ -171,12 +171,12 @@ async fn accept(
     loop {
         match listener.accept().await.and_then(|(socket, _)| socket.into_std()) {
             Ok(socket) => {
-                let Some(ticket) = admission.issue_ticket().await else { return };
+                let Some(permit) = admission.issue_permit().await else { return };
                 // A thread that is swamped loses its turn, so that it holds up no other.
                 let with_room = turns.by_ref().take(fronts.len()).find(|front| !front.is_full());
                 let Some(front) = with_room.or_else(|| turns.next()) else { return };
                 // This fails only if the node is stopping.
-                let _ = front.send_async(Order::Serve(socket, protocol.clone(), ticket)).await;
+                let _ = front.send_async(Order::Serve(socket, protocol.clone(), permit)).await;
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -191,10 +191,10 @@ async fn follow_orders(orders: flume::Receiver<Order>, front: &Front) {
     let handshakes = Rc::new(Semaphore::new(acceptor::HANDSHAKES_PER_TURN));
     while let Ok(order) = orders.recv_async().await {
         match order {
-            Order::Serve(socket, protocol, ticket) => match TcpStream::from_std(socket) {
+            Order::Serve(socket, protocol, permit) => match TcpStream::from_std(socket) {
                 Ok(socket) => {
                     let (handshakes, front) = (handshakes.clone(), front.clone());
-                    spawn_local(acceptor::admit(socket, protocol, ticket, handshakes, front));
+                    spawn_local(acceptor::admit(socket, protocol, permit, handshakes, front));
                 }
                 Err(error) => tracing::warn!(%error, "cannot serve a connection"),
             },

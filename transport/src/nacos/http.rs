@@ -28,7 +28,7 @@ mod router;
 mod secrets;
 mod services;
 mod table;
-mod wire;
+mod tracked_socket;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -49,7 +49,7 @@ pub use reply::{Dialect, Outcome, Response};
 use rollcall_wire::ContextPath;
 pub use router::Router;
 pub use table::OPERATIONS;
-pub(super) use wire::refuse_and_close;
+pub(super) use tracked_socket::refuse_and_close;
 
 use super::udp::Udp;
 use crate::listener::{Front, Port, Protocol, Setup, SetupError, Socket, Transport, TurnedAway};

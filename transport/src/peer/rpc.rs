@@ -50,14 +50,14 @@ pub trait Link: Debug + Send + Sync {
 
 /// The way to one node.
 #[derive(Clone, Debug)]
-pub struct Route {
+pub struct PeerRoute {
     /// The link to the first node of the path.
     pub link: Arc<dyn Link>,
     /// The nodes that a call passes, ending with the one that it is for.
     pub path: Vec<u32>,
 }
 
-impl PartialEq for Route {
+impl PartialEq for PeerRoute {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.link, &other.link) && self.path == other.path
     }
@@ -67,7 +67,7 @@ impl PartialEq for Route {
 #[derive(Debug)]
 pub struct PeerRpc {
     /// By the node that each leads to.
-    routes: watch::Sender<BTreeMap<u32, Route>>,
+    routes: watch::Sender<BTreeMap<u32, PeerRoute>>,
     /// By topic. The links' limit on calls at once bounds them.
     inboxes: [(flume::Sender<Incoming>, flume::Receiver<Incoming>); TOPICS],
 }
@@ -136,7 +136,7 @@ impl PeerRpc {
         answered.await.ok()
     }
 
-    pub fn set_routes(&self, new: BTreeMap<u32, Route>) {
+    pub fn set_routes(&self, new: BTreeMap<u32, PeerRoute>) {
         self.routes.send_if_modified(|routes| {
             let has_changed = *routes != new;
             *routes = new;

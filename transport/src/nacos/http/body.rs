@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 
 use super::Refusal;
-use super::wire::Exchange;
+use super::tracked_socket::Exchange;
 use crate::budget::Account;
 use crate::budget::outgoing::{Charged, OutgoingBytes, unshared};
 

@@ -24,7 +24,7 @@ use super::call::run;
 use super::lazy_timeout::lazy_timeout;
 use super::refusal::Code;
 use super::reply::{self, Outcome, Response};
-use super::wire::{Wire, refuse_and_close};
+use super::tracked_socket::{TrackedSocket, refuse_and_close};
 use super::{Audience, BODY_BYTES_MAX, HEAD_BYTES_MAX, Http, Policy, Refusal, router};
 use crate::auth::{Denied, TokenCache};
 use crate::budget::Evicted;
@@ -46,7 +46,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
 struct Client {
     http: Arc<Http>,
     front: Front,
-    wire: Rc<Wire>,
+    socket: Rc<TrackedSocket>,
     token_cache: TokenCache,
     peer: IpAddr,
     /// If this is set, the connection gets one answer, which is usually a refusal.
@@ -60,20 +60,20 @@ pub(super) async fn serve(
     front: Front,
     turned_away: Option<TurnedAway>,
 ) {
-    let wire = Wire::new(socket);
+    let socket = TrackedSocket::new(socket);
     let client = Client {
         http,
         front,
-        wire,
+        socket,
         token_cache: TokenCache::default(),
         peer: peer.ip(),
         turned_away,
     };
     let ending = {
         let service = service_fn(|request| {
-            let exchange = client.wire.open_exchange();
+            let exchange = client.socket.open_exchange();
             answer(&client, request).map(|response| {
-                client.wire.release_request();
+                client.socket.release_request();
                 Ok::<_, Infallible>(response.map(|body| Sending { body, exchange }))
             })
         });
@@ -84,12 +84,12 @@ pub(super) async fn serve(
                 .max_buf_size(HEAD_BYTES_MAX)
                 .half_close(true)
                 .keep_alive(turned_away.is_none())
-                .serve_connection(TokioIo::new(&*client.wire), service)
+                .serve_connection(TokioIo::new(&*client.socket), service)
         );
-        client.wire.account.supervise(connection).await
+        client.socket.account.supervise(connection).await
     };
-    if let Some((status, reason)) = last_words(ending, &client.wire)
-        && let Some(socket) = client.wire.into_socket()
+    if let Some((status, reason)) = last_words(ending, &client.socket)
+        && let Some(socket) = client.socket.into_socket()
     {
         Box::pin(refuse_and_close(socket, status, &reason)).await;
     }
@@ -98,18 +98,18 @@ pub(super) async fn serve(
 /// What to tell a client whose connection has ended before its request could be answered.
 fn last_words(
     ending: Result<hyper::Result<()>, Evicted>,
-    wire: &Wire,
+    socket: &TrackedSocket,
 ) -> Option<(StatusCode, String)> {
     let error = match ending {
         Ok(outcome) => outcome.err()?,
         Err(evicted) => {
-            return wire
+            return socket
                 .owes_response()
                 .then(|| (StatusCode::SERVICE_UNAVAILABLE, evicted.to_string()));
         }
     };
     tracing::debug!(%error, "connection ended");
-    Some(match wire.withheld_status() {
+    Some(match socket.withheld_status() {
         Some(status) if error.is_parse_too_large() => (
             status,
             format!(
@@ -122,7 +122,7 @@ fn last_words(
             StatusCode::HTTP_VERSION_NOT_SUPPORTED,
             "this port takes HTTP/1.0 and HTTP/1.1; gRPC has a port of its own".into(),
         ),
-        None if error.is_timeout() && wire.owes_response() => (
+        None if error.is_timeout() && socket.owes_response() => (
             StatusCode::REQUEST_TIMEOUT,
             format!("the request's head did not arrive whole within {IDLE_TIMEOUT:?}"),
         ),
@@ -216,7 +216,7 @@ async fn ask_admin_worker(
     tokio::select! {
         biased;
         outcome = client.http.admin_queue.run(writes, job) => outcome?,
-        () = client.wire.hung_up(), if !writes => {
+        () = client.socket.hung_up(), if !writes => {
             let reason = "this answer takes a while: keep the connection open both ways for it";
             Err(Code::other(StatusCode::SERVICE_UNAVAILABLE).saying(reason))
         }

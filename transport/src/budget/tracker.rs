@@ -65,7 +65,7 @@ struct Client {
 }
 
 #[derive(Debug)]
-pub(super) struct Ledger {
+pub(super) struct Tracker {
     budget_bytes: usize,
     usage: Usage,
     /// By rank. The first is the one that has gone longest without progress.
@@ -75,7 +75,7 @@ pub(super) struct Ledger {
     holders: BTreeMap<Block, usize>,
 }
 
-impl Ledger {
+impl Tracker {
     pub(super) const fn new(budget_bytes: usize) -> Self {
         Self {
             budget_bytes,
@@ -168,9 +168,9 @@ mod tests {
 
     use super::*;
 
-    fn enter(ledger: &mut Ledger, own_bytes: usize, shared: &[u8]) -> Place {
-        let place = ledger.enter();
-        ledger.update(&place, Holdings { own_bytes, shared: vec![Block::of(shared)] });
+    fn enter(tracker: &mut Tracker, own_bytes: usize, shared: &[u8]) -> Place {
+        let place = tracker.enter();
+        tracker.update(&place, Holdings { own_bytes, shared: vec![Block::of(shared)] });
         place
     }
 
@@ -180,38 +180,38 @@ mod tests {
 
     #[test]
     fn shared_bytes_count_once_and_until_their_last_holder_leaves() {
-        let mut ledger = Ledger::new(100);
+        let mut tracker = Tracker::new(100);
         let list = vec![0; 60];
-        let [first, second] = [1, 2].map(|own_bytes| enter(&mut ledger, own_bytes, &list));
-        assert_eq!(ledger.usage().held_bytes, 63);
-        ledger.leave(&first);
-        assert_eq!(ledger.usage().held_bytes, 62);
-        ledger.leave(&second);
-        assert_eq!((ledger.usage().held_bytes, ledger.usage().evictions), (0, 0));
+        let [first, second] = [1, 2].map(|own_bytes| enter(&mut tracker, own_bytes, &list));
+        assert_eq!(tracker.usage().held_bytes, 63);
+        tracker.leave(&first);
+        assert_eq!(tracker.usage().held_bytes, 62);
+        tracker.leave(&second);
+        assert_eq!((tracker.usage().held_bytes, tracker.usage().evictions), (0, 0));
     }
 
     #[test]
     fn whoever_has_gone_longest_without_progress_is_evicted_first() {
-        let mut ledger = Ledger::new(100);
-        let [mut reading, mut stalled, mut later] = [(); 3].map(|()| enter(&mut ledger, 30, &[]));
-        ledger.note_progress(&mut reading);
-        let mut new = enter(&mut ledger, 30, &[]);
+        let mut tracker = Tracker::new(100);
+        let [mut reading, mut stalled, mut later] = [(); 3].map(|()| enter(&mut tracker, 30, &[]));
+        tracker.note_progress(&mut reading);
+        let mut new = enter(&mut tracker, 30, &[]);
         let evicted = [&mut reading, &mut stalled, &mut later, &mut new].map(is_evicted);
         assert_eq!(evicted, [false, true, false, false]);
 
         // An evicted client's task may report once more before it hears of it.
-        ledger.update(&stalled, Holdings { own_bytes: 99, shared: Vec::new() });
-        ledger.leave(&stalled);
-        assert_eq!(ledger.usage().held_bytes, 90);
+        tracker.update(&stalled, Holdings { own_bytes: 99, shared: Vec::new() });
+        tracker.leave(&stalled);
+        assert_eq!(tracker.usage().held_bytes, 90);
     }
 
     #[test]
     fn lists_that_are_larger_than_the_budget_are_held_one_at_a_time() {
-        let mut ledger = Ledger::new(100);
+        let mut tracker = Tracker::new(100);
         let [old, new] = [vec![0; 500], vec![1; 500]];
-        let mut readers = [(); 2].map(|()| enter(&mut ledger, 1, &old));
+        let mut readers = [(); 2].map(|()| enter(&mut tracker, 1, &old));
         assert_eq!(readers.each_mut().map(is_evicted), [false; 2]);
-        assert!(!is_evicted(&mut enter(&mut ledger, 1, &new)));
+        assert!(!is_evicted(&mut enter(&mut tracker, 1, &new)));
         assert_eq!(readers.each_mut().map(is_evicted), [true; 2]);
     }
 }

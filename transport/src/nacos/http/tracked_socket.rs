@@ -27,7 +27,7 @@ const HALF_CLOSED_WAIT: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-pub(super) struct Wire {
+pub(super) struct TrackedSocket {
     socket: RefCell<Socket>,
     pub(super) account: Account,
     /// For the request that is arriving or being served, and for hyper's buffer.
@@ -47,9 +47,9 @@ pub(super) struct Wire {
 
 /// One request and its response. It must be kept until hyper has taken the response's body.
 #[derive(Debug)]
-pub(super) struct Exchange(pub(super) Rc<Wire>);
+pub(super) struct Exchange(pub(super) Rc<TrackedSocket>);
 
-impl Wire {
+impl TrackedSocket {
     pub(super) fn new(socket: Socket) -> Rc<Self> {
         let account = Account::default();
         Rc::new(Self {
@@ -157,7 +157,7 @@ impl Drop for Exchange {
     }
 }
 
-impl AsyncRead for &Wire {
+impl AsyncRead for &TrackedSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context,
@@ -176,7 +176,7 @@ impl AsyncRead for &Wire {
     }
 }
 
-impl AsyncWrite for &Wire {
+impl AsyncWrite for &TrackedSocket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
