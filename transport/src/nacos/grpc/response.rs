@@ -1,7 +1,10 @@
 //! Encodes responses and the server's own requests.
 //!
-//! No field is ever `null`, and every response has `resultCode`, `errorCode` and `success`: each
-//! is something that at least one SDK cannot do without.
+//! No field is ever `null`, and every response has `resultCode`, `errorCode` and `success`. For
+//! each of these rules, at least one SDK fails without it.
+//!
+//! Successful responses and pushes are the hot path, and are put together from fixed pieces of JSON
+//! around the list that the shard has encoded. All other messages are written by serde.
 
 use bytes::{Buf, Bytes};
 use rollcall_core::Error;
@@ -12,7 +15,8 @@ use rollcall_core::store::ServicePage;
 use rollcall_model::{Group, ServiceKey};
 use rollcall_wire::grpc::{encode, encode_head};
 use rollcall_wire::json::Writer;
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Map, json};
 
 use super::request::{Refusal, RequestKind};
 use crate::budget::outgoing::{OutgoingBytes, unshared};
@@ -32,8 +36,78 @@ pub(super) enum Answer {
     Done,
     Connection(String),
     List(StampedList),
-    /// With the group, page number and page size that were asked for.
+    /// A page of service names, with the group, page number and page size that were asked for.
     Services(ServicePage, Box<(Group, usize, usize)>),
+}
+
+/// The response to a call that has failed.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Failure<'a> {
+    success: bool,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    request_id: &'a str,
+    result_code: u32,
+    error_code: u32,
+    message: &'a str,
+    #[serde(flatten)]
+    payload: Option<EmptyPayload>,
+}
+
+/// The fields of a successful response, with nothing in them. A failure has them too, because the
+/// Rust and Python SDKs parse them before they look at the result code.
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+enum EmptyPayload {
+    List { service_info: EmptyServiceInfo },
+    ChangedConfigs { changed_configs: [(); 0] },
+    ServiceNames { count: usize, service_names: [(); 0] },
+}
+
+/// Nacos's `ServiceInfo` for no service.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct EmptyServiceInfo {
+    name: &'static str,
+    group_name: &'static str,
+    clusters: &'static str,
+    cache_millis: u32,
+    last_ref_time: u64,
+    checksum: &'static str,
+    #[serde(rename = "allIPs")]
+    all_ips: bool,
+    reach_protection_threshold: bool,
+    valid: bool,
+    hosts: [(); 0],
+}
+
+impl EmptyPayload {
+    /// The payload for a response of the type `name`, if that type has one.
+    fn of(name: &str) -> Option<Self> {
+        match name {
+            "SubscribeServiceResponse" | "QueryServiceResponse" => Some(Self::List {
+                service_info: EmptyServiceInfo {
+                    cache_millis: 10_000,
+                    valid: true,
+                    ..EmptyServiceInfo::default()
+                },
+            }),
+            "ConfigChangeBatchListenResponse" => Some(Self::ChangedConfigs { changed_configs: [] }),
+            "ServiceListResponse" => Some(Self::ServiceNames { count: 0, service_names: [] }),
+            _ => None,
+        }
+    }
+}
+
+/// A request of the server's that concerns the connection itself.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct InternalRequest<Fields> {
+    headers: Map<String, serde_json::Value>,
+    module: &'static str,
+    request_id: &'static str,
+    #[serde(flatten)]
+    fields: Fields,
 }
 
 pub(super) fn success(kind: RequestKind, request_id: &str, answer: &Answer) -> OutgoingBytes {
@@ -53,8 +127,9 @@ pub(super) fn success(kind: RequestKind, request_id: &str, answer: &Answer) -> O
 }
 
 pub(super) fn failure(kind: RequestKind, request_id: &str, refusal: &Refusal) -> OutgoingBytes {
-    // SDKs retry an `ErrorResponse`, and then doubt a connection that may hold instances. So what
-    // would fail again gets the usual type. Only there does Java take a 403 as a cue to log in.
+    // SDKs retry after an `ErrorResponse`, and then replace the connection, which may hold
+    // instances. So a request that would fail again gets its usual type of response. The Java SDK
+    // also takes a 403 as a cue to log in only in a response of the usual type.
     let usual = |error_code| (response_of(kind).0, 500, error_code);
     let (name, result_code, error_code) = match refusal {
         Refusal::NoSetup => ("ErrorResponse", 500, 301),
@@ -72,22 +147,16 @@ pub(super) fn failure(kind: RequestKind, request_id: &str, refusal: &Refusal) ->
         Refusal::Denied(_) => usual(403),
         Refusal::Config => usual(501),
     };
-    let mut json = start(r#"{"success":false"#, request_id);
-    json.raw(r#","resultCode":"#).value(&result_code).raw(r#","errorCode":"#).value(&error_code);
     let message = refusal.to_string();
-    json.raw(r#","message":"#).value(&&message[..message.floor_char_boundary(REFUSAL_BYTES_MAX)]);
-    // The Rust and Python SDKs parse these fields before they look at the code.
-    json.raw(match name {
-        "SubscribeServiceResponse" | "QueryServiceResponse" => concat!(
-            r#","serviceInfo":{"name":"","groupName":"","clusters":"","cacheMillis":10000,"#,
-            r#""lastRefTime":0,"checksum":"","allIPs":false,"reachProtectionThreshold":false,"#,
-            r#""valid":true,"hosts":[]}"#
-        ),
-        "ConfigChangeBatchListenResponse" => r#","changedConfigs":[]"#,
-        "ServiceListResponse" => r#","count":0,"serviceNames":[]"#,
-        _ => "",
-    });
-    unshared(encode(name, json.raw("}").as_bytes()))
+    let failure = Failure {
+        success: false,
+        request_id,
+        result_code,
+        error_code,
+        message: &message[..message.floor_char_boundary(REFUSAL_BYTES_MAX)],
+        payload: EmptyPayload::of(name),
+    };
+    serialize(name, &failure)
 }
 
 pub(super) fn push(push: &NextPush) -> OutgoingBytes {
@@ -97,7 +166,8 @@ pub(super) fn push(push: &NextPush) -> OutgoingBytes {
     }
 }
 
-/// It needs no acknowledgement: the stream loses nothing, and a client watches anew on the next.
+/// Encodes news for a fuzzy watch. No acknowledgement is awaited: a stream loses no message, and a
+/// client whose stream breaks renews its watch on the next one.
 fn fuzzy_push(push: &FuzzyPush) -> OutgoingBytes {
     const SYNC: &str = "NamingFuzzyWatchSyncRequest";
     let change = |service: &ServiceKey, is_populated| {
@@ -109,16 +179,18 @@ fn fuzzy_push(push: &FuzzyPush) -> OutgoingBytes {
     let (name, sync_type, mut json) = match push {
         FuzzyPush::Found { pattern, is_initial, number, total, services } => {
             let contexts = Vec::from_iter(services.iter().map(|service| change(service, true)));
-            let json = json!({ "groupKeyPattern": pattern.as_str(), "contexts": contexts, "totalBatch": total, "currentBatch": number });
-            (
-                SYNC,
-                if *is_initial {
-                    "FUZZY_WATCH_INIT_NOTIFY"
-                } else {
-                    "FUZZY_WATCH_DIFF_SYNC_NOTIFY"
-                },
-                json,
-            )
+            let json = json!({
+                "groupKeyPattern": pattern.as_str(),
+                "contexts": contexts,
+                "totalBatch": total,
+                "currentBatch": number,
+            });
+            let sync_type = if *is_initial {
+                "FUZZY_WATCH_INIT_NOTIFY"
+            } else {
+                "FUZZY_WATCH_DIFF_SYNC_NOTIFY"
+            };
+            (SYNC, sync_type, json)
         }
         FuzzyPush::Complete(pattern) => {
             (SYNC, "FINISH_FUZZY_WATCH_INIT_NOTIFY", json!({ "groupKeyPattern": pattern.as_str() }))
@@ -129,9 +201,11 @@ fn fuzzy_push(push: &FuzzyPush) -> OutgoingBytes {
             change(service, *is_populated),
         ),
     };
-    (json["headers"], json["module"]) = (json!({}), "naming".into());
-    (json["requestId"], json["syncType"]) = ("0".into(), sync_type.into());
-    unshared(encode(name, json.to_string().as_bytes()))
+    json["headers"] = json!({});
+    json["module"] = "naming".into();
+    json["requestId"] = "0".into();
+    json["syncType"] = sync_type.into();
+    serialize(name, &json)
 }
 
 fn list_push(shared_push: &SharedPush) -> OutgoingBytes {
@@ -144,28 +218,61 @@ fn list_push(shared_push: &SharedPush) -> OutgoingBytes {
     with_list(head, &shared_push.list)
 }
 
+/// Answers a client's setup with what the server can do.
 pub(super) fn setup_ack() -> OutgoingBytes {
-    let json = concat!(
-        r#"{"headers":{},"module":"internal","requestId":"0","abilityTable":"#,
-        r#"{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":true,"lock":false,"mcp":false}}"#
-    );
-    unshared(encode("SetupAckRequest", json.as_bytes()))
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct SetupAck {
+        ability_table: Abilities,
+    }
+
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Abilities {
+        support_persistent_instance_by_grpc: bool,
+        fuzzy_watch: bool,
+        lock: bool,
+        mcp: bool,
+    }
+
+    let ability_table = Abilities {
+        support_persistent_instance_by_grpc: true,
+        fuzzy_watch: true,
+        lock: false,
+        mcp: false,
+    };
+    internal_request("SetupAckRequest", SetupAck { ability_table })
 }
 
-/// Its id is that of no push.
+/// Pings the client.
 pub(super) fn detection() -> OutgoingBytes {
-    unshared(encode(
-        "ClientDetectionRequest",
-        br#"{"headers":{},"module":"internal","requestId":"0"}"#,
-    ))
+    internal_request("ClientDetectionRequest", Map::new())
 }
 
 /// Asks the client to reconnect. The Go SDK moves only if it is given somewhere to go.
 pub(super) fn reset(to: Option<&(String, u16)>) -> OutgoingBytes {
-    let mut json = start(r#"{"headers":{},"module":"internal""#, "0");
-    let (host, port) = to.map_or(("", String::new()), |(host, port)| (host, port.to_string()));
-    json.raw(r#","serverIp":"#).value(host).raw(r#","serverPort":"#).value(&port);
-    unshared(encode("ConnectResetRequest", json.raw("}").as_bytes()))
+    #[derive(Default, Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Target<'a> {
+        server_ip: &'a str,
+        server_port: String,
+    }
+
+    let target = to.map(|(host, port)| Target { server_ip: host, server_port: port.to_string() });
+    internal_request("ConnectResetRequest", target.unwrap_or_default())
+}
+
+/// No push has the id 0, so the client's answer cannot be taken for an acknowledgement of one.
+fn internal_request(name: &str, fields: impl Serialize) -> OutgoingBytes {
+    let request =
+        InternalRequest { headers: Map::new(), module: "internal", request_id: "0", fields };
+    serialize(name, &request)
+}
+
+/// Encodes `message` as a gRPC message of the type `name`.
+fn serialize(name: &str, message: &impl Serialize) -> OutgoingBytes {
+    let mut json = Writer::with_capacity(HEAD_BYTES_TYPICAL);
+    unshared(encode(name, json.value(message).as_bytes()))
 }
 
 /// The response's type, and the fields that it always has.
@@ -205,4 +312,53 @@ fn list_head(name: &str, mut json: Writer, list: &StampedList) -> Bytes {
 
 fn with_list(head: Bytes, list: &StampedList) -> OutgoingBytes {
     head.chain(list.content.encoded().clone()).chain(LIST_TAIL)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::auth::Denied;
+
+    #[track_caller]
+    fn assert_message(mut message: OutgoingBytes, name: &str, json: &str) {
+        assert_eq!(message.copy_to_bytes(message.remaining()), encode(name, json.as_bytes()));
+    }
+
+    #[test]
+    fn a_failure_has_the_empty_payload_of_its_type() {
+        let list = concat!(
+            r#","serviceInfo":{"name":"","groupName":"","clusters":"","cacheMillis":10000,"#,
+            r#""lastRefTime":0,"checksum":"","allIPs":false,"reachProtectionThreshold":false,"#,
+            r#""valid":true,"hosts":[]}"#
+        );
+        let head = concat!(
+            r#"{"success":false,"requestId":"7","resultCode":500,"errorCode":403,"#,
+            r#""message":"token expired!""#
+        );
+        for (kind, payload) in [
+            (RequestKind::Register, ""),
+            (RequestKind::Query, list),
+            (RequestKind::ListServices, r#","count":0,"serviceNames":[]"#),
+            (RequestKind::Config("ConfigChangeBatchListenResponse"), r#","changedConfigs":[]"#),
+        ] {
+            let message = failure(kind, "7", &Denied::ExpiredToken.into());
+            assert_message(message, response_of(kind).0, &[head, payload, "}"].concat());
+        }
+    }
+
+    #[test]
+    fn the_servers_own_requests_have_no_null_field() {
+        let head = r#"{"headers":{},"module":"internal","requestId":"0""#;
+        let abilities = concat!(
+            r#","abilityTable":{"supportPersistentInstanceByGrpc":true,"fuzzyWatch":true,"#,
+            r#""lock":false,"mcp":false}"#
+        );
+        for (message, name, fields) in [
+            (detection(), "ClientDetectionRequest", ""),
+            (reset(None), "ConnectResetRequest", r#","serverIp":"","serverPort":"""#),
+            (setup_ack(), "SetupAckRequest", abilities),
+        ] {
+            assert_message(message, name, &[head, fields, "}"].concat());
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Responses in each version's shape.
+//! Makes responses, in the shape that each version of the API gives them.
 
 use bytes::{Buf, Bytes};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderValue, LOCATION, X_CONTENT_TYPE_OPTIONS};
@@ -18,16 +18,31 @@ use crate::nacos::list_head::{Naming, write_list_head};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const TEXT: HeaderValue = HeaderValue::from_static("text/plain;charset=UTF-8");
-const ENVELOPE: &str = r#"{"code":0,"message":"success","data":"#;
+/// The start of a successful [`Envelope`], for data that is streamed or already encoded.
+const ENVELOPE_HEAD: &str = r#"{"code":0,"message":"success","data":"#;
 
+/// An HTTP response, whose body is whole or streamed.
 pub type Response = http::Response<Body>;
+/// What a handler returns. The server spells a [`Refusal`] in the route's [`Dialect`].
 pub type Outcome = Result<Response, Refusal>;
 
-/// A version of the API. v1 answers bare, and later ones wrap the same in `{code, message, data}`.
+/// What v2 and v3 wrap their answers in.
+#[derive(Serialize)]
+struct Envelope<T> {
+    code: u32,
+    message: Option<&'static str>,
+    data: T,
+}
+
+/// A version of the API. v1 sends its data bare, and later versions wrap the same data in the
+/// envelope `{code, message, data}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
+    /// The routes under `/v1`, and any other route whose answer has no envelope.
     V1,
+    /// The routes under `/v2`.
     V2,
+    /// The routes under `/v3`.
     V3,
 }
 
@@ -44,7 +59,10 @@ impl Dialect {
     }
 
     pub fn data(self, data: &impl Serialize) -> Response {
-        wrapped(self.pick("", ENVELOPE), data)
+        match self {
+            Self::V1 => serialize(data),
+            _ => serialize(&Envelope { code: 0, message: Some("success"), data }),
+        }
     }
 
     /// As [`data`](Self::data), for data of any length. `write` need not close what it opens.
@@ -53,7 +71,7 @@ impl Dialect {
         write: impl AsyncFnOnce(&mut JsonStream) -> Result<(), Refusal> + 'static,
     ) -> Outcome {
         let body = Body::streamed(async move |output| {
-            output.buffer.raw(self.pick("", ENVELOPE));
+            output.buffer.raw(self.pick("", ENVELOPE_HEAD));
             let mut json = JsonStream::new(output);
             write(&mut json).await?;
             json.finish();
@@ -65,12 +83,15 @@ impl Dialect {
 
     /// As [`data`](Self::data), for the routes on which v1 has an envelope of its own.
     pub fn result(self, data: &impl Serialize) -> Response {
-        wrapped(self.pick(r#"{"code":200,"message":null,"data":"#, ENVELOPE), data)
+        match self {
+            Self::V1 => serialize(&Envelope { code: 200, message: None, data }),
+            _ => self.data(data),
+        }
     }
 
     pub fn list(self, list: &StampedList) -> Response {
         let mut head = Writer::with_capacity(320);
-        head.raw(self.pick("", ENVELOPE));
+        head.raw(self.pick("", ENVELOPE_HEAD));
         // v3 has only the instances.
         if self != Self::V3 {
             write_list_head(&mut head, list, Naming::Grouped);
@@ -90,16 +111,15 @@ impl Dialect {
                 }
                 _ => refusal.to_string(),
             };
-            Self::V1.data(&json!({ "code": code, "message": message, "data": data }))
+            serialize(&json!({ "code": code, "message": message, "data": data }))
         };
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         with_status(response, status)
     }
 }
 
-fn wrapped(opening: &str, data: &impl Serialize) -> Response {
-    let closing = if opening.is_empty() { "" } else { "}" };
-    whole(JSON, Writer::default().raw(opening).value(data).raw(closing).finish())
+fn serialize(body: &impl Serialize) -> Response {
+    whole(JSON, Writer::default().value(body).finish())
 }
 
 /// Nacos answers 501 under `/v1/ns`, and SDKs rely on 404 or 501 to fall back to older routes.
@@ -131,7 +151,7 @@ pub fn redirect(location: &str) -> Response {
 
 /// The shape of what Nacos refuses before a request reaches any version's code.
 pub(super) fn filtered(status: StatusCode, message: &str, path: &str, now_ms: u64) -> Response {
-    let response = Dialect::V1.data(&json!({
+    let response = serialize(&json!({
         "timestamp": now_ms,
         "status": status.as_u16(),
         "error": status.canonical_reason(),
