@@ -57,7 +57,8 @@ impl TokenCache {
         registry: &Registry,
         token: &[u8],
     ) -> Result<Arc<User>, Denied> {
-        let (mut last, accounts) = (self.0.borrow_mut(), registry.durable().accounts());
+        let mut last = self.0.borrow_mut();
+        let accounts = registry.durable().accounts();
         let claims = match &mut *last {
             Some((known, claims)) if is_same(known, token) && accounts.has(&claims.user) => claims,
             last => {

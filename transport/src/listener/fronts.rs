@@ -52,7 +52,8 @@ impl Listener {
 
     /// Serves every connection on the calling thread, for as long as the future is polled.
     pub fn serve_here(self, front: &Front) -> io::Result<impl Future + use<>> {
-        let ((orders, inbox), front) = (flume::bounded(ORDERS_MAX), front.clone());
+        let (orders, inbox) = flume::bounded(ORDERS_MAX);
+        let front = front.clone();
         let accepting = self.distribute(vec![orders], front.context.clone())?;
         Ok(async move { tokio::join!(accepting, follow_orders(inbox, &front)) })
     }
@@ -90,7 +91,8 @@ impl Fronts {
         let (orders, inboxes): (Vec<_>, Vec<_>) =
             connectors.iter().map(|_| flume::bounded(ORDERS_MAX)).unzip();
         let start = |(index, (connector, inbox)): (usize, (Connector, _))| {
-            let (listeners, orders) = (std::mem::take(&mut listeners), orders.clone());
+            let listeners = std::mem::take(&mut listeners);
+            let orders = orders.clone();
             spawn(
                 &format!("front-{index}"),
                 connector,
@@ -117,7 +119,8 @@ impl Fronts {
 
     /// Shares `order` out among the threads. One that is swamped with new connections misses it.
     pub fn relocate(&self, order: &Relocation) {
-        let (threads, first) = (self.orders.len(), fastrand::usize(..self.orders.len()));
+        let threads = self.orders.len();
+        let first = fastrand::usize(..self.orders.len());
         for (index, front) in self.orders.iter().cycle().skip(first).take(threads).enumerate() {
             let mut share = order.clone();
             if let Leaving::Some { count, .. } = &mut share.who {
@@ -193,7 +196,8 @@ async fn follow_orders(orders: flume::Receiver<Order>, front: &Front) {
         match order {
             Order::Serve(socket, protocol, permit) => match TcpStream::from_std(socket) {
                 Ok(socket) => {
-                    let (handshakes, front) = (handshakes.clone(), front.clone());
+                    let handshakes = handshakes.clone();
+                    let front = front.clone();
                     spawn_local(acceptor::admit(socket, protocol, permit, handshakes, front));
                 }
                 Err(error) => tracing::warn!(%error, "cannot serve a connection"),

@@ -61,7 +61,8 @@ async fn keep_dialing(
     loop {
         let failure = match dial(&member, &endpoint, &config).await {
             Ok(connection) => {
-                let (member, mesh) = (member.clone(), mesh.clone());
+                let member = member.clone();
+                let mesh = mesh.clone();
                 match spawn_local(
                     async move { stream::run(connection, Some(&member), &mesh).await },
                 )

@@ -73,7 +73,8 @@ impl ClusterSecret {
             .self_signed(&signer)?
             .der()
             .clone();
-        let (chain, key) = (vec![certificate.clone()], PrivateKeyDer::from(key));
+        let chain = vec![certificate.clone()];
+        let key = PrivateKeyDer::from(key);
         let mut roots = RootCertStore::empty();
         roots.add(certificate)?;
         let roots = Arc::new(roots);

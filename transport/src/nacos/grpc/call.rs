@@ -246,7 +246,8 @@ impl Caller {
         if !matches!(operation, Operation::ServerCheck) && !*self.is_set_up.borrow() {
             Box::pin(self.wait_for_setup()).await?;
         }
-        let (session, registry) = (&self.session, self.session.registry());
+        let session = &self.session;
+        let registry = self.session.registry();
         identity.iter().for_each(|user| session.set_user(&user.name));
         // Ending a subscription takes no permission, or it would resume with the permission.
         match &operation {

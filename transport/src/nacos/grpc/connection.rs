@@ -82,7 +82,8 @@ pub(super) fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxF
             return;
         }
         let _counted = context.serving.count_connection();
-        let (now, caller) = (registry.clock().now(), Caller::new(front, peer));
+        let now = registry.clock().now();
+        let caller = Caller::new(front, peer);
         let timer = pin!(sleep_until(registry.clock().instant(now.moment).into()));
         let first_call = pin!(None);
         let mut connection = Connection {

@@ -61,7 +61,8 @@ impl Grants {
         if self.services.is_empty() && self.patterns.is_empty() {
             return;
         }
-        let (registry, accounts) = (session.registry(), session.registry().durable().accounts());
+        let registry = session.registry();
+        let accounts = session.registry().durable().accounts();
         if self.reviewed.as_ref().is_some_and(|reviewed| Arc::ptr_eq(reviewed, &accounts)) {
             return;
         }

@@ -153,7 +153,8 @@ pub(super) fn decode(
     let fields = json::parse_request::<Fields>(&message.json);
     let (id, action) =
         fields.as_ref().map_or(("", ""), |fields| (&fields.request_id, &fields.action));
-    let (is_id_short, kind) = (id.len() <= ID_BYTES_MAX, kind(&message.kind, action));
+    let is_id_short = id.len() <= ID_BYTES_MAX;
+    let kind = kind(&message.kind, action);
     let id = if is_id_short { id } else { "" }.into();
     match (fields, kind) {
         (_, Ok(kind)) if !is_id_short => {

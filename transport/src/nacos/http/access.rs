@@ -63,7 +63,8 @@ impl Call<'_> {
         access: Access,
         token_cache: &TokenCache,
     ) -> Result<Identity, Refusal> {
-        let (registry, params) = (self.registry, &self.params);
+        let registry = self.registry;
+        let params = &self.params;
         let needs_login = match access {
             Access::Open | Access::Page => false,
             Access::AnyAccount | Access::AdminAccount => true,

@@ -100,7 +100,8 @@ pub(super) async fn instances(call @ Call { dialect, params, .. }: &Call<'_>) ->
             .filter(|all| !all.is_empty())
             .ok_or_else(|| NOT_FOUND.saying(format!("cluster {cluster} is not found!")))?
     };
-    let (healthy_only, enabled_only) = (params.flag("healthyOnly")?, params.flag("enabledOnly")?);
+    let healthy_only = params.flag("healthyOnly")?;
+    let enabled_only = params.flag("enabledOnly")?;
     instances.retain(|one| {
         (one.is_healthy() || healthy_only != Some(true))
             && (one.is_enabled() || enabled_only != Some(true))

@@ -133,7 +133,8 @@ fn last_words(
 async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
     let Client { http, front, token_cache, peer, .. } = client;
     let peer = *peer;
-    let (started, (head, body)) = (Instant::now(), request.into_parts());
+    let started = Instant::now();
+    let (head, body) = request.into_parts();
     let now_ms = || front.registry.clock().now().epoch_ms();
     let context_path = &http.context_path;
     let found = http

@@ -12,7 +12,8 @@ use super::reply::Outcome;
 pub(super) async fn update_cluster(
     call @ Call { registry, dialect, params, .. }: &Call<'_>,
 ) -> Outcome {
-    let (service, name) = (params.service()?, params.required("clusterName")?);
+    let service = params.service()?;
+    let name = params.required("clusterName")?;
     let check_port = params.number("checkPort")?.ok_or(Invalid::Missing("checkPort"))?;
     let use_instance_port =
         params.flag("useInstancePort4Check")?.ok_or(Invalid::Missing("useInstancePort4Check"))?;
@@ -31,7 +32,8 @@ pub(super) async fn update_cluster(
 
 pub(super) async fn set(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let healthy = params.flag("healthy")?.or(params.flag("valid")?);
-    let (service, address) = (params.service()?, params.address()?);
+    let service = params.service()?;
+    let address = params.address()?;
     let healthy = healthy.ok_or(Invalid::Missing("healthy"))?;
     registry
         .set_health(service, address, params.cluster_or_default(), healthy, call.author())

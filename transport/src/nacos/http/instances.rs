@@ -19,7 +19,8 @@ use crate::listener::directory::label;
 use crate::nacos::udp::{Poll, Udp};
 
 pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
-    let (service, defaults) = (params.service()?, InstanceSpec::at(params.address()?));
+    let service = params.service()?;
+    let defaults = InstanceSpec::at(params.address()?);
     let instance = InstanceSpec {
         cluster: params.cluster(),
         weight: params.weight()?.map_or(defaults.weight, f64::from),
@@ -51,7 +52,8 @@ pub(super) async fn register_or_beat(call @ Call { params, .. }: &Call<'_>) -> O
 }
 
 pub(super) async fn deregister(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
-    let (service, address) = (params.service()?, params.address()?);
+    let service = params.service()?;
+    let address = params.address()?;
     if is_ephemeral(call)? {
         registry.deregister(service, address, call.author()).await?;
     } else {
@@ -61,7 +63,8 @@ pub(super) async fn deregister(call @ Call { registry, params, .. }: &Call<'_>) 
 }
 
 pub(super) async fn get(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
-    let (service, address) = (params.service()?, params.address()?);
+    let service = params.service()?;
+    let address = params.address()?;
     let instance = find(call, &service, &address).await?;
     if *dialect == Dialect::V3 {
         return Ok(dialect.data(&Listed(&service, &instance)));
@@ -184,7 +187,8 @@ pub(super) async fn find(
     service: &ServiceKey,
     address: &Address,
 ) -> Result<Instance, Refusal> {
-    let (name, cluster) = (service.grouped_name(), call.params.cluster_or_default());
+    let name = service.grouped_name();
+    let cluster = call.params.cluster_or_default();
     match call.registry.lookup(service.clone(), address.clone()).await? {
         Lookup::Found(instance) if instance.cluster() == cluster => Ok(instance),
         Lookup::NoInstances => {

@@ -23,7 +23,8 @@ pub(super) async fn read(call @ Call { params, .. }: &Call<'_>) -> Outcome {
 }
 
 pub(super) async fn list(call @ Call { registry, dialect, .. }: &Call<'_>) -> Outcome {
-    let (public, others) = (Namespace::default(), registry.durable().namespaces());
+    let public = Namespace::default();
+    let others = registry.durable().namespaces();
     let all = [&public].into_iter().chain(others.values().map(AsRef::as_ref));
     let all = all.filter(|namespace| may_see(call, namespace.id()));
     Ok(dialect.result(&Vec::from_iter(all.map(|namespace| describe(namespace, *dialect)))))

@@ -13,7 +13,8 @@ use super::{Call, Dialect, instances};
 
 /// What it does not name goes back to Nacos's default, rather than to what was registered.
 pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
-    let (service, address) = (params.service()?, params.address()?);
+    let service = params.service()?;
+    let address = params.address()?;
     let edit = OverlayEdit::Patch {
         weight: params.weight()?.or(Weight::try_from(1.0).ok()),
         enabled: params.enabled()?.or(Some(true)),
@@ -31,7 +32,8 @@ pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<
 
 /// v2 answers it without its envelope.
 pub(super) async fn patch(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
-    let (service, address) = (params.service()?, params.address()?);
+    let service = params.service()?;
+    let address = params.address()?;
     let metadata = params.get("metadata").map(|_| params.metadata()).transpose()?;
     let edit =
         OverlayEdit::Patch { weight: params.weight()?, enabled: params.enabled()?, metadata };

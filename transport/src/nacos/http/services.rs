@@ -35,7 +35,8 @@ pub(super) async fn delete(call @ Call { registry, dialect, params, .. }: &Call<
 
 pub(super) async fn get(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
-    let (namespace, name) = (service.namespace(), service.grouped_name());
+    let namespace = service.namespace();
+    let name = service.grouped_name();
     let missing = format!("service not found, namespace: {namespace}, serviceName: {name}");
     let description = registry.describe(&service).await?.ok_or(Code::NO_SERVICE.saying(missing))?;
     Ok(dialect.data(&describe(&description, *dialect, call.secrets())))

@@ -68,7 +68,8 @@ pub(super) async fn serve(
     first: Poll,
     events: mpsc::Receiver<Event>,
 ) {
-    let (session, address) = (front.registry.open_session(first.from.ip()), first.from);
+    let session = front.registry.open_session(first.from.ip());
+    let address = first.from;
     let client = ClientInfo {
         id: format!("{}:{}#true", address.ip(), address.port()),
         address,
