@@ -1,5 +1,5 @@
-//! Who a request comes from, and whether they may make it. Every transport asks the node's one
-//! [`Authenticator`] for the first, and [`permit`] for the second.
+//! Authentication and authorization. Every transport asks the node's one [`Authenticator`] who a
+//! request comes from, and asks [`permit`] whether that user may make it.
 
 mod token_cache;
 
@@ -17,28 +17,36 @@ pub use token_cache::{Claims, Expiry, TokenCache};
 /// Why a request is turned away, in Nacos's words where it has some.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denied {
-    /// Also for a wrong password, so that names cannot be tried out.
+    /// The request has no credentials, an unknown user or a wrong password. All three get the same
+    /// answer, so that nobody can find out which names exist.
     #[error("user not found!")]
     UnknownUser,
+    /// The token is malformed or forged, or has ended with its user or password.
     #[error("token invalid!")]
     InvalidToken,
+    /// The token is genuine, but its time is over.
     #[error("token expired!")]
     ExpiredToken,
+    /// The user is known, but lacks the permission.
     #[error("authorization failed!")]
     Forbidden,
+    /// The token is from before a new password or a restore. It is still good for everything but
+    /// managing accounts.
     #[error(
         "this token is from before a new password or a restore, and cannot manage accounts; log in again"
     )]
     OutdatedToken,
+    /// The limit on checks of passwords has been reached.
     #[error("too many logins; try again in a few seconds")]
     TooManyLogins,
-    /// The same to the client, whose password is right: others at its address have been guessing.
+    /// The password is right, but others at the client's address have been guessing passwords. The
+    /// client is told the same as for [`TooManyLogins`](Self::TooManyLogins).
     #[error("{}", Self::TooManyLogins)]
     LockedOut,
 }
 
 impl Denied {
-    /// For the log, which may say more than the client is told.
+    /// The cause as the log gives it, which may say more than the client is told.
     pub fn explanation(self) -> &'static str {
         match self {
             Self::UnknownUser => "no login, no such user or a wrong password",
@@ -52,21 +60,32 @@ impl Denied {
     }
 }
 
-/// What a request shows for itself.
+/// What a request offers as proof of who has sent it.
 pub enum Credentials<'a> {
+    /// The request offers nothing.
     None,
+    /// An access token from an earlier login.
     Token(&'a [u8]),
-    Password { user: Cow<'a, str>, password: Cow<'a, str> },
+    /// A login that comes with the request itself.
+    Password {
+        /// The user's name.
+        user: Cow<'a, str>,
+        /// The password, in plain text.
+        password: Cow<'a, str>,
+    },
 }
 
-/// What a request takes, beyond a known user.
+/// The permission that a request needs, beyond coming from a known user.
 #[derive(Clone, Copy, Debug)]
 pub enum Need<'a> {
+    /// The user must be an administrator.
     Admin,
+    /// The user must be allowed to read, or to write, this resource.
     To(Action, Resource<'a>),
 }
 
-/// Who made a request. With auth off nobody is asked, and `None` may do anything.
+/// The user who made a request. It is `None` if no login was asked for, as with auth off, and
+/// [`permit`] then allows everything.
 pub type Identity = Option<Arc<User>>;
 
 /// Verifies tokens and passwords. Transports call [`identify`](#method.identify), which picks one.
@@ -74,7 +93,7 @@ pub trait Authenticator: Debug + Send + Sync + 'static {
     /// Whether clients must log in. Even with auth off, the account routes take a login.
     fn is_on(&self) -> bool;
 
-    /// Checks a token's signature, but not its time.
+    /// Checks a token's signature. The caller has to check [`Claims::expiry`].
     fn verify_token(&self, token: &[u8], accounts: &Accounts) -> Result<Claims, Denied>;
 
     /// Checks a password. `user` is the account that is called `name`, if there is one.
@@ -86,7 +105,8 @@ pub trait Authenticator: Debug + Send + Sync + 'static {
         password: &'a str,
     ) -> LocalBoxFuture<'a, Result<Arc<User>, Denied>>;
 
-    /// The name that `credentials` give, which nothing has verified.
+    /// The user's name as `credentials` give it. Nothing has verified it, so it is only for the
+    /// log.
     fn claimed_user(&self, credentials: &Credentials) -> Option<String>;
 
     /// Logs that `client` was refused, at a limited rate. `user` gives the name for the log, and is
@@ -115,8 +135,8 @@ impl dyn Authenticator {
         }
     }
 
-    /// Refuses a token that `keepLogins` or a restore has carried past a change of password. Whoever
-    /// has stolen such a token must not be able to take the account over.
+    /// Refuses a token that `keepLogins` or a restore has carried past a change of password.
+    /// Whoever has stolen such a token must not be able to take the account over.
     pub fn check_current(
         &self,
         registry: &Registry,
@@ -128,7 +148,9 @@ impl dyn Authenticator {
     }
 }
 
-/// The one check of what a user may do. It looks at the accounts as they are now.
+/// Checks that `identity` has the permission `need`. All transports use this one check. It reads
+/// the current accounts, so a change of permissions also applies to tokens that were issued
+/// earlier.
 pub fn permit(registry: &Registry, identity: &Identity, need: Need) -> Result<(), Denied> {
     let Some(user) = identity else { return Ok(()) };
     let accounts = registry.durable().accounts();
@@ -139,7 +161,7 @@ pub fn permit(registry: &Registry, identity: &Identity, need: Need) -> Result<()
     is_allowed.then_some(()).ok_or(Denied::Forbidden)
 }
 
-/// Names the kind and leaves out the secret, so that no log can have it.
+/// Prints only the kind of credentials, so that no token or password can reach a log.
 impl Debug for Credentials<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {

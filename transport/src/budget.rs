@@ -1,11 +1,11 @@
 //! Bounds the memory that a node holds for its clients, however many of them stall.
 //!
-//! Whatever waits for a client is charged to that client's [`Account`]: an answer or a push that it
-//! has not read, or a request that it has not finished. An account is local to its thread. Only if
-//! it still holds something when its task goes to sleep does it report to the node's one [`Tracker`].
-//! So a request that is answered at once takes no lock.
+//! Whatever waits for a client is charged to that client's [`Account`]: an answer or a push that
+//! the client has not read, or a request that it has not finished. An account is local to its
+//! thread. It reports to the node's one tracker only if it still holds something when its task goes
+//! to sleep, so a request that is answered at once takes no lock.
 //!
-//! When the tracker's total is over the budget, it evicts the clients that have gone longest without
+//! When the total is over the budget, the tracker evicts the clients that have gone longest without
 //! progress. Their tasks end, which frees what they held.
 
 pub(crate) mod outgoing;
@@ -33,7 +33,7 @@ const SHARED_BYTES_MIN: usize = 1024;
 
 static TRACKER: Mutex<Tracker> = Mutex::new(Tracker::new(BUDGET_MIB * 1024 * 1024));
 
-/// The figures of the whole node.
+/// How much the whole node holds for its clients, and how many it has evicted.
 pub fn usage() -> Usage {
     TRACKER.lock().usage()
 }
@@ -52,9 +52,9 @@ pub struct Account(Rc<State>);
 #[derive(Debug, Default)]
 struct State {
     holdings: RefCell<Holdings>,
-    /// How much of requests the client has sent, and of answers it has read.
+    /// The bytes of requests that the client has sent, plus those of answers that it has read.
     moved_bytes: Cell<u64>,
-    /// It is boxed because few accounts ever have one.
+    /// The report is boxed because few accounts ever have one.
     report: RefCell<Option<Box<Report>>>,
 }
 
@@ -76,12 +76,14 @@ pub struct Charge {
 }
 
 impl Account {
+    /// Counts `bytes` against this client until the result is dropped.
     pub fn charge(&self, bytes: usize) -> Charge {
         self.0.holdings.borrow_mut().own_bytes += bytes;
         Charge { account: self.clone(), own_bytes: bytes, shared: None }
     }
 
-    /// Also charges a block that other clients may hold, which the node counts only once.
+    /// Charges `own_bytes` as [`charge`](Self::charge) does, and also a block that other clients
+    /// may hold, such as a service's list. The node counts that block only once.
     pub fn charge_shared(&self, own_bytes: usize, shared: Block) -> Charge {
         if shared.bytes() < SHARED_BYTES_MIN {
             return self.charge(own_bytes + shared.bytes());
@@ -97,6 +99,7 @@ impl Account {
         self.0.moved_bytes.update(|moved| moved + bytes as u64);
     }
 
+    /// The sum of all that has been passed to [`note_moved`](Self::note_moved).
     pub fn moved_bytes(&self) -> u64 {
         self.0.moved_bytes.get()
     }
@@ -106,7 +109,8 @@ impl Account {
         self.0.report.take();
     }
 
-    /// Runs the `work` that makes and drops this account's charges, unless the client is evicted.
+    /// Runs `work`, which makes and drops this account's charges, and reports to the tracker each
+    /// time `work` waits. Ends early with [`Evicted`] if the client is evicted.
     pub fn supervise<F: Future>(
         &self,
         mut work: Pin<&mut F>,
@@ -117,8 +121,9 @@ impl Account {
         })
     }
 
-    /// Brings the tracker up to date. Call it at the end of each turn of the client's task. Once it
-    /// is ready, that task must end or [`reopen`](Self::reopen) the account.
+    /// Brings the tracker up to date, and is ready if the client has been evicted. Call it at the
+    /// end of each poll of the client's task. After an eviction, that task must end or
+    /// [`reopen`](Self::reopen) the account.
     pub fn poll_evicted(&self, cx: &mut Context) -> Poll<Evicted> {
         let holdings = self.0.holdings.borrow();
         let mut report = self.0.report.borrow_mut();
@@ -150,15 +155,18 @@ impl Drop for Report {
 }
 
 impl Charge {
+    /// The account that is charged.
     pub fn account(&self) -> &Account {
         &self.account
     }
 
-    /// How much it charges besides any shared block.
+    /// The bytes that are charged, not counting any shared block.
     pub fn bytes(&self) -> usize {
         self.own_bytes
     }
 
+    /// Changes the bytes that are charged, as when a buffer has grown. A shared block stays
+    /// charged.
     pub fn resize(&mut self, bytes: usize) {
         let mut holdings = self.account.0.holdings.borrow_mut();
         holdings.own_bytes = holdings.own_bytes - self.own_bytes + bytes;

@@ -80,7 +80,8 @@ async fn exchange(socket: &mut Socket, front: &Front, zone: &Zone) -> Option<()>
 /// DNS over UDP.
 struct UdpServer {
     socket: UdpSocket,
-    /// With this, an answer leaves from the address that was asked, of all that the host has.
+    /// Lets an answer leave from the address that the query was sent to. On a host with several
+    /// addresses, a resolver would ignore an answer from any other.
     state: UdpSocketState,
     zone: Arc<Zone>,
     front: Front,

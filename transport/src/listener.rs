@@ -1,8 +1,8 @@
 //! What every transport stands on: ports, TLS, limits on connections, and threads.
 //!
-//! A [`Transport`] says in [`Setup`] which ports and threads it needs. Each connection to one of its
-//! TCP ports passes the [`Acceptor`], and is then served by the port's [`Protocol`] on one of the
-//! front threads. There a [`Front`] gives it the registry and the [`NodeContext`].
+//! A [`Transport`] says in [`Setup`] which ports and threads it needs. Each connection to one of
+//! its TCP ports passes the [`Acceptor`], and is then served by the port's [`Protocol`] on one of
+//! the front threads. There, a [`Front`] gives the protocol the registry and the [`NodeContext`].
 
 mod acceptor;
 mod admission;

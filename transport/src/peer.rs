@@ -1,9 +1,10 @@
 //! The link between nodes: QUIC, with both ends proving that they know the cluster's secret.
 //!
-//! A node dials every member, and also takes any node that dials it with the secret, so lists of
-//! members may differ while they are being edited. Each end of a connection writes one stream.
-//! The link does not retry: a frame that is lost with its connection is repaired by the shards.
-//! Other traffic goes as [`PeerRpc`], which are routed around cut links.
+//! A node dials every member, and also accepts any node that dials it with the secret, so lists of
+//! members may differ while they are being edited. Each end of a connection writes one stream,
+//! which carries the replication frames. The link does not retry: the shards repair what is lost
+//! with a connection. All other traffic goes as calls of [`PeerRpc`], which are routed around cut
+//! links.
 
 mod dial;
 mod membership;
@@ -46,7 +47,7 @@ pub struct Peers {
 }
 
 impl Peers {
-    /// `members` are the other nodes.
+    /// Binds the peer port. `members` are the other nodes.
     pub fn bind(
         address: SocketAddr,
         secret: ClusterSecret,
@@ -76,7 +77,8 @@ impl Peers {
                 Arc::new(TokioRuntime),
             )?;
             let mesh = Rc::new(Mesh::new(port, membership, rpc));
-            // As a task, it takes its turn behind the readers, and so batches their frames.
+            // The driver runs as a task, so it is polled after the connections' readers, and passes
+            // their frames to the shards in one batch.
             let driver = spawn_local({
                 let mesh = mesh.clone();
                 poll_fn(move |cx| mesh.poll_turn(cx))

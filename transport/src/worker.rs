@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 /// Completes when the thread is to stop.
 pub type Stopped = oneshot::Receiver<()>;
 
-/// Dropping it tells the thread to stop, and waits until it has.
+/// A running thread. Dropping this value tells the thread to stop, and waits until it has.
 #[derive(Debug)]
 pub struct Worker(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
@@ -25,20 +25,19 @@ impl Worker {
         let run = move || {
             let runtime = LocalRuntime::new()?;
             let outcome = runtime.block_on(work(stopped));
-            // A lookup of a name may still be waiting on a helper thread.
+            // A DNS lookup may still be blocking one of tokio's helper threads. Do not wait for it.
             runtime.shutdown_background();
             outcome
         };
-        let thread = thread::Builder::new().name(name.into()).spawn(move || match catch_unwind(
-            AssertUnwindSafe(run),
-        ) {
+        let run_and_report = move || match catch_unwind(AssertUnwindSafe(run)) {
             Ok(Ok(())) => {}
             Ok(Err(error)) => {
                 tracing::error!(thread = thread::current().name(), %error, "a thread has failed");
                 on_death();
             }
             Err(_) => on_death(),
-        })?;
+        };
+        let thread = thread::Builder::new().name(name.into()).spawn(run_and_report)?;
         Ok(Self(Some((stop, thread))))
     }
 }

@@ -1,4 +1,4 @@
-//! A message that may share most of its bytes with others.
+//! A message on its way to a client, which may share most of its bytes with other messages.
 
 use std::io::IoSlice;
 
@@ -8,7 +8,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::budget::{Account, Block, Charge};
 
-/// A head of its own, then bytes that it may share, then a fixed tail.
+/// A message in three parts: its own head, bytes that other messages may share, and a fixed tail.
 pub(crate) type OutgoingBytes = Chain<Chain<Bytes, Bytes>, &'static [u8]>;
 
 pub(crate) fn unshared(message: Bytes) -> OutgoingBytes {

@@ -6,7 +6,8 @@ use std::convert::Infallible;
 
 use tokio::sync::oneshot;
 
-/// Memory that several clients may be waiting for. It is known by where it is.
+/// Memory that the node may hold for several clients at once. Two blocks are the same if they have
+/// the same address and size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Block {
     address: usize,
@@ -14,12 +15,14 @@ pub struct Block {
 }
 
 impl Block {
+    /// The block that `items` occupies.
     pub fn of<T>(items: &[T]) -> Self {
         Self { address: items.as_ptr().addr(), bytes: size_of_val(items) }
     }
 
-    /// A block of `bytes` that is made of many allocations, each of which has one of `parts` in it.
-    /// It is known by the sum of their addresses, so only the very same parts make the same block.
+    /// A block of `bytes` that consists of many allocations, each of which contains one of `parts`.
+    /// The sum of the parts' addresses serves as its address, so readers of the very same parts
+    /// share a block.
     pub fn of_parts<'a, T: 'a>(parts: impl Iterator<Item = &'a T>, bytes: usize) -> Self {
         let addresses = parts.map(|part| std::ptr::from_ref(part).addr());
         Self { address: addresses.fold(0, usize::wrapping_add), bytes }
@@ -43,8 +46,10 @@ impl Holdings {
     }
 }
 
+/// The node's use of its memory budget.
 #[derive(Clone, Copy, Debug)]
 pub struct Usage {
+    /// The bytes that count against the budget now.
     pub held_bytes: usize,
     /// How many clients have been evicted since the node started.
     pub evictions: u64,
@@ -68,7 +73,7 @@ struct Client {
 pub(super) struct Tracker {
     budget_bytes: usize,
     usage: Usage,
-    /// By rank. The first is the one that has gone longest without progress.
+    /// The clients by rank. The first has gone longest without progress, and is evicted first.
     clients: BTreeMap<u64, Client>,
     next_rank: u64,
     /// How many times each shared block is held.
@@ -155,8 +160,9 @@ impl Tracker {
         }
     }
 
-    /// A list that is larger than the budget must still be readable. It counts for three quarters,
-    /// so that the node holds one such list at a time.
+    /// How many bytes `block` counts for. A list that is larger than the budget must still be
+    /// readable, so no block counts for more than three quarters of the budget. The node then holds
+    /// one such list at a time.
     fn weight_of(&self, block: Block) -> usize {
         block.bytes.min(self.budget_bytes / 4 * 3)
     }

@@ -23,7 +23,8 @@ use crate::listener::Front;
 const TTL: u32 = 0;
 /// The largest datagram that no path has to split.
 const UDP_BYTES_MAX: u16 = 1232;
-/// The least that a record takes, which bounds how many are worth making.
+/// The smallest size of an A record and of an SRV record. They bound how many records can fit an
+/// answer, so that no more are made.
 const A_BYTES_MIN: usize = 16;
 const SRV_BYTES_MIN: usize = 20;
 /// SRV weights are whole numbers, so they are scaled to give the heaviest instance this.
@@ -35,7 +36,7 @@ pub(super) enum Carrier {
     Tcp,
 }
 
-/// `None` for what is no query, and gets no answer.
+/// Makes the response to `query`. Returns `None` if the message is not a query, and gets no answer.
 pub(super) async fn answer(
     front: &Front,
     zone: &Zone,
@@ -66,7 +67,8 @@ pub(super) async fn answer(
     let is_refused = !response.metadata.authoritative;
     front.registry.meter().requests("dns", Purpose::Query).record(started.elapsed(), is_refused);
 
-    // The addresses that go with SRV records are a courtesy, and no reason to ask again over TCP.
+    // The addresses that go with SRV records are optional. If they do not fit, leave them out, so
+    // that the client need not ask again over TCP.
     let (bytes, is_cut) = encode(&response, bytes_max)?;
     if !is_cut || std::mem::take(&mut response.additionals).is_empty() {
         return Some(bytes);
@@ -74,7 +76,7 @@ pub(super) async fn answer(
     Some(encode(&response, bytes_max)?.0)
 }
 
-/// Also returns whether records had to be left out.
+/// Encodes `message` in at most `bytes_max` bytes. Also returns whether records had to be left out.
 fn encode(message: &Message, bytes_max: u16) -> Option<(Vec<u8>, bool)> {
     let mut bytes = Vec::with_capacity(512);
     let mut encoder = BinEncoder::new(&mut bytes);
@@ -126,13 +128,14 @@ async fn fill(
             Some(list) => {
                 add_instances(response, &name, query_type, list.content.instances(), bytes_max)
             }
-            // RFC 8020 lets a resolver take NXDOMAIN to deny all longer names too.
-            None if front
-                .registry
-                .is_suffix(&service)
-                .await
-                .map_err(|_| ResponseCode::ServFail)? => {}
-            None => return Err(ResponseCode::NXDomain),
+            None => {
+                // RFC 8020 lets a resolver take NXDOMAIN to deny all longer names too. So `pay`
+                // must exist, without records, if there is a service `shop.pay`.
+                let is_suffix = front.registry.is_suffix(&service).await;
+                if !is_suffix.map_err(|_| ResponseCode::ServFail)? {
+                    return Err(ResponseCode::NXDomain);
+                }
+            }
         },
     }
     Ok(())
@@ -150,7 +153,7 @@ fn add_instances(
     bytes_max: usize,
 ) {
     let usable = || shuffled(instances).filter(|it| it.weight() > 0.0);
-    // One more than can fit, so that the answer is marked as cut.
+    // Make one record more than can fit, so that the encoder marks the answer as truncated.
     let most = |record_bytes_min| bytes_max / record_bytes_min + 1;
     for (record_type, is_v6) in [(RecordType::A, false), (RecordType::AAAA, true)] {
         if selects(query_type, record_type) {
@@ -166,7 +169,8 @@ fn add_instances(
     }
 }
 
-/// Names in DNS have no letter case. The service spelt as `asked` wins, or else the only one alike.
+/// Finds a service's healthy instances. DNS ignores letter case, but service names do not. So the
+/// service that is spelt exactly as `asked` wins, or else the only one that differs just in case.
 async fn find(
     Front { registry, context }: &Front,
     zone: &Zone,
@@ -226,7 +230,7 @@ fn add_services<'a>(
     }
 }
 
-/// Many clients take only the first.
+/// Yields the instances in random order, because many clients use only the first record.
 fn shuffled(instances: &[Instance]) -> impl Iterator<Item = &Instance> {
     let mut left = Vec::from_iter(instances);
     std::iter::from_fn(move || {
@@ -250,7 +254,8 @@ fn name_server(node: &Endpoint) -> Option<Record> {
     Some(Record::from_rdata(name::zone(), TTL, RData::NS(NS(target))))
 }
 
-/// Its last field keeps resolvers from caching that a name is missing.
+/// The zone's SOA record. Its last field is 0, which keeps resolvers from caching that a name is
+/// missing.
 fn start_of_authority() -> Record {
     let data = SOA::new(name::zone(), name::zone(), 1, 3600, 600, 86_400, TTL);
     Record::from_rdata(name::zone(), TTL, RData::SOA(data))

@@ -9,7 +9,7 @@ const ZONE: &str = "rollcall";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Subject {
-    /// `<name>.service[.<group>.group][.<namespace>.ns].rollcall`, in the letter case it was asked in.
+    /// `<name>.service[.<group>.group][.<namespace>.ns].rollcall`, in the query's letter case.
     Service(ServiceKey),
     /// `<hexadecimal>.addr.rollcall`, as an SRV record has to name an address.
     Address(IpAddr),
@@ -17,9 +17,9 @@ pub(super) enum Subject {
     Apex,
     /// The end of a name of one of those forms, such as `service.rollcall`. It has no records.
     Parent,
-    /// It is in the zone, but neither it nor any longer name can exist.
+    /// The name is in the zone, but neither it nor any longer name can exist.
     Impossible,
-    /// It is not in the zone.
+    /// The name is not in the zone.
     Foreign,
 }
 
@@ -57,7 +57,8 @@ pub(super) fn read(name: &Name) -> Subject {
 
 /// Whether more labels in front could make `labels` an address or a service.
 fn is_parent(labels: &[&str]) -> bool {
-    // One of these completes each proper end of a service's name.
+    // If `labels` are the end of a service's name in DNS, one of these prefixes makes them a whole
+    // one.
     const STARTS: [&[&str]; 3] = [&["x"], &["x", "service"], &["x", "service", "x"]];
     let completes = |start: &&[&str]| service(&[start, labels].concat()).is_some();
     without(labels, "addr").is_some_and(<[_]>::is_empty) || STARTS.iter().any(completes)
@@ -72,7 +73,8 @@ fn address(labels: &[&str]) -> Option<IpAddr> {
     }
 }
 
-/// A service's name and its group's may have dots.
+/// Reads a service from the labels before the zone. It reads from the right, because the names of a
+/// service and of its group may contain dots.
 fn service(labels: &[&str]) -> Option<ServiceKey> {
     let (namespace, labels) =
         without(labels, "ns").map_or(Some((&"", labels)), <[_]>::split_last)?;
@@ -80,9 +82,9 @@ fn service(labels: &[&str]) -> Option<ServiceKey> {
         None => (labels, &[][..]),
         Some(labels) => {
             let before_group = labels.split_last()?.1;
-            labels.split_at(
-                before_group.iter().rposition(|it| it.eq_ignore_ascii_case("service"))? + 1,
-            )
+            let is_keyword = |label: &&str| label.eq_ignore_ascii_case("service");
+            let keyword_at = before_group.iter().rposition(is_keyword)?;
+            labels.split_at(keyword_at + 1)
         }
     };
     let labels = without(labels, "service")?;
@@ -93,7 +95,7 @@ fn service(labels: &[&str]) -> Option<ServiceKey> {
     ServiceKey::new(namespace, &group.join("."), name).ok()
 }
 
-/// The labels before the last, if that is `word`.
+/// The labels before the last one, if the last one is `word`.
 fn without<'a>(labels: &'a [&'a str], word: &str) -> Option<&'a [&'a str]> {
     labels.split_last().filter(|(last, _)| last.eq_ignore_ascii_case(word)).map(|(_, rest)| rest)
 }

@@ -30,7 +30,7 @@ pub(super) enum SettingsError {
 /// The namespaces that DNS answers for.
 #[derive(Debug)]
 pub(super) struct Zone {
-    /// `None` is all.
+    /// `None` stands for all namespaces.
     pub(super) namespaces: Option<Vec<String>>,
 }
 

@@ -20,12 +20,14 @@ use super::admission::{Admission, ConnectionLimits, ConnectionPermit};
 use super::{Front, Protocol, TurnedAway};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The TLS handshakes that a thread signs between two looks at its sockets. When a fleet connects at
-/// once, pushes and the clients that are already in go on meanwhile.
+/// How many TLS handshakes a thread signs before it polls its sockets again. When a fleet connects
+/// at once, this keeps pushes and the clients that are already connected going.
 pub(super) const HANDSHAKES_PER_TURN: usize = 16;
 /// The first byte of every TLS handshake.
 const TLS_HANDSHAKE_RECORD: u8 = 22;
 
+/// The rules for new connections, which all ports share: the limits on their number, the TLS
+/// settings, and which proxies are trusted.
 #[derive(Debug)]
 pub struct Acceptor {
     limits: ConnectionLimits,
@@ -36,22 +38,23 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
-    /// `proxies` are trusted to say which client they speak for.
+    /// Makes an acceptor without TLS. `proxies` are trusted to say which client they speak for.
     pub fn new(limits: ConnectionLimits, proxies: Vec<IpNet>) -> Self {
         let connections = Semaphore::new(limits.total).into();
         Self { limits, connections, proxies, tls: ArcSwapOption::empty() }
     }
 
-    /// For one more port.
+    /// Makes the limiter for one port. All ports share the node's total.
     pub(super) fn admission(&self) -> Admission {
         Admission::new(self.limits, self.connections.clone())
     }
 
-    /// Applies to the connections that come from now on.
+    /// Turns TLS on, or replaces its settings. Connections that are already open are not affected.
     pub fn set_tls(&self, config: ServerConfig) {
         self.tls.store(Some(config.into()));
     }
 
+    /// Whether TLS is on.
     pub fn has_tls(&self) -> bool {
         self.tls.load().is_some()
     }
@@ -61,7 +64,9 @@ impl Acceptor {
         self.proxies.iter().any(|proxy| proxy.contains(&peer.to_canonical()))
     }
 
-    /// The client behind `peer`. `forwarded` are the addresses that proxies have added, in order.
+    /// Finds the client behind `peer`. `forwarded` are the addresses that proxies have added, in
+    /// order. They are read from the last one back, for as long as each was added by a trusted
+    /// proxy.
     pub(crate) fn client_of<'a>(
         &self,
         peer: IpAddr,
@@ -80,6 +85,8 @@ impl Acceptor {
     }
 }
 
+/// Serves a connection that is within the limits. One that is over them is told so, if it makes its
+/// request before its short stay ends.
 pub(super) async fn admit(
     socket: TcpStream,
     protocol: Arc<dyn Protocol>,
@@ -132,7 +139,7 @@ async fn converse(
     Some(())
 }
 
-/// Returns the socket as it was if the client does not speak TLS.
+/// Runs the TLS handshake. Returns the socket unchanged if the client does not speak TLS.
 async fn secure(
     socket: TcpStream,
     alpn: &[u8],
@@ -146,7 +153,8 @@ async fn secure(
     }
     let handshake = async {
         let hello = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), socket).await?;
-        // The place is not held while the client is waited for, so a slow one holds nobody up.
+        // The permit is held only until the thread has polled its sockets. It is not held while
+        // waiting for the client, so a slow client delays no other.
         let place = handshakes.acquire().await;
         yield_now().await;
         drop(place);

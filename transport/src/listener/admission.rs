@@ -10,17 +10,17 @@ use tokio::time::{Instant, sleep_until};
 
 /// A connection over the limit has at least this long to make its request, however many follow it.
 const EXCESS_STAY_MIN: Duration = Duration::from_millis(10);
-/// It has at most this long, even if none follows.
+/// A connection over the limit is closed after this long, even if no other needs its place.
 const EXCESS_STAY_MAX: Duration = Duration::from_secs(2);
 
 /// How many connections a node may have open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConnectionLimits {
-    /// Those that it serves on each port.
+    /// The connections that the node serves on each port.
     pub per_port: usize,
-    /// Those that it serves on all ports together.
+    /// The connections that the node serves on all ports together.
     pub total: usize,
-    /// Further ones on each port, which it keeps only for long enough to answer one request.
+    /// Further connections on each port, which stay open only long enough to get one answer.
     pub excess_per_port: usize,
 }
 
@@ -30,11 +30,12 @@ pub(super) struct Admission {
     on_port: Arc<Semaphore>,
     on_node: Arc<Semaphore>,
     excess: Arc<Semaphore>,
-    /// One for each connection over the limit, oldest first. Dropping it dismisses the connection.
+    /// A sender for each connection over the limit, oldest first. Dropping a sender tells its
+    /// connection to close.
     dismissals: VecDeque<oneshot::Sender<Infallible>>,
 }
 
-/// A connection's right to its file. It must be kept until the socket is closed.
+/// A connection's right to a file descriptor. Keep the permit until the socket is closed.
 #[derive(Debug)]
 pub(super) enum ConnectionPermit {
     Admitted { _on_port: OwnedSemaphorePermit, _on_node: OwnedSemaphorePermit },
@@ -59,8 +60,9 @@ impl Admission {
         }
     }
 
-    /// A connection over the limit may be a liveness probe. So if there is no room even for that,
-    /// the oldest of the others over the limit makes way.
+    /// Admits a new connection, or lets it stay briefly as one over the limit. Such a connection
+    /// may be a liveness probe, which must be answered. So if the places over the limit are taken
+    /// too, the oldest connection in them is closed.
     pub(super) async fn issue_permit(&mut self) -> Option<ConnectionPermit> {
         if let Ok(on_port) = self.on_port.clone().try_acquire_owned()
             && let Ok(on_node) = self.on_node.clone().try_acquire_owned()

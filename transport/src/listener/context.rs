@@ -12,7 +12,9 @@ use crate::auth::Authenticator;
 /// One thread's access to the node. It is cheap to clone, and stays on its thread.
 #[derive(Clone, Debug)]
 pub struct Front {
+    /// This thread's handle to the shards and the durable data.
     pub registry: Registry,
+    /// What this thread shares with all others.
     pub context: Arc<NodeContext>,
 }
 
@@ -21,8 +23,12 @@ pub struct Front {
 pub struct NodeContext {
     /// Where clients and peers reach this node.
     pub address: Endpoint,
+    /// Whether the node may serve clients now.
     pub serving: Arc<ServingState>,
+    /// The limits, TLS settings and trusted proxies of all ports.
     pub acceptor: Acceptor,
+    /// Verifies clients' tokens and passwords.
     pub authenticator: Arc<dyn Authenticator>,
+    /// The clients that have a session on this node.
     pub directory: Directory,
 }

@@ -24,7 +24,8 @@ const BACKLOG: u32 = 8192;
 const ORDERS_MAX: usize = 1024;
 /// The wait after a failed accept, which usually means that the process is out of files.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
-/// How soon quiet connections look at changed accounts. One with a push to send does so first.
+/// How often a thread checks whether the accounts have changed, and if so has its idle connections
+/// review their permissions. A connection with a push to send reviews them before it sends.
 const ACCOUNTS_POLL: Duration = Duration::from_secs(1);
 
 /// How often a thread gives back the memory of tables that were once much fuller.
@@ -67,6 +68,7 @@ impl Listener {
     }
 }
 
+/// Work that another thread hands to a front thread.
 enum Order {
     Serve(net::TcpStream, Arc<dyn Protocol>, ConnectionPermit),
     Relocate(Relocation),
@@ -80,8 +82,8 @@ pub struct Fronts {
 }
 
 impl Fronts {
-    /// Starts a thread per plug. The first accepts connections and deals them out in turn. A
-    /// thread that dies calls `on_death`.
+    /// Starts a thread for each connector. The first thread also accepts all connections, and deals
+    /// them out in turn. A thread that dies calls `on_death`.
     pub(super) fn start(
         connectors: Vec<Connector>,
         mut listeners: Vec<Listener>,
@@ -117,7 +119,8 @@ impl Fronts {
         self.workers.push(worker);
     }
 
-    /// Shares `order` out among the threads. One that is swamped with new connections misses it.
+    /// Asks clients to move to other nodes. If `order` names a number of clients, each thread gets
+    /// an equal share of it. A thread whose queue is full of new connections misses its share.
     pub fn relocate(&self, order: &Relocation) {
         let threads = self.orders.len();
         let first = fastrand::usize(..self.orders.len());
@@ -142,7 +145,8 @@ pub fn spawn(
     Worker::spawn(name, on_death, async move |stopped| {
         let (registry, driver) = connector.attach(wake_after_io);
         spawn_local(keep_shrinking(registry.clone()));
-        // As a task, the pump takes its turn behind the connections, and so batches their calls.
+        // The driver runs as a task, so it is polled after the connections that are ready, and
+        // sends their calls to the shards in one batch.
         tokio::select! {
             _ = stopped => Ok(()),
             died = spawn_local(driver) => Ok(died?),
@@ -158,7 +162,8 @@ async fn keep_shrinking(registry: Registry) {
     }
 }
 
-/// tokio wakes a task that yields only once it has run all others and polled the sockets.
+/// Schedules the current task to run again, but only after all other ready tasks have run and the
+/// sockets have been polled. That is how tokio treats a task that yields.
 pub fn wake_after_io(cx: &mut Context) {
     let _ = pin!(yield_now()).poll(cx);
 }
@@ -207,6 +212,7 @@ async fn follow_orders(orders: flume::Receiver<Order>, front: &Front) {
     }
 }
 
+/// Wakes this thread's sessions when the accounts change, so that they review their permissions.
 async fn follow_accounts(Front { registry, context }: &Front) {
     let mut known = registry.durable().accounts().clone();
     while context.authenticator.is_on() {

@@ -51,10 +51,12 @@ pub trait Protocol: Debug + Send + Sync + 'static {
 /// Why a connection is not served.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum TurnedAway {
+    /// The port or the node has as many connections as these limits allow.
     #[error(
         "the server is overloaded: it takes {} connections on a port and {} on all; try again", .0.per_port, .0.total
     )]
     Full(ConnectionLimits),
+    /// The port has TLS, and the client did not start a handshake.
     #[error("this port takes only TLS")]
     Unencrypted,
 }

@@ -1,4 +1,5 @@
-//! Whether a node may serve clients, and how loaded it is. The node sets it, and transports read it.
+//! Whether a node may serve clients, and how loaded it is. The node sets this state, and transports
+//! read it.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -11,17 +12,19 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-/// Long enough for every peer to have seen a report of it, and acted on that.
+/// How long the node reports that it has turned a client away. This is long enough for every peer
+/// to see the report and act on it.
 const SHEDDING_SHOWS_FOR: Duration = Duration::from_secs(3);
 
 /// Where a node is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// It lacks some of the cluster's data, and serves no client. A node that has fallen behind
-    /// comes back to this phase.
+    /// The node lacks some of the cluster's data, and serves no client. A node that has fallen
+    /// behind comes back to this phase.
     Starting,
+    /// The node serves clients.
     Ready,
-    /// It is sending its clients elsewhere, and takes no new gRPC connection.
+    /// The node is sending its clients elsewhere, and takes no new gRPC connection.
     Draining,
 }
 
@@ -29,7 +32,8 @@ pub enum Phase {
 #[derive(Debug)]
 pub struct ServingState {
     phase: watch::Sender<(Phase, Option<Lag>)>,
-    /// Whether the phase is `Starting`. Every request asks, so it is kept where that takes no lock.
+    /// Whether the phase is `Starting`. Every request asks, so this copy can be read without a
+    /// lock.
     is_starting: AtomicBool,
     created_at: Instant,
     /// When the node stops serving unless its lease is renewed, in milliseconds after `created_at`.
@@ -54,6 +58,7 @@ impl Default for ServingState {
 }
 
 impl ServingState {
+    /// The node's phase. A ready node whose lease has run out counts as [`Phase::Starting`].
     pub fn phase(&self) -> Phase {
         self.phase_and_lag().0
     }
@@ -63,7 +68,7 @@ impl ServingState {
         self.phase.subscribe()
     }
 
-    /// Returns whether this is a change.
+    /// Sets the phase, and the reason why the node is behind. Returns whether either has changed.
     pub fn set_phase(&self, phase: Phase, lag: Option<Lag>) -> bool {
         self.is_starting.store(phase == Phase::Starting, Ordering::Relaxed);
         self.phase.send_if_modified(|now| std::mem::replace(now, (phase, lag)) != (phase, lag))
@@ -78,7 +83,7 @@ impl ServingState {
         self.lease_end_ms.store(end_ms, Ordering::Relaxed);
     }
 
-    /// Refuses while the node's data may be incomplete.
+    /// Fails while the node's data may be incomplete. Call it before serving each client's request.
     pub fn check_serving(&self) -> Result<(), Unavailable> {
         if !self.is_starting.load(Ordering::Relaxed) && self.has_lease() {
             return Ok(());
@@ -99,11 +104,13 @@ impl ServingState {
         }
     }
 
-    /// Whether a peer in reach runs a release that would stop at some of this one's writes.
+    /// Whether a peer in reach runs an older release, which cannot apply all of this release's
+    /// writes.
     pub fn has_older_peer(&self) -> bool {
         self.has_older_peer.load(Ordering::Relaxed)
     }
 
+    /// Sets what [`has_older_peer`](Self::has_older_peer) returns.
     pub fn set_has_older_peer(&self, has_older_peer: bool) {
         self.has_older_peer.store(has_older_peer, Ordering::Relaxed);
     }

@@ -20,21 +20,31 @@ pub trait Transport: fmt::Debug + Send + Sync {
 /// A port to bind, with the words for the error if that fails.
 #[derive(Clone, Copy, Debug)]
 pub struct Port {
+    /// The port's number.
     pub number: u16,
-    /// What it is for, such as `HTTP`.
+    /// What the port is for, such as `HTTP`.
     pub purpose: &'static str,
-    /// The flag that sets it, such as `--port`.
+    /// The flag that sets the port, such as `--port`.
     pub flag: &'static str,
 }
 
 /// Why a transport cannot run.
 #[derive(Debug, thiserror::Error)]
 pub enum SetupError {
+    /// A port cannot be bound.
     #[error("cannot listen for {} on {address}: {source}; see --bind and {}", port.purpose, port.flag)]
-    Listen { port: Port, address: SocketAddr, source: io::Error },
+    Listen {
+        /// The port that was asked for.
+        port: Port,
+        /// The address that could not be bound.
+        address: SocketAddr,
+        /// The operating system's reason.
+        source: io::Error,
+    },
     /// The transport's settings are wrong, and its own error says how.
     #[error(transparent)]
     Settings(Box<dyn std::error::Error + Send + Sync>),
+    /// Some other call to the operating system has failed.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -63,7 +73,7 @@ impl fmt::Debug for OwnThread {
 }
 
 impl Setup {
-    /// All ports are bound on `ip`.
+    /// Starts with no ports and no threads. All ports will be bound on `ip`.
     pub fn new(ip: IpAddr, is_auth_on: bool) -> Self {
         Self { ip, is_auth_on, listeners: Vec::new(), tcp_port_count: 0, threads: Vec::new() }
     }

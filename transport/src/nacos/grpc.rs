@@ -30,6 +30,7 @@ pub const MESSAGE_BYTES_MAX: usize = 10 * 1024 * 1024;
 /// The gRPC transport.
 #[derive(Debug)]
 pub struct Grpc {
+    /// The TCP port to listen on.
     pub port: u16,
 }
 

@@ -1,8 +1,9 @@
 //! Nacos's HTTP API. Each operation is written once; a [`Dialect`] spells it for a version.
 //!
 //! This module serves the connections, and has the operations on services, instances and
-//! namespaces, which `table` lists. A node adds its own, such as logins and metrics, with
-//! [`Router::add`]. A request passes its operation's [`Access`] check, and reaches it as a [`Call`].
+//! namespaces, which [`OPERATIONS`] lists. A node adds its own, such as logins and metrics, with
+//! [`Router::add`]. A request passes its operation's [`Access`] check, and reaches the handler as a
+//! [`Call`].
 
 mod access;
 mod admin_queue;
@@ -67,13 +68,15 @@ pub struct Http {
     context_path: ContextPath,
     /// Pushes to the clients that name a UDP port when they list a service.
     udp: Arc<Udp>,
-    /// Set later than the rest: the port is bound before the node opens the data that some
-    /// operations need.
+    /// The router is set after the other fields, because the port is bound before the node opens
+    /// the data that some operations need.
     router: OnceLock<Router>,
     admin_queue: AdminQueue,
 }
 
 impl Http {
+    /// Makes the transport for `port`, with all routes under `context_path`. It has no routes until
+    /// [`route`](Self::route) is called. `udp` pushes to the clients that ask for that.
     pub fn new(port: u16, context_path: ContextPath, udp: Arc<Udp>) -> Self {
         Self { port, context_path, udp, router: OnceLock::new(), admin_queue: AdminQueue::new() }
     }

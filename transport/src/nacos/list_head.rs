@@ -13,11 +13,11 @@ pub(crate) enum Naming {
     Bare,
     /// `group@@name`, over HTTP.
     Grouped,
-    /// The same without `groupName`, over UDP.
+    /// `group@@name` without the field `groupName`, over UDP.
     Datagram,
 }
 
-/// Writes a `ServiceInfo` up to the value of `hosts`. That and `}` complete it.
+/// Writes a `ServiceInfo` up to the value of `hosts`. The caller appends that value and `}`.
 pub(crate) fn write_list_head(out: &mut Writer, list: &StampedList, naming: Naming) {
     let service = list.content.service();
     let name = match naming {

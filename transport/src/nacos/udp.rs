@@ -1,7 +1,7 @@
 //! Pushes over UDP, which 1.x SDKs ask for by naming a port when they list a service over HTTP.
 //!
-//! A push goes only to the address that the request came from. One that is lost is sent once more;
-//! after that, the client's next poll makes up for it.
+//! A push goes only to the address that the request came from. A push that is not acknowledged is
+//! sent once more. If that is lost too, the client gets the list with its next poll.
 
 mod packer;
 mod packet;
@@ -25,10 +25,11 @@ use tokio::task::spawn_local;
 use crate::auth::Identity;
 use crate::listener::{Front, Setup, SetupError, Transport};
 
-/// Further clients are not pushed to. They still poll.
+/// Clients beyond this number get no pushes, and learn of changes by polling.
 const SUBSCRIBERS_MAX: usize = 100_000;
-/// Polls that wait for the thread, and events that wait for one subscriber. More are dropped.
+/// How many polls may wait for the UDP thread. More are dropped.
 const POLLS_MAX: usize = 16 * 1024;
+/// How many polls and acknowledgements may wait for one subscriber's task. More are dropped.
 const EVENTS_MAX: usize = 4 * 1024;
 /// Room for the acknowledgements of one push to thousands, where the system allows so much.
 const SOCKET_BUFFER_BYTES: usize = 4 * 1024 * 1024;

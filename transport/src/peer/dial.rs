@@ -19,10 +19,11 @@ use super::stream::{self, LinkError};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_millis(1500);
 const REDIAL_WAIT: Duration = Duration::from_millis(250);
-/// Handshakes at once. Further ones are turned away, and try again.
+/// How many incoming handshakes may run at once. Further peers are turned away, and try again.
 const HANDSHAKES_MAX: usize = 64;
-/// How often the same stranger is named in the log, and how many are.
+/// An address that dials with a wrong secret is logged once in this interval.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
+/// How many such addresses are logged in one interval.
 const COMPLAINTS_MAX: usize = 64;
 
 /// Keeps a connection to each of `members`, as that list changes.
@@ -63,11 +64,8 @@ async fn keep_dialing(
             Ok(connection) => {
                 let member = member.clone();
                 let mesh = mesh.clone();
-                match spawn_local(
-                    async move { stream::run(connection, Some(&member), &mesh).await },
-                )
-                .await
-                {
+                let serving = async move { stream::run(connection, Some(&member), &mesh).await };
+                match spawn_local(serving).await {
                     Ok(LinkError::Itself) => return,
                     Ok(error @ (LinkError::Twin | LinkError::Malformed)) => Some(error),
                     _ => None,
@@ -84,7 +82,7 @@ async fn keep_dialing(
     }
 }
 
-/// Resolves the name anew, and tries its addresses in turn.
+/// Resolves the member's name anew, and tries its addresses in turn.
 async fn dial(
     member: &Endpoint,
     endpoint: &quinn::Endpoint,
@@ -112,7 +110,7 @@ async fn dial(
     outcome
 }
 
-/// For a peer that the node's own port cannot reach, being of the other IP version.
+/// Makes a socket for dialing a peer whose IP version differs from that of the node's own port.
 fn outbound_only(ip: IpAddr) -> Result<quinn::Endpoint, LinkError> {
     quinn::Endpoint::client(SocketAddr::new(ip, 0)).map_err(LinkError::other)
 }

@@ -18,7 +18,7 @@ pub const REVIEW_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What a node tells a peer about itself: first on each connection, and then at intervals.
 pub trait PeerStatus: Serialize + DeserializeOwned {
-    /// The run of the node that has sent it.
+    /// The run of the node that has sent this status.
     fn origin(&self) -> Origin;
     /// Where the sender says that it is reached.
     fn address(&self) -> &Endpoint;
@@ -26,6 +26,7 @@ pub trait PeerStatus: Serialize + DeserializeOwned {
 
 /// Knows which nodes the cluster has, and which are in reach. The link tells it what it hears.
 pub trait Membership: 'static {
+    /// What nodes tell each other about themselves.
     type Status: PeerStatus;
 
     /// This run of this node.
@@ -34,7 +35,8 @@ pub trait Membership: 'static {
     fn set_members(&mut self, list: &[Endpoint]);
     /// How many nodes the cluster is meant to have. Two names for one node count once.
     fn member_count(&self) -> usize;
-    /// Notes which node is at `address`. It may be this node, by another name.
+    /// Notes that the sender of `status` is at `address`. The sender may be this node itself, under
+    /// another name.
     fn set_occupant(&mut self, address: &Endpoint, status: &Self::Status);
     /// Takes a status that has come over `link`.
     fn handle_status(&mut self, status: Self::Status, link: Arc<dyn Link>);
@@ -42,7 +44,8 @@ pub trait Membership: 'static {
     fn remove(&mut self, origin: Origin);
     /// Looks for links that have fallen silent.
     fn review(&mut self);
-    /// What to send `receiver`, which is `None` until its first status has come.
+    /// The status to send to a peer. `receiver` is `None` until that peer's first status has
+    /// arrived.
     fn status_for(&self, receiver: Option<Origin>) -> Self::Status;
     /// Yields at once, and then whenever peers should get a status before the next interval.
     fn status_changes(&self) -> LocalBoxStream<'static, ()>;

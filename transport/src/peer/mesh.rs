@@ -32,7 +32,8 @@ pub(super) struct Mesh<M> {
 struct Peer {
     /// Where the peer says that it is reached.
     address: Endpoint,
-    /// Usually two, as both ends dial. Frames go out on the oldest, which keeps them in order.
+    /// The connections by their ids. There are usually two, as both ends dial. Frames go out on the
+    /// oldest, which keeps them in order.
     connections: Vec<(usize, Option<Outlet>)>,
 }
 
@@ -54,7 +55,8 @@ impl<M: Membership> Mesh<M> {
         }
     }
 
-    /// Moves frames both ways. Never ready.
+    /// Passes received frames to the shards, and the shards' frames to the peers. It is never
+    /// ready.
     pub(super) fn poll_turn(&self, cx: &Context) -> Poll<()> {
         let peers = self.peers.borrow();
         self.port.borrow_mut().poll_turn(cx, |to, frame| {
@@ -79,7 +81,8 @@ impl<M: Membership> Mesh<M> {
         self.count_members();
     }
 
-    /// Takes a connection on which the first status has come. `dialed` is the member that it was made to.
+    /// Adds a connection on which the peer's first status has arrived. `dialed` is the member that
+    /// this node dialed, or `None` if the peer dialed.
     pub(super) fn add(
         &self,
         id: usize,

@@ -17,14 +17,15 @@ use tokio::time::sleep;
 /// as when a cut link has come back and the call is on its way through a relay.
 const REPLACED_ROUTE_WAIT: Duration = Duration::from_millis(100);
 
-/// A larger call, which is a snapshot, keeps its route until a connection on it ends. If it started
-/// again whenever a link came and went, it might never get through.
+/// A call of up to this size fails when its route is replaced, so that the caller can try the new
+/// one. A larger call, which is a snapshot, keeps its route until a connection on it ends. If it
+/// started again whenever a link came and went, it might never get through.
 const RESTARTABLE_BYTES_MAX: usize = 4 * 1024 * 1024;
 
 /// The topic of a call that is to be passed on. Its body is the next node, a topic and a body.
 const RELAY: u8 = u8::MAX;
 
-/// Who takes a call on the other node.
+/// The part of the other node that answers a call.
 #[derive(Clone, Copy, Debug)]
 pub enum Topic {
     Durable,
@@ -66,9 +67,9 @@ impl PartialEq for PeerRoute {
 /// Makes and takes calls, on any thread.
 #[derive(Debug)]
 pub struct PeerRpc {
-    /// By the node that each leads to.
+    /// The route to each node that is in reach.
     routes: watch::Sender<BTreeMap<u32, PeerRoute>>,
-    /// By topic. The links' limit on calls at once bounds them.
+    /// A queue for each topic. The links' limit on concurrent calls bounds these queues.
     inboxes: [(flume::Sender<Incoming>, flume::Receiver<Incoming>); TOPICS],
 }
 
@@ -96,7 +97,8 @@ impl Default for PeerRpc {
 }
 
 impl PeerRpc {
-    /// Sends `parts` as one body. It waits for as long as its route lasts, so give it a timeout.
+    /// Calls `node` with `parts` as one body. The call waits for as long as its route lasts, so the
+    /// caller should set a timeout.
     pub async fn call(
         &self,
         node: u32,

@@ -1,7 +1,8 @@
-//! Carries calls over a QUIC connection. Each has a stream of its own, so a large one delays no other.
+//! Carries calls over a QUIC connection. Each call has its own stream, so a large one delays no
+//! other.
 //!
-//! A request or an answer is its body, a byte for the topic and the body's length. A stream that
-//! is dropped halfway seems to end well, and only that tail tells the difference.
+//! A request or an answer is its body, followed by a byte for the topic and by the body's length. A
+//! stream that its writer drops halfway ends like a complete one, so the reader checks that tail.
 
 use std::sync::Arc;
 
@@ -12,9 +13,9 @@ use tokio::task::spawn_local;
 
 use super::{Link, PeerRpc};
 
-/// The largest is a snapshot of all durable data.
+/// The largest body is a snapshot of all durable data.
 const BODY_BYTES_MAX: usize = 4 << 30;
-/// Below that of the stream with the shards' frames, which subscribers are waiting for.
+/// Calls yield to the stream of the shards' frames, because subscribers are waiting for those.
 const PRIORITY: i32 = -1;
 
 impl Link for Connection {

@@ -22,16 +22,18 @@ const PROTOCOL: &[u8] = b"rollcall/1";
 
 const CHARS_MIN: usize = 32;
 const DISTINCT_CHARS_MIN: usize = 8;
-/// Whoever reaches the port can see the public key and guess against it. This makes that slow.
+/// The rounds of PBKDF2. Whoever reaches the port can see the public key and test guesses of the
+/// secret against it. Many rounds make each guess slow.
 const ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("it is not zero");
 /// PKCS #8 for an Ed25519 key (RFC 8410), up to its 32 bytes.
 const PKCS8_PREFIX: [u8; 16] = *b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// Calls at once from one peer. Further ones wait on its side.
+/// How many calls one peer may have open at once. Further calls wait on that peer's side.
 const CALLS_MAX: u16 = 256;
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
-/// Paces the retries of a handshake. The default is for the open internet.
+/// The assumed round trip, which paces the retries of a handshake. quinn's default is meant for the
+/// internet, and is too long for a cluster.
 const INITIAL_RTT: Duration = Duration::from_millis(20);
 
 /// A secret that is long and varied enough.
@@ -45,7 +47,8 @@ pub struct ClusterSecret(String);
 pub struct WeakSecret;
 
 impl ClusterSecret {
-    /// White space at either end does not count, so a file's last line break does no harm.
+    /// Checks a secret. White space at either end is ignored, so a file's last line break does no
+    /// harm.
     pub fn new(text: &str) -> Result<Self, WeakSecret> {
         let text = text.trim_start_matches('\u{feff}').trim();
         if text.chars().count() < CHARS_MIN

@@ -1,4 +1,5 @@
-//! One connection to a peer. Each end writes its status first and at intervals, and frames between.
+//! One connection to a peer. Each end writes its status first and then at intervals, with the
+//! shards' frames in between.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,7 +15,9 @@ use tokio::sync::mpsc;
 
 use super::mesh::Mesh;
 use super::{Link, Membership, PeerStatus, STATUS_INTERVAL, rpc_streams};
-/// Frames for a peer that is this far behind are dropped. It repairs the gap when it recovers.
+
+/// Frames for a peer that is this far behind are dropped. The peer repairs the gap when it
+/// recovers.
 const QUEUED_BYTES_MAX: usize = 64 * 1024 * 1024;
 
 // A message is one of these bytes, a 32-bit length, and that many bytes.
@@ -34,7 +37,7 @@ pub(super) enum LinkError {
     Twin,
     #[error("it sent a message that this node cannot read")]
     Malformed,
-    /// Quoted, as it may have come from whoever is at that address.
+    /// Any other cause. The text is printed in quotes, because it may come from the other end.
     #[error("{0:?}")]
     Other(String),
 }
@@ -80,7 +83,8 @@ impl Outlet {
     }
 }
 
-/// Serves an authenticated connection until it ends. `dialed` is the member that it was made to.
+/// Serves an authenticated connection until it ends. `dialed` is the member that this node dialed,
+/// or `None` if the peer dialed.
 pub(super) async fn run(
     connection: Connection,
     dialed: Option<&Endpoint>,
@@ -123,9 +127,11 @@ async fn read<M: Membership>(
             read => read.map_err(LinkError::other)?,
         }
         let [kind, length @ ..] = head;
-        let length =
-            Some(u32::from_le_bytes(length) as usize).filter(|&length| length <= FRAME_BYTES_MAX);
-        let mut body = vec![0; length.ok_or(LinkError::Malformed)?];
+        let length = u32::from_le_bytes(length) as usize;
+        if length > FRAME_BYTES_MAX {
+            return Err(LinkError::Malformed);
+        }
+        let mut body = vec![0; length];
         stream.read_exact(&mut body).await.map_err(LinkError::other)?;
         match (kind, peer.get()) {
             (FRAME, Some(from)) => mesh.deliver_frame(from, body.into()),

@@ -45,11 +45,12 @@ const SDKS_THAT_MOVE: [&str; 4] =
 #[derive(Debug)]
 pub(super) struct Caller {
     pub(super) session: Session,
-    /// Whether the client has a stream that it has set up.
+    /// Whether the client has an open stream on which it has sent its `ConnectionSetupRequest`.
     pub(super) is_set_up: watch::Sender<bool>,
     pub(super) grants: RefCell<Grants>,
     pub(super) account: Account,
-    /// Fails the calls whose requests are still arriving.
+    /// Notified when the memory budget evicts this client. That fails the calls whose requests are
+    /// still arriving.
     pub(super) eviction: Notify,
     pacing: Pacing,
     context: Arc<NodeContext>,
@@ -67,7 +68,8 @@ struct Received {
     charge: Charge,
 }
 
-/// What it takes to make a long answer again, in place of keeping it.
+/// A request whose long answer has to wait. Keeping the request takes less memory than keeping the
+/// answer, which is made again when there is room.
 enum Question {
     List(ServiceKey, Filter),
     Services(Box<(Group, usize, usize)>),
@@ -95,7 +97,8 @@ impl Caller {
         format!("{}_{}_{}", self.opened_ms, self.peer.ip(), self.peer.port())
     }
 
-    /// Lists the client under what its first setup says.
+    /// Enters the client in the directory, with the names from its first setup. Also notes whether
+    /// its SDK can be asked to move to another node.
     pub(super) fn introduce(&self, app: &str, agent: &str) {
         if SDKS_THAT_MOVE.iter().any(|sdk| agent.starts_with(sdk)) {
             self.session.allow_moves();
@@ -186,17 +189,20 @@ impl Caller {
         Ok(Answer::Services(page, asked))
     }
 
-    /// Nothing of the message is kept, so the connection's buffer is free while the call waits.
+    /// Reads and decodes a request, and finds its user. No part of the message is kept, so the
+    /// connection's buffer is free while the call waits.
     async fn read(&self, body: RecvStream) -> Result<Received, StreamError> {
         let mut reader = ChargedReader::new(body, MESSAGE_BYTES_MAX, &self.account);
-        // Nearly every message comes with its head, and needs neither a timer nor a watch.
+        // Nearly every message arrives together with its headers. Only one that does not needs a
+        // timer and a watch for eviction.
         let message = match poll_fn(|cx| Poll::Ready(reader.poll_next(cx))).await {
             Poll::Ready(message) => message,
             Poll::Pending => Box::pin(self.wait_for_message(&mut reader)).await,
         };
         let message = message?.ok_or(ReadError::Malformed)?;
         let (id, kind, operation) = request::decode(&message);
-        // This comes before the login is checked, because the accounts may be outdated too.
+        // Readiness is checked before the login, because a node that is behind may have outdated
+        // accounts.
         let operation = self.context.serving.check_serving().map_err(Refusal::from).and(operation);
         let request = match operation {
             Ok(operation) if self.context.authenticator.is_on() && operation.need().is_some() => {
@@ -241,7 +247,7 @@ impl Caller {
         Ok(Some(user.await.inspect_err(log)?))
     }
 
-    // Rare operations are boxed: each would add to the size of every call.
+    // The futures of rare operations are boxed, since they would add to the size of every call's.
     async fn run(&self, operation: Operation, identity: Identity) -> Result<Answer, Refusal> {
         if !matches!(operation, Operation::ServerCheck) && !*self.is_set_up.borrow() {
             Box::pin(self.wait_for_setup()).await?;
@@ -249,7 +255,8 @@ impl Caller {
         let session = &self.session;
         let registry = self.session.registry();
         identity.iter().for_each(|user| session.set_user(&user.name));
-        // Ending a subscription takes no permission, or it would resume with the permission.
+        // A subscription is ended before the permission is checked. Otherwise one that a client has
+        // given up would resume when its user got the permission back.
         match &operation {
             Operation::Unsubscribe(service, _) => self.unsubscribe(service.clone()),
             Operation::Unwatch(pattern) => self.unwatch(pattern),

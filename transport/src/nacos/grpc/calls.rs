@@ -5,8 +5,9 @@ use std::task::{Context, Poll};
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-/// Most clients make one call at a time. That one runs in place, with no allocation and without
-/// the extra wake that [`FuturesUnordered`] gives its task.
+/// Most clients make one call at a time. The first call is therefore stored in the connection's own
+/// future. That saves an allocation, and the extra wake that [`FuturesUnordered`] gives its task.
+/// Only calls that overlap with the first go into `more`.
 pub(super) struct RunningCalls<'a, Call> {
     first: Pin<&'a mut Option<Call>>,
     more: FuturesUnordered<Call>,

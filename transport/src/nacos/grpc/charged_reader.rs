@@ -8,7 +8,8 @@ use rollcall_wire::grpc::{Message, Reader};
 use super::status::StreamError;
 use crate::budget::{Account, Charge};
 
-/// A server's reader. Its client is charged for the message that is arriving, or else the last one.
+/// Reads the messages of one stream. The client is charged for the message that is arriving, or
+/// else for the last one that was read.
 #[derive(Debug)]
 pub(super) struct ChargedReader {
     reader: Reader,

@@ -30,7 +30,7 @@ use crate::listener::{Front, Phase, TurnedAway};
 use crate::nacos::http::refuse_and_close;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Calls at once on one connection. gRPC libraries queue any more on their side.
+/// How many calls one connection may have open. gRPC libraries queue any more on their side.
 const CALLS_MAX: u32 = 1024;
 /// With this much waiting on a stream, no further push is taken for it.
 const PUSH_BYTES_BUFFERED_MAX: usize = 64 * 1024;
@@ -57,7 +57,8 @@ pub(super) fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxF
         let socket = Corked::new(socket);
         let handshake = h2::server::Builder::new()
             .max_concurrent_streams(CALLS_MAX)
-            // By default, a few cancelled calls close the connection, and with it its instances.
+            // With h2's default, a few cancelled calls would close the connection, and the client
+            // would lose its instances.
             .max_pending_accept_reset_streams(CALLS_MAX as usize)
             .max_send_buffer_size(PUSH_BYTES_BUFFERED_MAX)
             .max_header_list_size(HEADER_BYTES_MAX)
@@ -118,15 +119,18 @@ struct Connection<'a, Start, Call> {
     wake_filter: WakeFilter,
     socket: Corked,
     caller: &'a Caller,
-    /// Calls run within the connection's task: spawning would cost more than most of them do.
+    /// Makes the future of one call. Calls run within the connection's task, because spawning a
+    /// task would cost more than most calls do.
     start_call: Start,
     calls: RunningCalls<'a, Call>,
     stream: Option<PushStream>,
     /// Whether the node wants the client gone, whatever its SDK.
     is_evicted: bool,
-    /// For what waits outside messages: gathered writes, unparsed input and fuzzy watches' news.
+    /// The charge for memory outside messages: gathered writes, unparsed input and fuzzy watches'
+    /// news.
     buffers: Charge,
-    /// What has come since any request or reply last moved. h2 may be holding it as half a head.
+    /// The bytes read since any request or reply last made progress. h2 may be holding them as an
+    /// unfinished block of headers.
     unparsed_bytes: usize,
     liveness: Liveness,
     timer: Pin<&'a mut Sleep>,
@@ -149,7 +153,8 @@ where
             if std::mem::take(&mut is_stream_due) {
                 heard = heard.max(self.drive_stream(cx));
             }
-            // This writes what the above produced, and reads what has arrived.
+            // Polling h2 writes what the calls and the stream have produced, and reads what has
+            // arrived.
             match self.http2.poll_accept(&mut self.wake_filter.open()) {
                 Poll::Ready(Some(Ok((request, respond)))) => {
                     is_stream_due = self.accept(request, respond)
@@ -188,7 +193,7 @@ where
         Poll::Ready(Ending::Evicted)
     }
 
-    /// Returns whether there were any whose requests were still arriving.
+    /// Fails the calls whose requests are still arriving. Returns whether there were any.
     fn fail_unfinished_calls(&mut self, cx: &mut Context) -> bool {
         let calls_before = self.calls.len();
         self.caller.eviction.notify_waiters();
@@ -204,7 +209,8 @@ where
         self.buffers.resize(self.socket.buffer_bytes() + self.unparsed_bytes + news_bytes);
     }
 
-    /// Makes one try at telling the client. The socket closes whether or not it is listening.
+    /// Tries once to tell the client why the connection ends. The socket is closed whether or not
+    /// the client reads that.
     fn say_goodbye(&mut self, cx: &mut Context, reason: &StreamError) {
         self.close_stream(reason);
         let _ = self.http2.poll_closed(cx);
@@ -240,14 +246,12 @@ where
         while let Some(notice) = session.take_notice() {
             match notice {
                 Notice::Move(to) => stream.request(response::reset(to.as_ref())),
-                Notice::CheckAlive
-                    if self
-                        .liveness
-                        .handle_check_request(session.registry().clock().now().moment) =>
-                {
-                    stream.request(response::detection());
+                Notice::CheckAlive => {
+                    let now = session.registry().clock().now().moment;
+                    if self.liveness.handle_check_request(now) {
+                        stream.request(response::detection());
+                    }
                 }
-                Notice::CheckAlive => {}
                 Notice::Close => self.is_evicted = true,
             }
         }
@@ -260,7 +264,8 @@ where
         driven.inspect_err(|error| self.close_stream(error)).unwrap_or(Heard::Nothing)
     }
 
-    /// The session stays while the socket does, as in Nacos. Calls now tell the client to reconnect.
+    /// Ends the push stream. As in Nacos, the session lasts as long as the socket. Further calls
+    /// are refused as unregistered, which makes an SDK reconnect.
     fn close_stream(&mut self, error: &StreamError) {
         if let Some(stream) = self.stream.take() {
             stream.close(error);
@@ -268,7 +273,8 @@ where
         }
     }
 
-    /// Ready when the client is to be taken for dead.
+    /// Handles overdue acknowledgements, and pings a silent client. Returns `Ready` when the client
+    /// has been silent for so long that it counts as dead.
     fn poll_timers(&mut self, cx: &mut Context) -> Poll<()> {
         let fired = self.timer.as_mut().poll(cx).is_ready();
         if fired {
@@ -280,7 +286,8 @@ where
                 _ => {}
             }
         }
-        // Activity moves deadlines later all the time. The timer follows only when it fires.
+        // Every request moves the deadline later. To save resetting the timer each time, it is
+        // reset only when it has fired or the deadline has moved earlier.
         let silence_at = self.liveness.timeout_at();
         let due =
             self.caller.session.timeout_at().map_or(silence_at, |ack_at| ack_at.min(silence_at));

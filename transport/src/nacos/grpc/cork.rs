@@ -38,6 +38,7 @@ impl<S> Clone for Corked<S> {
 }
 
 impl<S: AsyncWrite + Unpin> Corked<S> {
+    /// Wraps `socket`, with nothing gathered yet.
     pub fn new(socket: S) -> Self {
         Self(Rc::new(RefCell::new(Inner { socket, gathered: BytesMut::new(), read_bytes: 0 })))
     }
@@ -52,17 +53,19 @@ impl<S: AsyncWrite + Unpin> Corked<S> {
         std::mem::take(&mut self.0.borrow_mut().read_bytes)
     }
 
-    /// Discards what has been gathered. `None` while there is another clone.
+    /// Returns the socket, and discards what has been gathered. Returns `None` while another clone
+    /// exists.
     pub(super) fn into_socket(self) -> Option<S> {
         Some(Rc::into_inner(self.0)?.into_inner().socket)
     }
 
+    /// Writes all that has been gathered to the socket, and flushes the socket.
     pub fn poll_uncork(&self, cx: &mut Context) -> Poll<io::Result<()>> {
         ready!(self.poll_write_out(cx))?;
         let Inner { socket, gathered, .. } = &mut *self.0.borrow_mut();
         // An idle connection keeps no buffer.
         *gathered = BytesMut::new();
-        // TLS may still hold some of it.
+        // The TLS layer may still hold some of the bytes.
         Pin::new(socket).poll_flush(cx)
     }
 

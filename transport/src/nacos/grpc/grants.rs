@@ -9,7 +9,8 @@ use rollcall_model::{Action, Filter, FuzzyPattern, ServiceKey};
 
 use crate::auth::{Identity, Need, permit};
 
-/// With auth off, it stays empty.
+/// The users behind one connection's subscriptions and fuzzy watches. With auth off, none is
+/// recorded.
 #[derive(Debug, Default)]
 pub(super) struct Grants {
     services: HashMap<ServiceKey, Grant>,
@@ -53,7 +54,7 @@ impl Grants {
         self.patterns.retain(|(other, _)| other != pattern);
     }
 
-    /// Call it before each push. It ends what is no longer permitted.
+    /// Ends the subscriptions and watches that are no longer permitted. Call it before each push.
     ///
     /// An SDK is not told, and would never subscribe again. So a subscription resumes by itself
     /// when its permission is back, as when an administrator replaces one with another.

@@ -7,9 +7,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::budget::outgoing::OutgoingBytes;
 
-/// With this much of long replies unwritten, further ones wait. A longer reply goes out alone.
+/// When this many bytes of long replies are unwritten, further long replies wait. A reply that is
+/// longer than this goes out alone.
 const UNSENT_BYTES_MAX: u32 = 16 * 1024 * 1024;
-/// A shorter reply never waits, so health checks and deregistrations pass those that do.
+/// A reply below this size never waits, so `HealthCheckRequest`s and deregistrations are answered
+/// even while long lists are queued.
 const LONG_REPLY_BYTES: usize = 16 * 1024;
 
 /// A reply that has to wait, and how much room it needs.
@@ -18,7 +20,7 @@ pub(super) struct Wanted(u32);
 
 #[derive(Debug)]
 pub(super) struct Pacing {
-    /// It has a permit for each byte.
+    /// Has a permit for each further byte of long replies that may be queued.
     room: Arc<Semaphore>,
 }
 
@@ -29,7 +31,8 @@ impl Default for Pacing {
 }
 
 impl Pacing {
-    /// Returns what `reply` has to hold until it is written, if it may be sent now.
+    /// Admits `reply` if it may be sent now. A long reply gets a permit, which it has to hold until
+    /// it is written.
     pub(super) fn try_admit(
         &self,
         reply: &OutgoingBytes,
@@ -41,7 +44,7 @@ impl Pacing {
         self.room.clone().try_acquire_many_owned(bytes).map(Some).map_err(|_| Wanted(bytes))
     }
 
-    /// Replies get their room in the order in which they asked.
+    /// Waits until there is room for a reply. Replies get room in the order in which they asked.
     pub(super) async fn wait_for(&self, Wanted(bytes): Wanted) -> Option<OwnedSemaphorePermit> {
         self.room.clone().acquire_many_owned(bytes).await.ok()
     }

@@ -1,4 +1,4 @@
-//! The stream on which a client is set up, pushed to and probed.
+//! The bidirectional stream, on which a client sends its setup and gets pushes and pings.
 
 use std::task::{Context, Poll, ready};
 
@@ -38,7 +38,7 @@ struct Labels<'a> {
     app: Text<'a>,
 }
 
-/// What has come from a client, from the least telling to the most.
+/// What has come from a client, from the weakest sign of life to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Heard {
     Nothing,
@@ -91,7 +91,7 @@ impl PushStream {
         if message.kind == "ConnectionSetupRequest" {
             caller.introduce(&incoming.labels.unwrap_or_default().app, &incoming.client_version);
             let is_first = !caller.is_set_up.send_replace(true);
-            // The C# SDK, which has no table, stops reading if it gets an answer.
+            // The C# SDK sends no `abilityTable`, and stops reading if its setup gets an answer.
             if is_first && incoming.ability_table.is_some() {
                 self.send(response::setup_ack())?;
             }
@@ -133,7 +133,8 @@ impl PushStream {
         self.writer.send_data(Charged::new(message, &self.account), false)
     }
 
-    /// Some SDKs take a stream that ends well for one that is still there, so it never does.
+    /// Ends the stream with an error status. It never ends with `OK`, because some SDKs would then
+    /// take it to be still open.
     pub(super) fn close(mut self, error: &StreamError) {
         // This fails only if the stream has ended already.
         let _ = self.writer.send_trailers(error.to_trailers());

@@ -14,9 +14,11 @@ use serde::Deserialize;
 
 use crate::auth::{Denied, Need};
 
-/// A response repeats the id, and waits in memory for as long as its client does not read.
+/// A request's id is limited because the response repeats it, and stays in memory for as long as
+/// the client does not read.
 const ID_BYTES_MAX: usize = 128;
-/// A fuzzy watch is renewed with all that it has matched. No message holds more real keys than this.
+/// A client renews a fuzzy watch with the keys of all services that it has matched. A real key
+/// takes 16 bytes or more, so no message can hold more keys than this.
 const RECEIVED_KEYS_MAX: usize = super::MESSAGE_BYTES_MAX / 16;
 
 /// A request's type, which decides its response's.
@@ -33,7 +35,7 @@ pub(super) enum RequestKind {
     Query,
     ListServices,
     FuzzyWatch,
-    /// For the configuration centre, with the type of its response.
+    /// A request for the configuration centre. The value is the type of its response.
     Config(&'static str),
     Unknown,
 }
@@ -71,7 +73,7 @@ pub(super) enum Operation {
 }
 
 impl Operation {
-    /// What it takes with auth on. `None` is open to all.
+    /// The permission that the operation needs with auth on. `None` means that it needs no login.
     pub(super) fn need(&self) -> Option<Need<'_>> {
         Some(match self {
             Self::ServerCheck | Self::HealthCheck => return None,
@@ -130,12 +132,12 @@ struct Fields<'a> {
     instance: Option<Box<InstanceJson<'a>>>,
     instances: Option<BatchJson<InstanceJson<'a>>>,
     subscribe: Option<bool>,
-    /// In subscriptions, and in queries from Go before 2.2.
+    /// The clusters of a subscription, or of a query from a Go SDK before 2.2.
     clusters: Text<'a>,
-    /// In queries.
+    /// The clusters of a query.
     cluster: Text<'a>,
     healthy_only: Option<bool>,
-    /// Python's spelling.
+    /// The Python SDK's spelling of `healthyOnly`.
     health_only: Option<bool>,
     page_no: Option<i64>,
     page_size: Option<i64>,
@@ -223,7 +225,8 @@ impl Fields<'_> {
             RequestKind::Batch => {
                 publish(service()?, self.instances.ok_or(Invalid::Missing("instances"))?.0)?
             }
-            // Nacos empties the connection's slot whatever the request names, even nothing valid.
+            // Nacos removes what the connection has registered in the service, even if the request
+            // names no valid instance.
             RequestKind::Deregister => {
                 match self.instance.and_then(|instance| instance.address().ok()) {
                     Some(address) => Operation::Withdraw(service()?, address),

@@ -1,4 +1,4 @@
-//! What a route takes, and how a request shows that it has it.
+//! Who may use a route, and how a request's credentials are read and checked.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -16,22 +16,28 @@ use crate::auth::{Credentials, Denied, Identity, Need, TokenCache, permit};
 const ACCESS_TOKEN: HeaderName = HeaderName::from_static("accesstoken");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
-/// Every route names one.
+/// Who may use a route. With auth off anyone may, unless the variant says otherwise.
 #[derive(Clone, Copy, Debug)]
 pub enum Access {
+    /// Anyone, without a login. A browser's request for a page of another site is still refused.
     Open,
-    /// Open even to a link on another site. It holds nothing of the registry.
+    /// Anyone, even by a link on another site. This is for pages that hold no data of the registry.
     Page,
-    /// Any user. The operation shows each only what is theirs.
+    /// Any user. The operation itself has to show each user only what that user may see.
     User,
+    /// An administrator.
     Admin,
-    /// A user even with auth off, or a stranger could make accounts for when it is on.
+    /// Any user, who must log in even with auth off. Otherwise a stranger could make accounts for
+    /// use when auth is on.
     AnyAccount,
-    /// An administrator, likewise.
+    /// An administrator, who must log in even with auth off.
     AdminAccount,
-    /// The same, except with auth off in a cluster that has no accounts.
+    /// An administrator, who must log in unless auth is off and the cluster has no accounts. This
+    /// is for routes whose data includes the accounts.
     AllData,
+    /// A user who may read what the request is about.
     Read(Scope),
+    /// A user who may write what the request is about.
     Write(Scope),
 }
 
@@ -42,22 +48,26 @@ impl Access {
     }
 }
 
-/// What a request is about, by the same parameters that its operation reads.
+/// What a request is about. The check reads it from the same parameters as the operation does.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope {
+    /// The service in `namespaceId`, `groupName` and `serviceName`.
     Service,
     /// The service in `key`.
     Key,
+    /// The group in `namespaceId` and `groupName`.
     Group,
+    /// The namespace in `namespaceId`, which is `public` by default.
     Namespace,
-    /// A namespace, or all if none is named.
+    /// The namespace in `namespaceId`, or all namespaces if the request names none.
     Namespaces,
-    /// A service, or as the one before if none is named.
+    /// The service that the request names. Without one, this is [`Namespaces`](Self::Namespaces).
     Services,
 }
 
 impl Call<'_> {
-    /// Returns who has made the request, if they may.
+    /// Checks that the sender has `access`, and returns the user. The result is `None` if the route
+    /// needs no login.
     pub async fn check(
         &self,
         access: Access,
@@ -104,8 +114,9 @@ impl Call<'_> {
         Ok(identity)
     }
 
-    /// A request may show several credentials, as when a proxy adds a login of its own to the
-    /// client's. The first that proves a user counts. If none does, the first says why.
+    /// Finds the request's user. A request may have several credentials, as when a proxy adds its
+    /// own login to the client's. The first that proves a user counts. If none does, the error is
+    /// that of the first.
     async fn identify(
         &self,
         access: Access,
@@ -114,14 +125,11 @@ impl Call<'_> {
         let mut refusal = None;
         for credentials in self.credentials(access) {
             let from = || self.client_ip();
-            let mut user = self
-                .context
-                .authenticator
-                .identify(self.registry, token_cache, from, &credentials)
-                .await;
+            let authenticator = &self.context.authenticator;
+            let mut user =
+                authenticator.identify(self.registry, token_cache, from, &credentials).await;
             if user.is_ok() && access.manages_accounts() {
-                user =
-                    self.context.authenticator.check_current(self.registry, &credentials).and(user);
+                user = authenticator.check_current(self.registry, &credentials).and(user);
             }
             match user {
                 Ok(user) => return Ok(user),
@@ -131,7 +139,8 @@ impl Call<'_> {
         Err(refusal.unwrap_or(Denied::UnknownUser))
     }
 
-    /// Logs `refusal` if it is for want of a right, and not for a mistake in the request.
+    /// Logs `refusal` if its cause is a missing login or permission. Mistakes in a request are not
+    /// logged.
     pub(super) fn log_refusal(&self, access: Access, refusal: &Refusal) {
         let cause = match refusal {
             Refusal::Denied(denied) => denied.explanation(),
@@ -143,14 +152,16 @@ impl Call<'_> {
         authenticator.log_refusal(self.client_ip(), cause, &user);
     }
 
-    /// Tokens come before passwords, as in Nacos.
+    /// All credentials of the request, in the order in which they are tried. Tokens come before
+    /// passwords, as in Nacos.
     fn credentials(&self, access: Access) -> impl Iterator<Item = Credentials<'_>> {
         let tokens = [
             self.authorization("bearer"),
             self.params.get("accessToken"),
             self.header(&ACCESS_TOKEN),
         ];
-        // The account routes name another user with the same parameters as a login.
+        // On the account routes, `username` and `password` may describe the account to be changed.
+        // So there, Basic authentication is tried first.
         let passwords: [fn(&Self) -> Credentials; 2] = if access.manages_accounts() {
             [Self::basic, Self::password]
         } else {
@@ -180,6 +191,7 @@ impl Call<'_> {
         read().unwrap_or(Credentials::None)
     }
 
+    /// The `username` and `password` in the request's parameters or headers, if it has both.
     pub fn password(&self) -> Credentials<'_> {
         let field =
             |name| self.params.get(name).or_else(|| self.header(&HeaderName::from_static(name)));
@@ -191,26 +203,23 @@ impl Call<'_> {
         }
     }
 
-    /// The address that the request came from, or that a trusted proxy vouches for.
+    /// The client's address. If the request comes from a trusted proxy, it is read from
+    /// `X-Forwarded-For`.
     pub fn client_ip(&self) -> IpAddr {
         if !self.context.acceptor.trusts(self.peer) {
             return self.peer.to_canonical();
         }
-        let lines = self
-            .head
-            .headers
-            .get_all(FORWARDED_FOR)
-            .into_iter()
-            .map(|line| line.to_str().unwrap_or(""));
+        let lines = self.head.headers.get_all(FORWARDED_FOR);
+        let lines = lines.into_iter().map(|line| line.to_str().unwrap_or(""));
         self.context.acceptor.client_of(self.peer, lines.flat_map(|line| line.split(',')))
     }
 
-    /// Who the history is to name.
+    /// The address and user that the history records for a change that this request makes.
     pub fn author(&self) -> Author {
         Author { ip: self.client_ip(), user: self.identity.as_ref().map(|user| user.name.clone()) }
     }
 
-    /// `None` if it is blank.
+    /// The trimmed value of a header. Returns `None` if it is missing, blank or not UTF-8.
     pub fn header(&self, name: &HeaderName) -> Option<&str> {
         str::from_utf8(self.head.headers.get(name)?.as_bytes())
             .ok()

@@ -10,12 +10,14 @@ use tokio::task::spawn_local;
 
 use crate::listener::Front;
 
-/// Jobs under way. Further ones wait. A streamed answer gives up its place with its first chunk.
+/// How many jobs run at once. Further jobs wait. A streamed answer stops counting once it has made
+/// its first chunk.
 const JOBS_MAX: usize = 32;
 
 type Job = Box<dyn FnOnce(Front) -> LocalBoxFuture<'static, ()> + Send>;
 
-/// The queue holds one job for each connection at most.
+/// The jobs that wait for the admin thread. The channel needs no bound, because each connection has
+/// one request at a time.
 #[derive(Debug)]
 pub(super) struct AdminQueue {
     sender: flume::Sender<Job>,
@@ -28,8 +30,8 @@ impl AdminQueue {
         Self { sender, receiver }
     }
 
-    /// If this future is dropped, so is the job. But one that `writes` and has begun is finished,
-    /// so that no change is left half made.
+    /// Runs `job` on the admin thread. Dropping this future cancels the job, unless it `writes` and
+    /// has begun. Such a job is finished, so that no change is left half made.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         writes: bool,

@@ -18,11 +18,12 @@ use crate::budget::outgoing::{Charged, OutgoingBytes, unshared};
 /// A chunk is sent once it has this much.
 const CHUNK_BYTES: usize = 64 * 1024;
 
+/// The body of a [`Response`](super::Response). The functions in [`reply`](super::reply) make one.
 #[derive(Debug)]
 pub struct Body {
     /// What is ready to go out.
     first: Option<OutgoingBytes>,
-    /// `None` if nothing follows.
+    /// The chunks that follow, or `None` if the body is whole.
     rest: Option<mpsc::Receiver<Chunk>>,
 }
 
@@ -38,7 +39,7 @@ enum Chunk {
 pub struct Output {
     /// The chunk that is being made.
     pub buffer: Writer,
-    /// The writer charges here whatever it keeps while it waits for the client.
+    /// The account to charge for whatever the handler keeps while it waits for the client.
     pub account: Account,
     chunks: mpsc::Sender<Chunk>,
 }
@@ -87,7 +88,8 @@ impl Body {
     }
 }
 
-/// A writer that ends without its last chunk has been evicted.
+/// Interprets what the channel gave. If it closed before the last chunk, the memory budget has
+/// evicted the writer.
 fn next(received: Option<Chunk>) -> Chunk {
     received.unwrap_or(Chunk::Failed(Unavailable::Overloaded.into()))
 }
@@ -108,13 +110,15 @@ impl Output {
         output.send(last).await;
     }
 
-    /// Call it after each small part of the body. It waits while the client is slow.
+    /// Sends the buffer if it holds a whole chunk, and waits while the client is slow. Call it
+    /// after each small part of the body.
     pub async fn flush_if_full(&mut self) {
         if self.buffer.as_bytes().len() >= CHUNK_BYTES {
             self.flush().await;
         }
     }
 
+    /// Sends the buffer now, and waits while the client is slow.
     pub async fn flush(&mut self) {
         let chunk = self.buffer.finish();
         let bytes = chunk.len();
@@ -130,7 +134,8 @@ impl Output {
     }
 }
 
-/// A body on its connection, which is charged for each part until it has written it.
+/// A body that hyper is sending. The connection's account is charged for each part until that part
+/// has been written.
 #[derive(Debug)]
 pub(super) struct Sending {
     pub(super) body: Body,

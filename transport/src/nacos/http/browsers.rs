@@ -26,15 +26,13 @@ impl Call<'_> {
         }
     }
 
-    /// Whether a browser on this host calls by a name that any site could have pointed at loopback.
+    /// Detects DNS rebinding: a browser on this host calls by a name that another site could have
+    /// pointed at the loopback address.
     fn is_rebound(&self) -> bool {
         let is_browser = || {
+            let agent = self.head.headers.get(USER_AGENT);
             self.header(&ORIGIN).is_some()
-                || self
-                    .head
-                    .headers
-                    .get(USER_AGENT)
-                    .is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"))
+                || agent.is_some_and(|agent| agent.as_bytes().starts_with(b"Mozilla/"))
         };
         let is_own = |host: Endpoint| {
             let host = host.host();
@@ -59,7 +57,7 @@ impl Call<'_> {
         match (self.header(&FETCH_SITE), self.header(&ORIGIN)) {
             (Some(site), _) => !matches!(site, "same-origin" | "none"),
             (None, None) => false,
-            // Over plain HTTP a browser sends no `Sec-Fetch-NodeContext`, and a proxy may have replaced
+            // Over plain HTTP a browser sends no `Sec-Fetch-Site`, and a proxy may have replaced
             // the `Host` that `Origin` would be compared with.
             (None, Some(_)) if self.header(&CONSOLE).is_some() => false,
             (None, Some(origin)) => {

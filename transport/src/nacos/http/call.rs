@@ -13,18 +13,25 @@ use crate::listener::{Front, NodeContext};
 
 /// One request whose sender may use its route.
 pub struct Call<'a> {
+    /// The current thread's access to the node. Clone it for work that outlasts the call.
     pub front: &'a Front,
+    /// The registry of `front`.
     pub registry: &'a Registry,
+    /// The context of `front`.
     pub context: &'a NodeContext,
+    /// The prefix of all routes, such as `/nacos`.
     pub context_path: &'a ContextPath,
+    /// The version of the API that the route belongs to.
     pub dialect: Dialect,
+    /// The request's method, URL and headers.
     pub head: &'a Parts,
-    /// Those of the path, the query and the form.
+    /// The parameters of the path, the query and the form.
     pub params: Params<'a>,
-    /// For the few routes that take JSON instead of a form.
+    /// The raw body, for the few routes that take JSON instead of a form.
     pub body: &'a [u8],
     /// The other end of the connection, which may be a proxy.
     pub peer: IpAddr,
+    /// The user who has logged in, or `None` if the route needed no login.
     pub identity: Identity,
 }
 
@@ -35,7 +42,7 @@ impl std::fmt::Debug for Call<'_> {
     }
 }
 
-/// Reads a request's parameters, checks that its sender may use `route`, and runs the operation.
+/// Reads a request's parameters, checks that its sender may use the route, and runs the operation.
 pub(super) async fn run(
     front: &Front,
     context_path: &ContextPath,

@@ -84,7 +84,8 @@ pub(super) async fn service(call: &Call<'_>) -> Outcome {
     })))
 }
 
-/// v1 and v3 list one cluster, which must exist. v2 lists all, of a service that need not.
+/// Lists a service's instances. v1 and v3 list one cluster, which must exist. v2 lists all
+/// clusters, and gives an empty list for an unknown service.
 pub(super) async fn instances(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
     let paging = Paging::read(params, *dialect, (*dialect == Dialect::V3).then_some(usize::MAX))?;
@@ -119,7 +120,7 @@ pub(super) async fn instances(call @ Call { dialect, params, .. }: &Call<'_>) ->
     answering.await
 }
 
-/// v2 answers it without its envelope.
+/// Lists each instance's address and health. Even v2 answers this without its envelope.
 pub(super) async fn statuses(Call { registry, params, .. }: &Call<'_>) -> Outcome {
     let instances =
         registry.describe(&params.key()?).await?.map_or(Vec::new(), |found| found.instances);
@@ -171,7 +172,8 @@ fn summary(description @ Description { service, outline, instances }: &Descripti
     })
 }
 
-/// A service as it is shown alone in later versions, with each cluster's instances.
+/// Writes a service in the shape that v2 and v3 give a single service, and adds each cluster's
+/// instances.
 async fn write_detail(
     json: &mut JsonStream<'_>,
     description: &Description,

@@ -33,9 +33,9 @@ use crate::listener::{Front, TurnedAway};
 /// How long a connection may take over its next request's head, over that request's body, and
 /// over reading any of the response.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// The longest that the `http` crate can hold.
+/// The longest URL that the `http` crate can hold.
 const URL_BYTES_MAX: usize = 65_534;
-/// hyper's own limit. Setting another would cost each request an allocation.
+/// hyper's default limit on headers. Setting another would cost each request an allocation.
 const HEADERS_MAX: usize = 100;
 /// A body that is too large is read and dropped within these bounds. Most clients read the refusal
 /// only once they have sent it all.
@@ -175,7 +175,8 @@ async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
     };
     let outcome = outcome.await;
     front.registry.meter().requests("http", purpose).record(started.elapsed(), outcome.is_err());
-    // v3 beats with a registration, and any version renews a lease by one.
+    // A refused registration may have been meant to keep an instance alive: v3 sends its beats as
+    // registrations, and in every version a registration renews the lease.
     if let Err(Refusal::Unavailable(Unavailable::Overloaded) | Refusal::Denied(Denied::LockedOut)) =
         outcome
         && matches!(purpose, Purpose::Beat | Purpose::Register)
@@ -190,7 +191,9 @@ async fn answer(client: &Client, request: http::Request<Incoming>) -> Response {
     })
 }
 
-/// A node that has no room for a client is still alive, and must still unlist what has stopped.
+/// Refuses the request of a connection that is turned away. A full node still answers liveness
+/// probes, so that it is not restarted, and deregistrations, so that stopped instances are
+/// unlisted.
 fn check_admission(
     turned_away: Option<TurnedAway>,
     Policy { audience, purpose, .. }: Policy,
@@ -208,7 +211,7 @@ fn check_admission(
     Err(Code::other(status).saying(reason.to_string()))
 }
 
-/// Has the office thread run `job`. A job that only reads stops if its client hangs up.
+/// Has the admin thread run `job`. A job that only reads stops if its client hangs up.
 async fn ask_admin_worker(
     client: &Client,
     writes: bool,
@@ -246,6 +249,6 @@ async fn read(mut body: Incoming) -> Result<Bytes, Refusal> {
         }
         Err(Refusal::TooLarge)
     };
-    // hyper hands over a body that came with its head at the second poll.
+    // If the body arrived together with the head, hyper yields it at the second poll.
     lazy_timeout(2, IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))
 }

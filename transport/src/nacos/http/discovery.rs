@@ -45,20 +45,24 @@ fn target(instance: &Instance) -> String {
     rollcall_wire::authority((instance.address().host(), instance.address().port()))
 }
 
-/// Prometheus drops the whole answer for one label that it does not accept.
+/// The labels of one target. Metadata keys are rewritten to valid label names, because Prometheus
+/// drops the whole answer if one name is invalid.
 fn labels(service: &ServiceKey, instance: &Instance) -> BTreeMap<String, String> {
-    let label = |key: String| {
-        let lead = (!key.starts_with(|c: char| !c.is_ascii_digit())).then_some('_');
-        lead.into_iter()
-            .chain(key.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }))
-            .collect()
-    };
     let own = [
         ("__meta_clusterName", instance.cluster()),
         ("__meta_namespace", service.namespace()),
         ("__meta_group", service.group()),
         ("__meta_service", service.name()),
     ];
-    let metadata = instance.metadata().to_map().into_iter().map(|(key, value)| (label(key), value));
+    let metadata = instance.metadata().to_map().into_iter();
+    let metadata = metadata.map(|(key, value)| (label_name(&key), value));
     metadata.chain(own.map(|(key, value)| (key.into(), value.into()))).collect()
+}
+
+/// A label's name has only letters, digits and `_`, is not empty, and does not start with a digit.
+fn label_name(key: &str) -> String {
+    let needs_prefix = key.chars().next().is_none_or(|first| first.is_ascii_digit());
+    let prefix = needs_prefix.then_some('_');
+    let characters = key.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
+    prefix.into_iter().chain(characters).collect()
 }

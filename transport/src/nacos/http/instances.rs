@@ -37,7 +37,7 @@ pub(super) async fn register(call @ Call { registry, params, .. }: &Call<'_>) ->
     Ok(call.dialect.ok())
 }
 
-/// v3 has one route for both.
+/// Serves v3's client route, where `heartBeat=true` turns a registration into a beat.
 pub(super) async fn register_or_beat(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     if params.flag("heartBeat")? != Some(true) {
         return register(call).await;
@@ -91,17 +91,19 @@ pub(super) async fn list(
         Dialect::V2 => params.text(&["clusterName"]),
         Dialect::V3 => params.get("clusterName").unwrap_or(DEFAULT_CLUSTER),
     };
-    // Clients send `None`, `null` or `undefined` when they have no wish, and Nacos reads false.
+    // Clients send `None`, `null` or `undefined` for an unset `healthyOnly`. Nacos reads those as
+    // false.
     let filter = Filter::new(clusters, params.flag("healthyOnly") == Ok(Some(true)))?;
     let service = params.service()?;
-    // A datagram would give away what TLS is there to hide.
+    // With TLS on there are no UDP pushes, because they would carry the list unencrypted.
     if let Some(port) = udp_port(params, *dialect).filter(|_| !call.context.acceptor.has_tls()) {
         subscribe(call, udp, port, &service, Filter::new(clusters, false)?);
     }
     Ok(dialect.list(&registry.query(service, filter).await?))
 }
 
-/// An SDK whose receiver has failed names -1 or 0, and still needs the list.
+/// The port at which the client wants pushes, if any. An SDK whose receiver has failed sends -1 or
+/// 0. That is no error, as the SDK still needs the list.
 fn udp_port(params: &Params, dialect: Dialect) -> Option<u16> {
     params
         .get(dialect.pick("udpPort", "port"))?
@@ -110,7 +112,8 @@ fn udp_port(params: &Params, dialect: Dialect) -> Option<u16> {
         .filter(|port| *port != 0 && dialect != Dialect::V3)
 }
 
-/// `clientIP` is not looked at: anyone could have lists sent to anyone.
+/// Starts or renews pushes to the request's own address. The parameter `clientIP` is ignored, or
+/// anyone could have lists sent to any host.
 fn subscribe(call: &Call, udp: &Udp, udp_port: u16, service: &ServiceKey, filter: Filter) {
     const CLIENT_VERSION: HeaderName = HeaderName::from_static("client-version");
     udp.send(Poll {
@@ -125,7 +128,7 @@ fn subscribe(call: &Call, udp: &Udp, udp_port: u16, service: &ServiceKey, filter
     });
 }
 
-/// v2 answers it without its envelope.
+/// Renews an instance's lease. Even v2 answers this without its envelope.
 pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Outcome {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
@@ -154,7 +157,7 @@ pub(super) async fn beat(call @ Call { registry, params, .. }: &Call<'_>) -> Out
     };
     Ok(Dialect::V1.data(&Answer {
         client_beat_interval: interval.unwrap_or(usual_interval).as_millis(),
-        // On the second of these, an SDK registers again.
+        // 20404 says that the instance is unknown, and makes an SDK register it again.
         code: if interval.is_some() { 10200 } else { 20404 },
         light_beat_enabled: switches.light_beats,
     }))

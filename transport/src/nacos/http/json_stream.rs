@@ -10,6 +10,8 @@ use crate::budget::{Block, Charge};
 /// About what an instance takes in memory besides its metadata.
 const INSTANCE_BYTES: usize = 128;
 
+/// Writes the JSON of a streamed answer, with its commas and brackets.
+/// [`Dialect::stream`](super::Dialect::stream) makes one.
 #[derive(Debug)]
 pub struct JsonStream<'a> {
     output: &'a mut Output,
@@ -23,10 +25,12 @@ impl<'a> JsonStream<'a> {
         Self { output, closers: Vec::new(), needs_comma: false }
     }
 
+    /// Starts an array. Its items are written next.
     pub fn open_array(&mut self) -> &mut Self {
         self.open("[", "]")
     }
 
+    /// Starts an object. Its keys and values are written next.
     pub fn open_object(&mut self) -> &mut Self {
         self.open("{", "}")
     }
@@ -42,6 +46,7 @@ impl<'a> JsonStream<'a> {
         self.key(key)
     }
 
+    /// Writes a key of the open object. Its value is written next.
     pub fn key(&mut self, key: &str) -> &mut Self {
         self.value(key);
         self.output.buffer.raw(":");
@@ -55,6 +60,7 @@ impl<'a> JsonStream<'a> {
         self.output.flush_if_full().await;
     }
 
+    /// Writes a whole array, and waits between items if the client is slow.
     pub async fn array(&mut self, items: impl IntoIterator<Item: Serialize>) {
         self.open_array();
         for item in items {
@@ -77,17 +83,20 @@ impl<'a> JsonStream<'a> {
         }
     }
 
-    /// Counts what the writer keeps in memory against the client.
+    /// Counts `bytes` that the handler keeps in memory against the client, until the result is
+    /// dropped.
     pub fn charge(&self, bytes: usize) -> Charge {
         self.output.account.charge(bytes)
     }
 
+    /// Charges for a list of services that the handler keeps while it writes.
     pub fn charge_names(&self, services: &[ServiceKey]) -> Charge {
         self.charge(size_of_val(services))
     }
 
-    /// The instances are the shard's own at first, but a slow client may outlast them there. Readers
-    /// of the same instances share them, and each has only its own pointers to them.
+    /// Charges for instances that the handler keeps while it writes. They are shared with the shard
+    /// at first, but a slow client may keep them alive after the shard has dropped them. Clients
+    /// that read the same instances are charged for them once, and each for its own pointers.
     pub fn charge_instances(&self, instances: &[Instance]) -> Charge {
         let bytes = instances.iter().map(|one| INSTANCE_BYTES + one.metadata().as_json().len());
         let shared = Block::of_parts(instances.iter().map(Instance::address), bytes.sum());

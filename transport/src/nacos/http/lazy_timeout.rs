@@ -1,11 +1,12 @@
-//! A timeout for work that is nearly always done at once, where a timer would cost more than it.
+//! A timeout for work that nearly always finishes at once, and so should not have to set a timer.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
-/// Starts to count `limit` only if `work` is not done after so many `polls`. `None` if it runs out.
+/// Runs `work`, and starts a timer of `limit` only if the work is not done after `polls` polls.
+/// Returns `None` if that timer runs out.
 pub(crate) async fn lazy_timeout<T>(
     mut polls: u8,
     limit: Duration,
@@ -17,7 +18,7 @@ pub(crate) async fn lazy_timeout<T>(
         Poll::Pending if polls <= 1 => Poll::Ready(None),
         Poll::Pending => {
             polls -= 1;
-            // Work that has stalled would never be polled again.
+            // Ask for the next poll. Stalled work wakes nobody, and its timer would never start.
             cx.waker().wake_by_ref();
             Poll::Pending
         }

@@ -1,4 +1,4 @@
-//! The labels of namespaces.
+//! Creates, reads, changes and deletes the records that give namespaces a name and a description.
 
 use http::StatusCode;
 use rollcall_core::Error;
@@ -10,7 +10,8 @@ use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect};
 
-/// v1 has one route for three questions.
+/// Serves v1's one route for reading. By its parameters, it checks an id, shows one namespace, or
+/// lists all.
 pub(super) async fn read(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     if params.flag("checkNamespaceIdExist")? == Some(true) {
         let exists = params.get("customNamespaceId").and_then(|id| find(call, id)).is_some();

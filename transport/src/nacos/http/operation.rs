@@ -10,8 +10,11 @@ use super::{Access, Call, Dialect, Outcome};
 /// handlers of one table share. [`operations!`](crate::operations) writes such a table.
 #[derive(Debug)]
 pub struct Operation<S: 'static> {
+    /// The methods and paths that lead to the operation.
     pub routes: &'static [Route],
+    /// Who may call the operation, and how it is run and counted.
     pub policy: Policy,
+    /// The function that answers.
     pub handler: Handler<S>,
 }
 
@@ -21,16 +24,21 @@ pub type Handler<S> = for<'a> fn(&'a Call, &'a std::sync::Arc<S>) -> LocalBoxFut
 /// An operation's method and path in one version of the API.
 #[derive(Debug)]
 pub struct Route {
+    /// The method. A `GET` route also answers `HEAD`.
     pub method: Method,
-    /// What follows the context path. A segment in braces is a parameter, and then so is the last.
+    /// The path after the context path. A segment in braces, such as `{key}`, is a parameter. A
+    /// path that has parameters must end with one.
     pub path: &'static str,
+    /// The version whose shape the answers and refusals have.
     pub dialect: Dialect,
 }
 
 /// How the server treats an operation's requests.
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
+    /// Decides which thread answers, and whether the node has to be ready.
     pub audience: Audience,
+    /// Who may call the operation.
     pub access: Access,
     /// The label in the metrics. A deregistration is also answered at the limit on connections.
     pub purpose: Purpose,

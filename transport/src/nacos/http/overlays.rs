@@ -11,7 +11,8 @@ use super::refusal::Code;
 use super::reply::Outcome;
 use super::{Call, Dialect, instances};
 
-/// What it does not name goes back to Nacos's default, rather than to what was registered.
+/// Sets an instance's weight, `enabled` flag and metadata. A field that the request leaves out gets
+/// Nacos's default, and not the value that was registered.
 pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
     let address = params.address()?;
@@ -30,7 +31,7 @@ pub(super) async fn update(call @ Call { registry, dialect, params, .. }: &Call<
     }
 }
 
-/// v2 answers it without its envelope.
+/// Sets only the fields that the request names. Even v2 answers this without its envelope.
 pub(super) async fn patch(call @ Call { dialect, params, .. }: &Call<'_>) -> Outcome {
     let service = params.service()?;
     let address = params.address()?;
@@ -50,7 +51,8 @@ pub(super) async fn remove_metadata(call: &Call<'_>) -> Outcome {
     edit_batch(call, OverlayEdit::RemoveMetadata).await
 }
 
-/// Edits the instances that the request names, or all. Unknown ones are passed over.
+/// Edits the instances that the request names, or all if it names none. Unknown instances are
+/// skipped.
 async fn edit_batch(
     call @ Call { registry, dialect, params, .. }: &Call<'_>,
     edit: fn(Metadata) -> OverlayEdit,

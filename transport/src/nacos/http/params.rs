@@ -17,6 +17,7 @@ pub trait Number: Sized {
     /// The values of the type, in the words of a refusal.
     const EXPECTED: &str;
 
+    /// Reads a parameter's value. Returns `None` if it is not a number of this type.
     fn parse(text: &str) -> Option<Self>;
 }
 
@@ -48,8 +49,9 @@ impl Number for f64 {
     }
 }
 
-/// Names match in any letter case, values are trimmed, and a blank value is an absent one. Of two
-/// values the first counts, in that order.
+/// The parameters of one request. Names match in any letter case, values are trimmed, and a blank
+/// value counts as absent. If a name has several values, the first counts: the path comes before
+/// the query, and the query before the form.
 #[derive(Debug)]
 pub struct Params<'a>(SmallVec<[(Cow<'a, str>, Cow<'a, str>); 12]>);
 
@@ -71,11 +73,13 @@ impl<'a> Params<'a> {
         if all.next().is_some() { Err(Refusal::TooLarge) } else { Ok(params) }
     }
 
+    /// The value of `name`, unless it is absent or blank.
     pub fn get(&self, name: &str) -> Option<&str> {
         let named = self.0.iter().filter(|(key, _)| key.eq_ignore_ascii_case(name));
         named.map(|(_, value)| value.trim()).find(|value| !value.is_empty())
     }
 
+    /// The value of `name`, or an error that says it is missing.
     pub fn required(&self, name: &'static str) -> Result<&str, Invalid> {
         self.get(name).ok_or(Invalid::Missing(name))
     }
@@ -85,15 +89,19 @@ impl<'a> Params<'a> {
         names.iter().find_map(|name| self.get(name)).unwrap_or("")
     }
 
+    /// The value of `param` as a number, or `None` if it is absent.
     pub fn number<T: Number>(&self, param: &'static str) -> Result<Option<T>, Invalid> {
         let Some(text) = self.get(param) else { return Ok(None) };
         T::parse(text).map(Some).ok_or(Invalid::Value { param, expected: T::EXPECTED })
     }
 
+    /// The parameter `weight`, checked against the range that Nacos allows.
     pub fn weight(&self) -> Result<Option<Weight>, Invalid> {
         self.number::<f64>("weight")?.map(Weight::try_from).transpose()
     }
 
+    /// The value of `param` as a boolean, or `None` if it is absent. Besides `true` and `false`, it
+    /// may be spelt `yes`, `on`, `1` and so on.
     pub fn flag(&self, param: &'static str) -> Result<Option<bool>, Invalid> {
         let Some(value) = self.get(param) else { return Ok(None) };
         let is_any = |words: [&str; 6]| words.iter().any(|word| value.eq_ignore_ascii_case(word));
@@ -106,12 +114,14 @@ impl<'a> Params<'a> {
         }
     }
 
+    /// The service in `namespaceId`, `groupName` and `serviceName`. The last may be `group@@name`.
     pub fn service(&self) -> Result<ServiceKey, Invalid> {
         let [namespace, group, name] =
             ["namespaceId", "groupName", "serviceName"].map(|name| self.text(&[name]));
         ServiceKey::from_grouped(namespace, group, name)
     }
 
+    /// As [`service`](Self::service), but `None` if the request has no `serviceName`.
     pub fn service_if_any(&self) -> Result<Option<ServiceKey>, Invalid> {
         self.get("serviceName").map(|_| self.service()).transpose()
     }
@@ -122,39 +132,45 @@ impl<'a> Params<'a> {
         key.ok_or(Invalid::Value { param: "key", expected: "[namespace##]group@@service" })?.parse()
     }
 
+    /// The group in `namespaceId` and `groupName`, each of which has a default.
     pub fn group(&self) -> Result<Group, Invalid> {
         Group::new(self.text(&["namespaceId"]), self.text(&["groupName"]))
     }
 
+    /// The namespace in `namespaceId`, which is `public` by default.
     pub fn namespace(&self) -> Result<&str, Invalid> {
         Namespace::check_id(self.text(&["namespaceId"]))
     }
 
-    /// `None` stands for all namespaces.
+    /// The namespace in `namespaceId`, or `None` for all namespaces if the request names none.
     pub fn namespace_if_any(&self) -> Result<Option<&str>, Invalid> {
         self.get("namespaceId").map(Namespace::check_id).transpose()
     }
 
+    /// The address in `ip` and `port`, both of which are required.
     pub fn address(&self) -> Result<Address, Invalid> {
         let ip = self.required("ip")?;
         let port: u16 = self.number("port")?.ok_or(Invalid::Missing("port"))?;
         Address::new(ip, port.into())
     }
 
+    /// The cluster in `clusterName` or `cluster`, or `""` if the request names none.
     pub fn cluster(&self) -> &str {
         self.text(&["clusterName", "cluster"])
     }
 
+    /// As [`cluster`](Self::cluster), but `DEFAULT` if the request names none.
     pub fn cluster_or_default(&self) -> &str {
         Some(self.cluster()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT_CLUSTER)
     }
 
-    /// 1.x SDKs send `enable`.
+    /// The flag `enabled`, which 1.x SDKs spell `enable`.
     pub fn enabled(&self) -> Result<Option<bool>, Invalid> {
         Ok(self.flag("enabled")?.or(self.flag("enable")?))
     }
 
-    /// A JSON object, or `key=value,key=value`.
+    /// The parameter `metadata`, which is a JSON object or `key=value,key=value`. Without it, the
+    /// metadata is empty.
     pub fn metadata(&self) -> Result<Metadata, Invalid> {
         const MALFORMED: Invalid = Invalid::Value {
             param: "metadata",

@@ -11,34 +11,44 @@ use crate::auth::Denied;
 /// Why a request is answered with an error.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
+    /// A parameter is missing, or has a value that is not allowed.
     #[error(transparent)]
     Invalid(#[from] Invalid),
+    /// The request is well formed, but conflicts with the registry's data.
     #[error(transparent)]
     Rejected(#[from] Rejection),
+    /// The node cannot serve the request now.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+    /// Rows of durable data, as in a backup, cannot be read.
     #[error(transparent)]
     Rows(#[from] RowError),
+    /// The sender has not logged in, or lacks the permission.
     #[error(transparent)]
     Denied(#[from] Denied),
+    /// A browser has sent the request for a page of another site.
     #[error("a page of another site may not call this server; only its own console may")]
     CrossSite,
+    /// A browser on this host has used a name that another site could have pointed at it.
     #[error(
         "with auth off, a browser on this host must use localhost or an IP address, or a proxy in --trusted-proxies"
     )]
     Rebound,
+    /// The body is too large, or there are too many parameters.
     #[error("the request has more than {BODY_BYTES_MAX} bytes or {PARAMS_MAX} parameters")]
     TooLarge,
+    /// The body is declared as a multipart form, but is not one.
     #[error("the body should be a multipart/form-data form: {0}")]
     Multipart(Box<multer::Error>),
+    /// The body broke off, or took too long to arrive.
     #[error("the request body did not arrive whole within {:?}", super::connection::IDLE_TIMEOUT)]
     Truncated,
-    /// One that a single route words in its own way.
+    /// A refusal with a route's own code and text. [`Code::saying`] makes one.
     #[error("{1}")]
     Worded(Code, String),
 }
 
-/// A status, and the code and message for the envelope.
+/// An HTTP status, and the `code` and `message` that v2 and v3 put in their envelope.
 #[derive(Clone, Copy, Debug)]
 pub struct Code(pub StatusCode, pub u32, pub &'static str);
 
@@ -46,15 +56,21 @@ impl Code {
     const MISSING: Self = Self(StatusCode::BAD_REQUEST, 10000, "parameter missing");
     const INVALID: Self = Self(StatusCode::BAD_REQUEST, 20002, "parameter validate error");
     const OTHER: Self = Self(StatusCode::BAD_REQUEST, 30000, "server error");
+    /// Nacos's code for something that does not exist, with status 404.
     pub const NOT_FOUND: Self = Self(StatusCode::NOT_FOUND, 20004, "resource not found");
+    /// Nacos's code for an instance that cannot be accepted or changed.
     pub const INSTANCE: Self = Self(StatusCode::BAD_REQUEST, 21004, "instance error");
+    /// Nacos's code for a selector of an unknown type.
     pub const SELECTOR: Self = Self(StatusCode::BAD_REQUEST, 21006, "selector error");
+    /// Nacos's code for an unknown service, with status 400.
     pub const NO_SERVICE: Self = Self(StatusCode::BAD_REQUEST, 21008, "service not exist");
 
+    /// Nacos's code for any other error, with the given status.
     pub const fn other(status: StatusCode) -> Self {
         Self(status, Self::OTHER.1, Self::OTHER.2)
     }
 
+    /// Makes a refusal with this code and `text`.
     pub fn saying(self, text: impl Into<String>) -> Refusal {
         Refusal::Worded(self, text.into())
     }
@@ -76,6 +92,7 @@ impl From<multer::Error> for Refusal {
 }
 
 impl Refusal {
+    /// The status and code that Nacos answers with for this cause.
     pub fn code(&self) -> Code {
         const BAD: StatusCode = StatusCode::BAD_REQUEST;
         match self {
@@ -116,7 +133,8 @@ impl Refusal {
         }
     }
 
-    /// Nacos checks names before a request reaches any version's code, so these have no envelope.
+    /// Whether the refusal goes out without an envelope in every version. Nacos checks lengths,
+    /// characters and ports in a filter, before a request reaches any version's code.
     pub(super) fn is_bare(&self) -> bool {
         matches!(self, Self::Invalid(invalid)
             if matches!(invalid, Invalid::TooLong { .. } | Invalid::Characters { .. }) || *invalid == Invalid::PORT)

@@ -47,10 +47,12 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// Returns `v1` for v1, and `later` for v2 and v3.
     pub fn pick<T>(self, v1: T, later: T) -> T {
         if self == Self::V1 { v1 } else { later }
     }
 
+    /// The answer to a write that has succeeded: the text `ok`, in an envelope from v2 on.
     pub fn ok(self) -> Response {
         match self {
             Self::V1 => text("ok"),
@@ -58,6 +60,7 @@ impl Dialect {
         }
     }
 
+    /// Answers with `data` as JSON, in an envelope from v2 on.
     pub fn data(self, data: &impl Serialize) -> Response {
         match self {
             Self::V1 => serialize(data),
@@ -89,6 +92,7 @@ impl Dialect {
         }
     }
 
+    /// Answers with a service's list. The instances' JSON is shared with the shard, and not copied.
     pub fn list(self, list: &StampedList) -> Response {
         let mut head = Writer::with_capacity(320);
         head.raw(self.pick("", ENVELOPE_HEAD));
@@ -100,6 +104,7 @@ impl Dialect {
         respond(JSON, head.finish().chain(list.content.encoded().clone()).chain(tail))
     }
 
+    /// Answers with an error: plain text in v1, and usually an envelope from v2 on.
     pub fn refuse(self, refusal: &Refusal) -> Response {
         let Code(status, code, message) = refusal.code();
         let mut response = if self == Self::V1 || refusal.is_bare() {
@@ -122,7 +127,8 @@ fn serialize(body: &impl Serialize) -> Response {
     whole(JSON, Writer::default().value(body).finish())
 }
 
-/// Nacos answers 501 under `/v1/ns`, and SDKs rely on 404 or 501 to fall back to older routes.
+/// Answers a request that matches no route. The status is 501 under `/v1/ns`, as in Nacos. SDKs
+/// rely on 404 or 501 to fall back to older routes.
 pub(super) fn no_such_route(
     context: &ContextPath,
     method: &Method,
@@ -143,13 +149,15 @@ pub(super) fn no_such_route(
     filtered(status, &message, path, now_ms)
 }
 
+/// Redirects to `location`, with status 302.
 pub fn redirect(location: &str) -> Response {
     let mut response = with_status(text(""), StatusCode::FOUND);
     response.headers_mut().extend(location.try_into().ok().map(|location| (LOCATION, location)));
     response
 }
 
-/// The shape of what Nacos refuses before a request reaches any version's code.
+/// An error in Spring's default shape. Nacos answers so when a filter refuses a request before it
+/// reaches any version's code.
 pub(super) fn filtered(status: StatusCode, message: &str, path: &str, now_ms: u64) -> Response {
     let response = serialize(&json!({
         "timestamp": now_ms,
@@ -161,15 +169,18 @@ pub(super) fn filtered(status: StatusCode, message: &str, path: &str, now_ms: u6
     with_status(response, status)
 }
 
+/// Replaces the status of `response`.
 pub fn with_status(mut response: Response, status: StatusCode) -> Response {
     *response.status_mut() = status;
     response
 }
 
+/// Answers with plain text.
 pub fn text(text: impl Into<Bytes>) -> Response {
     whole(TEXT, text.into())
 }
 
+/// Answers with a body of the given `Content-Type`.
 pub fn typed(content_type: &'static str, body: impl Into<Bytes>) -> Response {
     whole(HeaderValue::from_static(content_type), body.into())
 }
@@ -181,7 +192,7 @@ pub async fn stream_text(
     Ok(with_body(TEXT, Body::streamed(write).await?))
 }
 
-/// Server-sent events, which `write` has to flush itself.
+/// Answers with server-sent events. `write` has to call [`Output::flush`] to send each of them.
 pub async fn stream_events(write: impl AsyncFnOnce(&mut Output) + 'static) -> Outcome {
     let body = Body::streamed(async move |output| {
         // The head goes out at once, however long the first event takes.

@@ -14,7 +14,7 @@ use super::{Call, Handler, Operation, Outcome, Policy, Route};
 #[derive(Debug, Default)]
 pub struct Router {
     entries: Vec<Arc<Entry>>,
-    /// Made from `entries` at the first request.
+    /// An index of `entries`, which is built at the first request.
     by_path: OnceLock<matchit::Router<Vec<Arc<Entry>>>>,
 }
 

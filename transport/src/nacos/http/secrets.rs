@@ -7,7 +7,8 @@ use rollcall_wire::json::Secrets;
 use super::Call;
 
 impl Call<'_> {
-    /// Secrets are for users who have logged in, and for callers on the node's own host.
+    /// Whether the answer may show health checkers' credentials. They are shown to users who have
+    /// logged in, and to callers on the node's own host.
     pub fn secrets(&self) -> Secrets {
         if self.identity.is_some() || self.is_from_own_host() && !self.may_be_proxied() {
             Secrets::Shown
@@ -21,8 +22,8 @@ impl Call<'_> {
         peer.is_loopback() || self.context.address.host().parse() == Ok(peer)
     }
 
-    /// A proxy on the node's host makes a remote caller look local, so any sign of one counts.
-    /// With its default settings, nginx gives none but its version of HTTP.
+    /// Whether the request shows any sign of a proxy. A proxy on the node's host makes a remote
+    /// caller look local. With its default settings, nginx's only sign is that it speaks HTTP/1.0.
     fn may_be_proxied(&self) -> bool {
         let own_port = self.context.address.http().1;
         let named_port = self.header(&HOST).and_then(|host| host.rsplit_once(':')?.1.parse().ok());

@@ -1,7 +1,9 @@
-//! The socket as hyper sees it.
+//! A wrapper around a connection's socket, which follows what hyper reads and writes.
 //!
 //! hyper does not tell what it has buffered, does not watch the socket while a request is being
-//! served, and answers a request that it cannot parse with an empty body. This makes up for all three.
+//! served, and answers a request that it cannot parse with an empty body. So the wrapper charges
+//! what is read to the memory budget, notices a client that hangs up, and withholds the empty
+//! answer so that one with a reason can be sent.
 
 use std::cell::{Cell, RefCell};
 use std::future::{pending, poll_fn};
@@ -30,7 +32,7 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) struct TrackedSocket {
     socket: RefCell<Socket>,
     pub(super) account: Account,
-    /// For the request that is arriving or being served, and for hyper's buffer.
+    /// The charge for the request that is arriving or being served, and for hyper's buffer.
     input: RefCell<Charge>,
     /// What has been read since the last request was answered.
     request_bytes: Cell<usize>,
@@ -108,7 +110,7 @@ impl TrackedSocket {
         }
     }
 
-    /// `None` until hyper has let go of the connection.
+    /// Returns the socket, or `None` if hyper has not yet let go of the connection.
     pub(super) fn into_socket(self: Rc<Self>) -> Option<Socket> {
         Some(Rc::into_inner(self)?.socket.into_inner())
     }
@@ -124,6 +126,7 @@ impl TrackedSocket {
         }
     }
 
+    /// Notes the status of hyper's own refusal, and returns its length as if it had been written.
     fn withhold(&self, refusal: &[IoSlice]) -> usize {
         let status_line = refusal.first().map_or(&[][..], |head| &**head);
         let code = status_line.split(|byte| *byte == b' ').nth(1).unwrap_or_default();

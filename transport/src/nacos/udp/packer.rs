@@ -1,4 +1,5 @@
-//! Makes datagrams, and keeps long lists from taking the time of short ones or of other threads.
+//! Makes datagrams, and limits the time spent on compressing long lists, so that they delay neither
+//! short lists nor other threads.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -14,10 +15,10 @@ use super::packet;
 
 /// A list of this size is compressed on a helper thread, and its service's pushes are paced.
 const LONG_LIST_BYTES: usize = 128 * 1024;
-/// Each long list earns a rest of this many times what it took, which all long lists share. So
-/// together they take a tenth of one core at most.
+/// After a long list has been compressed, pushes of long lists pause for this many times as long as
+/// that took. All long lists share the pause, so together they take a tenth of one core at most.
 const REST_PER_WORK: u32 = 10;
-/// This much rest is forgiven, so that a long list that changes now and then is never delayed.
+/// This much of the pause is skipped, so that a long list that seldom changes is never delayed.
 const REST_FORGIVEN: Duration = Duration::from_millis(100);
 /// How soon a list that did not fit a datagram is tried again, if it has changed.
 const OVERSIZE_RETRY: Duration = Duration::from_secs(2);
@@ -51,7 +52,8 @@ impl Packer {
         if shared_push.cached::<Self>().is_some() {
             return;
         }
-        // The shard need not make newer lists meanwhile. The true delay replaces this one below.
+        // The shard need not make newer lists while this one is compressed. The delay is replaced
+        // below, once the right one is known.
         let service = shared_push.list.content.service();
         self.registry.defer_pushes(service.clone(), OVERSIZE_RETRY);
         let started = Instant::now();

@@ -16,7 +16,7 @@ use crate::nacos::list_head::{Naming, write_list_head};
 const GZIP_FROM_BYTES: usize = 1024;
 /// The most that UDP carries.
 const PACKET_BYTES_MAX: usize = 65_507;
-/// No longer list compresses that far, so it is not tried.
+/// A list above this size cannot be compressed into a datagram, so that is not tried.
 const LIST_BYTES_MAX: usize = 64 * PACKET_BYTES_MAX;
 
 #[derive(Serialize)]
@@ -25,11 +25,11 @@ struct Packet<'a> {
     r#type: &'static str,
     /// The list, as JSON within a string.
     data: &'a str,
-    /// Clients only send this back, so it is the push's id.
+    /// Clients only echo this field in their acknowledgement, so it carries the push's id.
     last_ref_time: u64,
 }
 
-/// `None` if the list does not fit a datagram.
+/// Makes the datagram for the push `id`. Returns `None` if the list does not fit one.
 pub(super) fn encode(id: u64, list: &StampedList) -> Option<Bytes> {
     let hosts = list.content.encoded();
     if hosts.len() > LIST_BYTES_MAX {

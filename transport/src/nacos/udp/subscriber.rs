@@ -26,7 +26,8 @@ use crate::listener::directory::ClientInfo;
 const RESEND_AFTER: Duration = Duration::from_secs(1);
 /// A client's subscriptions end when it has missed this many polls.
 const POLLS_MISSED_MAX: u32 = 3;
-/// One ends by itself after this many. SDKs poll an empty service only once a minute.
+/// A single subscription ends after this many missed polls, even if the client polls for others.
+/// The number is high because SDKs poll an empty service only once a minute.
 const POLLS_MISSED_MAX_OF_ONE: u32 = 30;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -42,11 +43,11 @@ struct Subscriber<'a> {
     packer: &'a Packer,
     account: Account,
     to: SocketAddr,
-    /// The subscriptions of all subscribers.
+    /// The number of subscriptions that all subscribers have together.
     subscription_count: &'a AtomicUsize,
     /// The last poll for each service, and when it came.
     polls: HashMap<ServiceKey, (Poll, Instant)>,
-    /// The latest push of each service. Oldest first.
+    /// The latest push of each service, if it has not been acknowledged. The oldest comes first.
     unacknowledged: VecDeque<Sent>,
 }
 
@@ -59,7 +60,8 @@ struct Sent {
     _charge: Charge,
 }
 
-/// A subscriber that is evicted for the budget subscribes again with its next polls.
+/// Pushes to one client until it stops polling. If the memory budget evicts the client, its next
+/// polls subscribe it again.
 pub(super) async fn serve(
     front: &Front,
     subscription_count: &AtomicUsize,
@@ -127,6 +129,7 @@ impl Subscriber<'_> {
             self.unacknowledged.remove(index);
         }
     }
+
     fn renew(&mut self, poll: Poll) {
         let is_known =
             self.polls.get(&poll.service).is_some_and(|(last, _)| last.filter == poll.filter);
@@ -164,7 +167,8 @@ impl Subscriber<'_> {
         }
     }
 
-    /// Returns whether it went out.
+    /// Sends a datagram, if the client is still subscribed and permitted. Returns whether it was
+    /// sent.
     async fn send(&self, service: &ServiceKey, datagram: &[u8]) -> bool {
         self.polls.get(service).is_some_and(|(poll, _)| may_read(&self.session, poll))
             && self.socket.send_to(datagram, self.to).await.is_ok()
