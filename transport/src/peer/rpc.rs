@@ -28,17 +28,21 @@ const RELAY: u8 = u8::MAX;
 /// The part of the other node that answers a call.
 #[derive(Clone, Copy, Debug)]
 pub enum Topic {
+    /// The durable store, for Raft's messages and the requests that go to its leader.
     Durable,
+    /// The part that answers a question which is put to every node.
     ScatterGather,
 }
 
 const TOPICS: usize = 2;
 
+/// Why a call has no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
     /// Nothing was sent.
     #[error("the node is out of reach")]
     Unreachable,
+    /// The call may have been sent, and the other node may have acted on it.
     #[error("the node did not answer")]
     Unanswered,
 }
@@ -76,11 +80,13 @@ pub struct PeerRpc {
 /// A call from a peer. Dropping it leaves the call unanswered.
 #[derive(Debug)]
 pub struct Incoming {
+    /// What the caller has sent.
     pub body: Bytes,
     answer: oneshot::Sender<Bytes>,
 }
 
 impl Incoming {
+    /// Sends `body` back to the caller.
     pub fn answer(self, body: Bytes) {
         // This fails only if the caller has given up.
         let _ = self.answer.send(body);
@@ -138,6 +144,7 @@ impl PeerRpc {
         answered.await.ok()
     }
 
+    /// Replaces the routes to all nodes. A node that has none is out of reach.
     pub fn set_routes(&self, new: BTreeMap<u32, PeerRoute>) {
         self.routes.send_if_modified(|routes| {
             let has_changed = *routes != new;

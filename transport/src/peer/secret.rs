@@ -39,6 +39,7 @@ const INITIAL_RTT: Duration = Duration::from_millis(20);
 /// A secret that is long and varied enough.
 pub struct ClusterSecret(String);
 
+/// The secret is too short, or has too few different characters.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "the cluster secret needs {CHARS_MIN} or more characters, of {DISTINCT_CHARS_MIN} or more kinds; \
