@@ -91,7 +91,7 @@ impl Admin {
             tokio::join!(
                 http.serve_operators(&front),
                 scatter_gather::serve(&front, &self),
-                samples::keep(&front, &self),
+                samples::record(&front, &self),
                 upkeep::excuse_shedding(&front, &self),
                 upkeep::look_after_memory(&front)
             );

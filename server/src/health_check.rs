@@ -74,10 +74,10 @@ pub(crate) fn start(
                 }
                 Ok(()) = peers.changed() => schedule.set_peers(checking_peers(&peers.borrow()), clock.now().moment),
                 Some(found) = findings.join_next() => {
-                    let ((finding, made), registry) = (found?, registry.clone());
+                    let ((finding, finished_check), registry) = (found?, registry.clone());
                     // A node that is cut off from its peers may be cut off from the instance too.
                     let finding = if state.raft.borrow().can_write { finding } else { Finding::Unknown };
-                    if let Some(write) = schedule.handle_finding(made, finding, &durable.switches(), clock.now().moment) {
+                    if let Some(write) = schedule.handle_finding(finished_check, finding, &durable.switches(), clock.now().moment) {
                         writes.spawn_local(async move { registry.commit(write, None).await });
                     }
                 }
@@ -91,6 +91,6 @@ pub(crate) fn start(
 /// The peers that take a share: those that can record what they find.
 fn checking_peers(peers: &[Member]) -> Vec<u32> {
     let reports = peers.iter().filter_map(|peer| peer.report);
-    let fit = reports.filter(|report| report.phase == Phase::Ready && report.raft.can_write);
-    fit.map(|report| report.origin.node).collect()
+    let eligible = reports.filter(|report| report.phase == Phase::Ready && report.raft.can_write);
+    eligible.map(|report| report.origin.node).collect()
 }

@@ -39,7 +39,7 @@ pub(crate) struct Journal {
 #[derive(Debug)]
 struct Rewrite {
     /// `None` after an error or a long pause.
-    log: Option<JournalFile>,
+    file: Option<JournalFile>,
     shards_left: usize,
     has_gap: bool,
 }
@@ -92,7 +92,7 @@ impl Journal {
             loop {
                 let news = tokio::time::timeout(TOUCH_INTERVAL, poll_fn(|cx| port.poll_events(cx)));
                 let is_last = tokio::select! { _ = news => false, _ = &mut stopped => true };
-                self.turn(&mut port);
+                self.write_pending(&mut port);
                 if is_last {
                     // One that lacks changes would bring old instances back.
                     return if self.rewrite_at_bytes == 0 {
@@ -107,7 +107,7 @@ impl Journal {
     }
 
     /// A journal that cannot be written must not stop the registry, so errors end here.
-    fn turn(&mut self, port: &mut JournalPort) {
+    fn write_pending(&mut self, port: &mut JournalPort) {
         for event in port.events() {
             self.handle(event).unwrap_or_else(|error| self.fail(&error));
         }
@@ -115,26 +115,26 @@ impl Journal {
     }
 
     fn handle(&mut self, event: JournalEvent) -> io::Result<()> {
-        let next = self.rewrite.as_mut().and_then(|rewrite| rewrite.log.as_mut());
+        let next = self.rewrite.as_mut().and_then(|rewrite| rewrite.file.as_mut());
         match event {
             JournalEvent::Record(JournalRecord::Changes(frame)) => {
-                self.current.iter_mut().chain(next).try_for_each(|log| log.append(&frame))
+                self.current.iter_mut().chain(next).try_for_each(|file| file.append(&frame))
             }
             JournalEvent::Record(JournalRecord::Snapshot(frame)) => {
-                next.map_or(Ok(()), |log| log.append(&frame))
+                next.map_or(Ok(()), |file| file.append(&frame))
             }
             JournalEvent::Record(JournalRecord::SnapshotEnd) => {
                 self.rewrite.iter_mut().for_each(|rewrite| rewrite.shards_left -= 1);
-                let Some(Rewrite { log: Some(mut log), has_gap, .. }) =
+                let Some(Rewrite { file: Some(mut file), has_gap, .. }) =
                     self.rewrite.take_if(|done| done.shards_left == 0)
                 else {
                     return Ok(());
                 };
-                log.writer.flush()?;
+                file.writer.flush()?;
                 fs::rename(self.draft_path(), &self.path)?;
                 self.rewrite_at_bytes =
-                    if has_gap { 0 } else { log.bytes + log.bytes.max(GROWTH_BYTES_MIN) };
-                (self.current, self.failed_at) = (Some(log), None);
+                    if has_gap { 0 } else { file.bytes + file.bytes.max(GROWTH_BYTES_MIN) };
+                (self.current, self.failed_at) = (Some(file), None);
                 Ok(())
             }
             JournalEvent::Record(JournalRecord::Outdated) => {
@@ -150,21 +150,21 @@ impl Journal {
     }
 
     fn maintain(&mut self, port: &mut JournalPort) -> io::Result<()> {
-        if let Some(log) = &mut self.current {
-            log.writer.flush()?;
+        if let Some(file) = &mut self.current {
+            file.writer.flush()?;
             if self.touched_at.elapsed() >= TOUCH_INTERVAL {
                 self.touched_at = Instant::now();
-                log.writer.get_ref().set_modified(SystemTime::now())?;
+                file.writer.get_ref().set_modified(SystemTime::now())?;
             }
         }
         let is_due = match &self.current {
-            Some(log) => log.bytes >= self.rewrite_at_bytes,
+            Some(file) => file.bytes >= self.rewrite_at_bytes,
             None => self.failed_at.is_none_or(|at| at.elapsed() >= TOUCH_INTERVAL),
         };
         if is_due && self.rewrite.is_none() {
-            let log = Some(JournalFile::new(File::create(self.draft_path())?, 0));
+            let file = Some(JournalFile::new(File::create(self.draft_path())?, 0));
             self.rewrite =
-                Some(Rewrite { log, shards_left: port.request_snapshot(), has_gap: false });
+                Some(Rewrite { file, shards_left: port.request_snapshot(), has_gap: false });
         }
         Ok(())
     }
@@ -179,7 +179,7 @@ impl Journal {
     /// Gives up both files. One that stayed behind would bring old instances back at a restart.
     fn discard(&mut self) {
         self.current = None;
-        self.rewrite.iter_mut().for_each(|rewrite| rewrite.log = None);
+        self.rewrite.iter_mut().for_each(|rewrite| rewrite.file = None);
         let _ = [self.path.clone(), self.draft_path()].map(fs::remove_file);
     }
 
@@ -206,7 +206,7 @@ mod tests {
         let config = ShardConfig { origin, layout, members: 3, encoder: encode_hosts };
         let (mut journal, _) = Journal::open(home.path(), None, || Builder::new(config)).unwrap();
         journal.handle(JournalEvent::Record(JournalRecord::Outdated)).unwrap();
-        journal.turn(&mut port);
+        journal.write_pending(&mut port);
         assert!(!journal.path.exists());
 
         journal.rewrite.as_mut().unwrap().shards_left = 1;

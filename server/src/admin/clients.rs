@@ -24,11 +24,11 @@ const REPORT_BYTES: usize = 256;
 
 /// Each question may gather all clients of the cluster in memory, so only a few run at once. What
 /// one has gathered counts against the budget while it is being written.
-static TURNS: Semaphore = Semaphore::const_new(4);
+static GATHER_PERMITS: Semaphore = Semaphore::const_new(4);
 
 /// All clients of the cluster, and this node's share of them.
 #[derive(Debug, Default)]
-pub(super) struct Roll {
+pub(super) struct ClientSummary {
     pub(super) ids: BTreeSet<String>,
     /// How many of them are connected to this node, beat to it, or are persistent. As in Nacos,
     /// every node is responsible for the last kind.
@@ -44,32 +44,35 @@ struct Unconnected {
 }
 
 pub(super) async fn list(call: &Call<'_>, admin: &Admin) -> Outcome {
-    let ids = roll(call, admin).await?.ids;
+    let ids = summarize(call, admin).await?.ids;
     stream_all(call.dialect, ids.len() * ID_BYTES, ids.into_iter()).await
 }
 
-pub(super) async fn roll(call: &Call<'_>, admin: &Admin) -> Result<Roll, Unavailable> {
-    let _turn = TURNS.acquire().await;
-    let mut roll = Roll::default();
+pub(super) async fn summarize(
+    call: &Call<'_>,
+    admin: &Admin,
+) -> Result<ClientSummary, Unavailable> {
+    let _permit = GATHER_PERMITS.acquire().await;
+    let mut summary = ClientSummary::default();
     let mut own_ids = BTreeSet::from_iter(
         call.context.directory.all().iter().map(|(_, client)| client.id.clone()),
     );
     let gathering = by_address(call.registry, Search::default()).await?.try_for_each(|found| {
         for Unconnected { client_id, holder, .. } in found {
-            roll.persistent_instances += usize::from(holder == Holder::Disk);
+            summary.persistent_instances += usize::from(holder == Holder::Disk);
             match holder {
-                Holder::Beats { is_own: false } => roll.ids.insert(client_id),
+                Holder::Beats { is_own: false } => summary.ids.insert(client_id),
                 _ => own_ids.insert(client_id),
             };
         }
         ready(Ok(()))
     });
     gathering.await?;
-    roll.responsible = own_ids.len();
-    roll.ids.append(&mut own_ids);
+    summary.responsible = own_ids.len();
+    summary.ids.append(&mut own_ids);
     let connected = Clients::All.everywhere(call.front, admin).await?;
-    roll.ids.extend(connected.into_iter().map(|report| report.client.id.clone()));
-    Ok(roll)
+    summary.ids.extend(connected.into_iter().map(|report| report.client.id.clone()));
+    Ok(summary)
 }
 
 /// Answers with a list of `items`, which take `bytes` of memory until they have been written.
@@ -119,9 +122,9 @@ pub(super) async fn published(call: &Call<'_>, admin: &Admin) -> Outcome {
     let show = move |one: Published| match dialect {
         Dialect::V2 => {
             let instance = json!({ "ip": one.address.ip(), "port": one.address.port(), "cluster": one.cluster });
-            holding(&one.service, dialect, "registeredInstance", instance)
+            service_entry(&one.service, dialect, "registeredInstance", instance)
         }
-        _ => holding(&one.service, dialect, "publisherInfo", publisher(&id, &one, dialect)),
+        _ => service_entry(&one.service, dialect, "publisherInfo", publisher(&id, &one, dialect)),
     };
     stream_all(dialect, published.len() * REPORT_BYTES, published.into_iter().map(show)).await
 }
@@ -135,7 +138,7 @@ pub(super) async fn subscribed(call: &Call<'_>, admin: &Admin) -> Outcome {
         }
         _ => subscriber(&report),
     };
-    let show = move |(service, _)| holding(&service, dialect, "subscriberInfo", info.clone());
+    let show = move |(service, _)| service_entry(&service, dialect, "subscriberInfo", info.clone());
     let bytes = size_of_val(&*report.subscribed);
     stream_all(dialect, bytes, report.subscribed.into_iter().map(show)).await
 }
@@ -146,7 +149,7 @@ pub(super) async fn publishers(
 ) -> Outcome {
     let service = params.service()?;
     let is_wanted = address_filter(call)?;
-    let _turn = TURNS.acquire().await;
+    let _permit = GATHER_PERMITS.acquire().await;
     let unconnected = of_service(call.registry, &service).await?;
     let mut all = Vec::from_iter(unconnected.into_iter().map(|one| (one.client_id, one.published)));
     for ClientReport { client, published, .. } in
@@ -165,7 +168,7 @@ pub(super) async fn subscribers(
     admin: &Admin,
 ) -> Outcome {
     let is_wanted = address_filter(call)?;
-    let _turn = TURNS.acquire().await;
+    let _permit = GATHER_PERMITS.acquire().await;
     let mut all = Clients::Subscribers(params.service()?).everywhere(call.front, admin).await?;
     all.retain(|one| is_wanted(&one.client.address.ip().to_string(), one.client.address.port()));
     let show = move |report: ClientReport| match (dialect, &report.client) {
@@ -185,7 +188,7 @@ pub(super) async fn subscriber_page(
     let (service, paging) =
         (params.service()?, Paging::read(params, dialect, Some(dialect.pick(1000, 100)))?);
     let question = Clients::Subscribers(service.clone());
-    let _turn = TURNS.acquire().await;
+    let _permit = GATHER_PERMITS.acquire().await;
     let all = match params.flag("aggregation")? {
         Some(false) => question.answer(call.front, admin).await?,
         _ => question.everywhere(call.front, admin).await?,
@@ -220,7 +223,7 @@ async fn find<'a>(
     admin: &Admin,
 ) -> Result<(&'a str, Option<ClientReport>, Vec<Published>), Refusal> {
     let id = call.params.required("clientId")?;
-    let _turn = TURNS.acquire().await;
+    let _permit = GATHER_PERMITS.acquire().await;
     let mut report = Clients::One(id.into()).everywhere(call.front, admin).await?.pop();
     let mut published =
         report.as_mut().map(|it| std::mem::take(&mut it.published)).unwrap_or_default();
@@ -273,7 +276,7 @@ fn address_filter(
     })
 }
 
-fn holding(service: &ServiceKey, dialect: Dialect, key: &str, info: Value) -> Value {
+fn service_entry(service: &ServiceKey, dialect: Dialect, key: &str, info: Value) -> Value {
     let mut json = match dialect {
         Dialect::V2 => json!({ "namespace": service.namespace(), "group": service.group() }),
         _ => json!({

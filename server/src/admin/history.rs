@@ -25,7 +25,7 @@ use crate::cluster::Member;
 const PAGE_DEFAULT: usize = 100;
 const PAGE_MAX: usize = 1000;
 /// About what an event takes in memory while it waits to be written.
-const EVENT_BYTES: usize = size_of::<Event>() + size_of::<Shown>();
+const EVENT_BYTES: usize = size_of::<Event>() + size_of::<EventJson>();
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// How often a follower asks all nodes, once it has caught up.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -38,7 +38,7 @@ static FOLLOWERS: Semaphore = Semaphore::const_new(FOLLOWERS_MAX);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Shown<'a> {
+struct EventJson<'a> {
     time_us: u64,
     #[serde(rename = "type")]
     kind: EventKind,
@@ -93,7 +93,7 @@ pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>, admin: &Arc<Ad
         since.map_or(Some((now_us, BTreeMap::new())), read_id).ok_or(malformed)?;
     let time_us = clock.to_epoch_us(start)..u64::MAX;
     let question = History { query: Query { time_us, ..selection(params)? }, starts_us };
-    let place = FOLLOWERS.try_acquire().map_err(|_| {
+    let follower_permit = FOLLOWERS.try_acquire().map_err(|_| {
         let reason = format!("a node serves at most {FOLLOWERS_MAX} followers; try again");
         Code::other(StatusCode::SERVICE_UNAVAILABLE).saying(reason)
     })?;
@@ -102,7 +102,7 @@ pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>, admin: &Arc<Ad
     let identity = call.identity.clone();
     let following = reply::stream_events(async move |output| {
         stream(&front, &admin, &identity, question, output).await;
-        drop(place);
+        drop(follower_permit);
     });
     following.await
 }
@@ -193,7 +193,7 @@ fn resource(query: &Query) -> Resource<'_> {
     query.service.as_ref().map_or(all, Resource::from)
 }
 
-fn in_order<'a>(answers: &'a [(Member, Option<Excerpt>)], clock: &Clock) -> Vec<Shown<'a>> {
+fn in_order<'a>(answers: &'a [(Member, Option<Excerpt>)], clock: &Clock) -> Vec<EventJson<'a>> {
     let mut all = Vec::new();
     for (member, excerpt) in answers {
         all.extend(
@@ -204,9 +204,9 @@ fn in_order<'a>(answers: &'a [(Member, Option<Excerpt>)], clock: &Clock) -> Vec<
     all
 }
 
-fn show<'a>(node: &Member, event: &'a Event, clock: &Clock) -> Shown<'a> {
+fn show<'a>(node: &Member, event: &'a Event, clock: &Clock) -> EventJson<'a> {
     let Event { time_us, kind, service, reason, author, detail } = event;
-    Shown {
+    EventJson {
         time_us: clock.to_system_us(*time_us),
         kind: *kind,
         namespace_id: service.namespace(),

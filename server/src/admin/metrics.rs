@@ -37,7 +37,9 @@ enum Value {
 
 pub(super) async fn scrape(call: &Call<'_>, admin: &Admin) -> Outcome {
     let mut registry = prometheus_client::registry::Registry::default();
-    for family in of_nacos(call, admin).await?.into_iter().chain(own(call, admin)) {
+    for family in
+        nacos_families(call, admin).await?.into_iter().chain(rollcall_families(call, admin))
+    {
         registry.register_collector(Box::new(family));
     }
     let mut out = String::new();
@@ -47,13 +49,13 @@ pub(super) async fn scrape(call: &Call<'_>, admin: &Admin) -> Outcome {
 }
 
 /// What dashboards for Nacos read.
-async fn of_nacos(
+async fn nacos_families(
     Call { registry, .. }: &Call<'_>,
     admin: &Admin,
 ) -> Result<[Family; 3], rollcall_transport::nacos::http::Refusal> {
     let (census, report) = (registry.census().await?, admin.state.report());
     let count = |part: fn(&Meter) -> &Counter| sum(registry.meters(), part) as f64;
-    let delays_us = last_minute(&admin.samples.samples(), |sample| &sample.push_delays_us);
+    let delays_us = last_minute(&admin.samples.to_vec(), |sample| &sample.push_delays_us);
     let naming = [
         ("serviceCount", census.services as f64),
         ("ipCount", census.instances as f64),
@@ -94,7 +96,7 @@ async fn of_nacos(
     ])
 }
 
-fn own(Call { registry, .. }: &Call, admin: &Admin) -> Vec<Family> {
+fn rollcall_families(Call { registry, .. }: &Call, admin: &Admin) -> Vec<Family> {
     let (meters, report) = (registry.meters(), admin.state.report());
     let (mut durations, mut refusals) = (Vec::new(), Vec::new());
     for (protocol, purpose) in
@@ -108,44 +110,48 @@ fn own(Call { registry, .. }: &Call, admin: &Admin) -> Vec<Family> {
             refusals.push((labels, Value::Counter(totals.refused)));
         }
     }
-    let one = |name, help, value| Family::new(name, help, [(Vec::new(), value)]);
+    let unlabelled = |name, help, value| Family::new(name, help, [(Vec::new(), value)]);
     let peers_in_reach = admin.state.peers.borrow().iter().filter(|it| it.report.is_some()).count();
     let buffers = budget::usage();
     vec![
-        one(
+        unlabelled(
             "rollcall_push_delay_seconds",
             "From a change on this node until a subscriber's connection writes it",
             Value::Histogram(total(meters, |meter| &meter.push_delays_us), MICROS_PER_SECOND),
         ),
         Family::new("rollcall_request_duration_seconds", "From a request to its answer", durations),
         Family::new("rollcall_requests_refused", "Requests that got an error", refusals),
-        one(
+        unlabelled(
             "rollcall_replication_lag_seconds",
             "The age of peers' digests, which follow their changes, when they are read",
             Value::Histogram(total(meters, |meter| &meter.replication_lags_us), MICROS_PER_SECOND),
         ),
-        one(
+        unlabelled(
             "rollcall_queue_depth",
             "The calls that a thread has waiting on shards, each time it sends more",
             Value::Histogram(total(meters, |meter| &meter.queue_depths), 1.0),
         ),
-        one(
+        unlabelled(
             "rollcall_client_buffer_bytes",
             "Unfinished requests and unread answers that count against the budget",
             Value::Gauge(buffers.held_bytes as f64),
         ),
-        one(
+        unlabelled(
             "rollcall_client_evictions",
             "Stalled clients that were dropped to keep within the budget",
             Value::Counter(buffers.evictions),
         ),
-        one("rollcall_peers", "The other nodes in reach", Value::Gauge(peers_in_reach as f64)),
-        one(
+        unlabelled(
+            "rollcall_peers",
+            "The other nodes in reach",
+            Value::Gauge(peers_in_reach as f64),
+        ),
+        unlabelled(
             "rollcall_durable_writable",
             "Whether it has a leader, and room on its disk",
             Value::Gauge(report.raft.can_write.into()),
         ),
-        one(
+        unlabelled(
             "rollcall_log_index",
             "The last Raft entry applied",
             Value::Gauge(admin.state.log_index() as f64),

@@ -41,8 +41,8 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>, admin: &Admi
     }
     call.check(Access::Admin, &TokenCache::default()).await?;
     let census = call.registry.census().await?;
-    let roll = clients::roll(call, admin).await?;
-    let ids = &roll.ids;
+    let summary = clients::summarize(call, admin).await?;
+    let ids = &summary.ids;
     let [ephemeral, persistent] =
         ["#true", "#false"].map(|kind| ids.iter().filter(|id| id.ends_with(kind)).count());
     let mut figures = json!({
@@ -54,10 +54,10 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>, admin: &Admi
         "connectionBasedClientCount": ids.len() - ephemeral - persistent,
         "ephemeralIpPortClientCount": ephemeral,
         "persistentIpPortClientCount": persistent,
-        "responsibleClientCount": roll.responsible,
+        "responsibleClientCount": summary.responsible,
     });
     if *dialect == Dialect::V1 {
-        let instances = census.of_sessions + census.of_beats + roll.persistent_instances;
+        let instances = census.of_sessions + census.of_beats + summary.persistent_instances;
         figures["responsibleInstanceCount"] = instances.into();
     }
     // Nacos 3 no longer reports on its host here.

@@ -27,7 +27,7 @@ pub(crate) struct Samples(Mutex<VecDeque<Sample>>);
 
 impl Samples {
     /// Oldest first.
-    pub(crate) fn samples(&self) -> Vec<Sample> {
+    pub(crate) fn to_vec(&self) -> Vec<Sample> {
         self.0.lock().iter().cloned().collect()
     }
 }
@@ -36,13 +36,13 @@ pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Ta
     samples.iter().rev().take(SAMPLES_PER_MINUTE).map(part).cloned().sum()
 }
 
-pub(crate) async fn keep(Front { registry, .. }: &Front, admin: &Admin) {
+pub(crate) async fn record(Front { registry, .. }: &Front, admin: &Admin) {
     let (mut pushes, mut lags) = Default::default();
     loop {
         let now_ms = registry.clock().now().epoch_ms();
         let time_ms = (now_ms + 1).next_multiple_of(SAMPLE_MS);
         tokio::time::sleep(Duration::from_millis(time_ms - now_ms)).await;
-        let gain = |before: &mut Tally, part: fn(&Meter) -> &Histogram| {
+        let increase = |before: &mut Tally, part: fn(&Meter) -> &Histogram| {
             let earlier = std::mem::replace(before, total(registry.meters(), part));
             before.since(&earlier)
         };
@@ -52,8 +52,8 @@ pub(crate) async fn keep(Front { registry, .. }: &Front, admin: &Admin) {
         }
         samples.push_back(Sample {
             time_ms,
-            push_delays_us: gain(&mut pushes, |meter| &meter.push_delays_us),
-            replication_lags_us: gain(&mut lags, |meter| &meter.replication_lags_us),
+            push_delays_us: increase(&mut pushes, |meter| &meter.push_delays_us),
+            replication_lags_us: increase(&mut lags, |meter| &meter.replication_lags_us),
         });
     }
 }

@@ -26,7 +26,7 @@ const USER_GUESSES: (u32, Duration) = (10, Duration::from_secs(5));
 /// The same for guesses at all users.
 const ADDRESS_GUESSES: (u32, Duration) = (60, Duration::from_secs(1));
 /// A login that has not had its turn in this time is refused.
-const TURN_WAIT: Duration = Duration::from_secs(2);
+const HASHING_WAIT_MAX: Duration = Duration::from_secs(2);
 /// At this many verdicts, those on wrong passwords are forgotten.
 const VERDICTS_MAX: usize = 50_000;
 
@@ -49,7 +49,7 @@ pub(crate) async fn hash_password(password: &str) -> Result<String, PasswordErro
         1..=PASSWORD_BYTES_MAX => {}
         _ => return Err(Invalid::TooLong { param: "password", max: PASSWORD_BYTES_MAX }.into()),
     }
-    let _turn = HASHING.acquire().await;
+    let _permit = HASHING.acquire().await;
     let hashing = spawn_blocking(move || Argon2::default().hash_password(password.as_bytes()));
     hashing
         .await
@@ -65,13 +65,13 @@ pub(crate) fn new_token_key() -> Result<[u8; 32], PasswordError> {
 }
 
 #[derive(Debug)]
-pub(super) struct Passwords(Arc<Mutex<Memory>>);
+pub(super) struct Passwords(Arc<Mutex<State>>);
 
 /// An address, and a hash of the name that it guesses at.
 type Guesser = (IpAddr, u64);
 
 #[derive(Debug)]
-struct Memory {
+struct State {
     /// By a digest of the name, the stored hash and the password.
     verdicts: HashMap<Box<[u8]>, bool>,
     by_user: Throttle<Guesser>,
@@ -81,7 +81,7 @@ struct Memory {
 
 impl Passwords {
     pub(super) fn new() -> Self {
-        Self(Arc::new(Mutex::new(Memory {
+        Self(Arc::new(Mutex::new(State {
             verdicts: HashMap::new(),
             by_user: Throttle::new(USER_GUESSES.0, USER_GUESSES.1),
             by_address: Throttle::new(ADDRESS_GUESSES.0, ADDRESS_GUESSES.1),
@@ -104,44 +104,44 @@ impl Passwords {
         let attempt = format!("{}:{name}:{stored}:{password}", name.len());
         let attempt = digest::digest(&digest::SHA256, attempt.as_bytes());
         let guesser = (from, xxhash_rust::xxh3::xxh3_64(name.as_bytes()));
-        let verdict = match self.recall(guesser, attempt.as_ref())? {
+        let verdict = match self.cached_verdict(guesser, attempt.as_ref())? {
             Some(verdict) => verdict,
-            None => self.judge(guesser, attempt.as_ref(), stored, password).await?,
+            None => self.hash_and_compare(guesser, attempt.as_ref(), stored, password).await?,
         };
         user.filter(|_| verdict).ok_or(Denied::UnknownUser)
     }
 
-    async fn judge(
+    async fn hash_and_compare(
         &self,
         guesser: Guesser,
         attempt: &[u8],
         stored: &str,
         password: &str,
     ) -> Result<bool, Denied> {
-        let turn = tokio::time::timeout(TURN_WAIT, HASHING.acquire()).await;
+        let permit = tokio::time::timeout(HASHING_WAIT_MAX, HASHING.acquire()).await;
         // Those ahead in the queue may have shown the same, or used up the guesses.
-        if let Some(verdict) = self.recall(guesser, attempt)? {
+        if let Some(verdict) = self.cached_verdict(guesser, attempt)? {
             return Ok(verdict);
         }
-        let turn = turn.map_err(|_| Denied::TooManyLogins)?;
-        let (memory, attempt) = (self.0.clone(), Box::from(attempt));
+        let permit = permit.map_err(|_| Denied::TooManyLogins)?;
+        let (state, attempt) = (self.0.clone(), Box::from(attempt));
         let (stored, password) = (stored.to_owned(), password.to_owned());
         // The guess is counted, and the turn held, even if the client hangs up.
-        let judging = spawn_blocking(move || {
-            let (_turn, is_right) = (turn, is_right(&stored, &password));
-            memory.lock().note(guesser, attempt, is_right);
+        let comparing = spawn_blocking(move || {
+            let (_permit, is_right) = (permit, is_right(&stored, &password));
+            state.lock().note(guesser, attempt, is_right);
             is_right
         });
-        Ok(judging.await.unwrap_or(false))
+        Ok(comparing.await.unwrap_or(false))
     }
 
     /// A guesser that has had its share is refused even the right password, or it could go on
     /// guessing at the speed of this lookup.
-    fn recall(&self, guesser: Guesser, attempt: &[u8]) -> Result<Option<bool>, Denied> {
-        let (memory, now) = (self.0.lock(), Instant::now());
+    fn cached_verdict(&self, guesser: Guesser, attempt: &[u8]) -> Result<Option<bool>, Denied> {
+        let (state, now) = (self.0.lock(), Instant::now());
         let is_allowed =
-            memory.by_user.allows(&guesser, now) && memory.by_address.allows(&guesser.0, now);
-        match memory.verdicts.get(attempt).copied() {
+            state.by_user.allows(&guesser, now) && state.by_address.allows(&guesser.0, now);
+        match state.verdicts.get(attempt).copied() {
             verdict if is_allowed => Ok(verdict),
             Some(true) => Err(Denied::LockedOut),
             _ => Err(Denied::TooManyLogins),
@@ -157,7 +157,7 @@ impl Passwords {
     }
 }
 
-impl Memory {
+impl State {
     fn note(&mut self, guesser: Guesser, attempt: Box<[u8]>, is_right: bool) {
         if self.verdicts.len() >= VERDICTS_MAX {
             self.verdicts.retain(|_, is_right| *is_right);

@@ -80,10 +80,10 @@ impl Members {
     /// Picks up edits, and names that resolve late. A file that is empty or wrong leaves the list
     /// as it is.
     pub(crate) async fn follow(mut self) {
-        let mut last_complaint = String::new();
+        let mut last_warning = String::new();
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;
-            let complaint = match read(&self.path, self.bound.port()) {
+            let warning = match read(&self.path, self.bound.port()) {
                 Ok(listed) => {
                     self.refresh(&listed).await;
                     self.publish();
@@ -91,10 +91,10 @@ impl Members {
                 }
                 Err(error) => error.to_string(),
             };
-            if !complaint.is_empty() && complaint != last_complaint {
-                tracing::warn!(file = ?self.path, why = complaint, "keeping the list of members");
+            if !warning.is_empty() && warning != last_warning {
+                tracing::warn!(file = ?self.path, why = warning, "keeping the list of members");
             }
-            last_complaint = complaint;
+            last_warning = warning;
         }
     }
 

@@ -97,9 +97,9 @@ mod tests {
 
     fn written() -> Vec<u8> {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut log = JournalFile::new(file.reopen().unwrap(), 0);
-        FRAMES.iter().for_each(|frame| log.append(frame).unwrap());
-        drop(log);
+        let mut journal = JournalFile::new(file.reopen().unwrap(), 0);
+        FRAMES.iter().for_each(|frame| journal.append(frame).unwrap());
+        drop(journal);
         std::fs::read(file).unwrap()
     }
 

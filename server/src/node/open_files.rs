@@ -89,7 +89,7 @@ mod tests {
     }
 
     #[test]
-    fn full_ports_and_probes_leave_the_node_its_files_and_each_port_some() {
+    fn full_ports_and_health_checks_leave_the_node_its_files_and_each_port_some() {
         for limit in [144, 256, 1024, 65_536, 1 << 30] {
             for (ports, asked) in [(2, None), (3, None), (2, Some(5000)), (3, Some(usize::MAX))] {
                 let Allowance { connections, health_checks } =

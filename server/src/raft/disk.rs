@@ -192,9 +192,9 @@ impl Disk {
 
 async fn run(mut file: LogFile, queue: flume::Receiver<Job>, is_full: Rc<Cell<bool>>) {
     while let Ok(first) = queue.recv_async().await {
-        let (edits, hard_state, waiting): (Vec<_>, Vec<_>, Vec<_>) =
+        let (edits, hard_states, waiting): (Vec<_>, Vec<_>, Vec<_>) =
             [first].into_iter().chain(queue.drain()).collect();
-        let hard_state = hard_state.last().copied().unwrap_or_default();
+        let hard_state = hard_states.last().copied().unwrap_or_default();
         match write_when_there_is_room(file, edits.into(), hard_state, &is_full).await {
             Ok(written) => {
                 file = written;

@@ -51,7 +51,7 @@ impl LogStore {
 
     /// Makes `group` this node's, unless it has one. It is saved with the first vote or entry.
     pub(super) fn adopt(&self, group: u64) {
-        self.mark(|hard_state| hard_state.group = hard_state.group.or(Some(group)));
+        self.update_hard_state(|hard_state| hard_state.group = hard_state.group.or(Some(group)));
     }
 
     pub(super) fn is_disk_full(&self) -> bool {
@@ -91,7 +91,7 @@ impl LogStore {
         }
     }
 
-    fn mark(&self, change: impl FnOnce(&mut HardState)) {
+    fn update_hard_state(&self, change: impl FnOnce(&mut HardState)) {
         let mut hard_state = self.0.hard_state.get();
         change(&mut hard_state);
         self.0.hard_state.set(hard_state);
@@ -151,13 +151,13 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.mark(|hard_state| hard_state.vote = Some(*vote));
+        self.update_hard_state(|hard_state| hard_state.vote = Some(*vote));
         self.write(Edit::HardStateOnly).await
     }
 
     /// Not worth a sync of its own: it only tells a node without a quorum how much to show.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
-        self.mark(|hard_state| hard_state.committed = committed);
+        self.update_hard_state(|hard_state| hard_state.committed = committed);
         committed.inspect(|&committed| self.0.disk.note_committed(committed));
         Ok(())
     }
@@ -186,7 +186,7 @@ impl RaftLogStorage<Types> for LogStore {
     /// Raft need not wait: the disk keeps its order, and a failure fails the next edit too.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         self.0.entries.replace_with(|entries| entries.split_off(&(last.index + 1)));
-        self.mark(|hard_state| hard_state.purged = Some(last));
+        self.update_hard_state(|hard_state| hard_state.purged = Some(last));
         drop(self.write(Edit::Purge(last.index)));
         Ok(())
     }

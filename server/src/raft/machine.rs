@@ -45,7 +45,7 @@ impl Machine {
 
 impl RaftStateMachine<Types> for Machine {
     type SnapshotData = Bytes;
-    type SnapshotBuilder = Draft;
+    type SnapshotBuilder = PendingSnapshot;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
         Ok((self.applied.last_log_id, self.applied.last_membership.clone()))
@@ -83,8 +83,8 @@ impl RaftStateMachine<Types> for Machine {
         Ok(())
     }
 
-    async fn get_snapshot_builder(&mut self) -> Draft {
-        Draft {
+    async fn get_snapshot_builder(&mut self) -> PendingSnapshot {
+        PendingSnapshot {
             meta: self.applied.clone(),
             rows: self.tables.borrow().rows(),
             file: self.file.clone(),
@@ -110,13 +110,13 @@ impl RaftStateMachine<Types> for Machine {
 }
 
 /// The tables as they were, to be written on another thread while entries are applied.
-pub(super) struct Draft {
+pub(super) struct PendingSnapshot {
     meta: SnapshotMeta,
     rows: Vec<Row>,
     file: Rc<SnapshotFile>,
 }
 
-impl RaftSnapshotBuilder<Types> for Draft {
+impl RaftSnapshotBuilder<Types> for PendingSnapshot {
     type SnapshotData = Bytes;
 
     async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Bytes>> {

@@ -15,7 +15,7 @@ const STEP: Duration = Duration::from_millis(200);
 /// A change of members that takes longer has lost its quorum. It is planned anew.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node that lacks no more entries than this may vote.
-const LEVEL_WITHIN: u64 = 256;
+const CAUGHT_UP_WITHIN: u64 = 256;
 
 const OVERLAY_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -34,7 +34,7 @@ impl Compaction {
 }
 
 pub(super) async fn run(group: &Group, compaction: Compaction) {
-    tokio::join!(report(group), tend_members(group), compact(group, compaction));
+    tokio::join!(report(group), manage_members(group), compact(group, compaction));
 }
 
 /// Tells the peers, and the log, where this node stands.
@@ -73,7 +73,7 @@ async fn report(group: &Group) {
     }
 }
 
-async fn tend_members(group: &Group) {
+async fn manage_members(group: &Group) {
     loop {
         sleep(STEP).await;
         let all = group.everyone();
@@ -91,20 +91,25 @@ async fn lead(group: &Group, all: &[Member]) {
     let (current, matched, last) = group.metrics(|metrics| {
         (metrics.membership_config.clone(), metrics.replication.clone(), metrics.last_log_index)
     });
-    let is_level = |node: u64| {
+    let is_caught_up = |node: u64| {
         let matched = matched.as_ref().and_then(|all| *all.get(&node)?);
-        matched.is_some_and(|matched| Some(matched.index + LEVEL_WITHIN) >= last)
+        matched.is_some_and(|matched| Some(matched.index + CAUGHT_UP_WITHIN) >= last)
     };
-    let is_fit = |member: &&Member| {
+    let is_eligible = |member: &&Member| {
         member.is_listed
             && member.report.is_some_and(|it| it.phase != Phase::Draining && it.raft.can_write)
     };
-    let mut fit = all.iter().filter(is_fit).filter_map(|member| member.node.map(u64::from));
-    match fit.find(|&node| current.voter_ids().any(|voter| voter == node) && is_level(node)) {
-        Some(heir) if heir != group.id() => drop(group.raft.trigger().transfer_leader(heir).await),
+    let mut eligible =
+        all.iter().filter(is_eligible).filter_map(|member| member.node.map(u64::from));
+    match eligible
+        .find(|&node| current.voter_ids().any(|voter| voter == node) && is_caught_up(node))
+    {
+        Some(successor) if successor != group.id() => {
+            drop(group.raft.trigger().transfer_leader(successor).await)
+        }
         _ if group.obstacle().is_some() => {}
         _ => {
-            let Some(change) = plan::next_change(all, current.membership(), is_level) else {
+            let Some(change) = plan::next_change(all, current.membership(), is_caught_up) else {
                 return;
             };
             if group.raft.change_membership(change, true).await.is_ok() {
@@ -133,14 +138,14 @@ async fn compact(group: &Group, Compaction { growth_bytes_min, tail_bytes }: Com
 }
 
 pub(super) async fn sweep_overlays(group: &Group, registry: &Registry) {
-    let mut whole_since = Instant::now();
+    let mut all_in_reach_since = Instant::now();
     loop {
         sleep(OVERLAY_SWEEP_INTERVAL).await;
         // An instance that seems gone may be on a node that is out of reach.
         if group.state.peers.borrow().iter().any(|peer| peer.report.is_none()) {
-            whole_since = Instant::now();
+            all_in_reach_since = Instant::now();
         }
-        if whole_since.elapsed() < OVERLAY_LIFE || group.leader() != Some(group.id()) {
+        if all_in_reach_since.elapsed() < OVERLAY_LIFE || group.leader() != Some(group.id()) {
             continue;
         }
         let expired = registry.expired_overlays().await.unwrap_or_default();

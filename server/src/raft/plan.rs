@@ -59,12 +59,12 @@ pub(super) fn has_most_listed_nodes(all: &[Member], current: &Membership<u64, Ad
 
 /// The leader's next change to `current`. `all` starts with the leader itself.
 ///
-/// Any connected node gets the log. One that is listed and `is_level` gets a vote. A voter loses
+/// Any connected node gets the log. One that is listed and `is_caught_up` gets a vote. A voter loses
 /// its vote when it is off the list, or when a node with a new disk answers in its place.
 pub(super) fn next_change(
     all: &[Member],
     current: &Membership<u64, Address>,
-    is_level: impl Fn(u64) -> bool,
+    is_caught_up: impl Fn(u64) -> bool,
 ) -> Option<ChangeMembers<u64, Address>> {
     let own = all.first()?.report?;
     let is_ours = |report: &Report| report.raft.group.is_none_or(|it| Some(it) == own.raft.group);
@@ -75,10 +75,10 @@ pub(super) fn next_change(
         .collect();
 
     let addresses = linked.iter().map(|(&node, (member, _))| (node, member.address.to_string()));
-    let news =
+    let new_addresses =
         BTreeMap::from_iter(addresses.filter(|(node, at)| current.get_node(node) != Some(at)));
-    if !news.is_empty() {
-        return Some(ChangeMembers::SetNodes(news));
+    if !new_addresses.is_empty() {
+        return Some(ChangeMembers::SetNodes(new_addresses));
     }
 
     let voters = BTreeSet::from_iter(current.voter_ids());
@@ -94,7 +94,7 @@ pub(super) fn next_change(
     let staying = voters
         .iter()
         .filter(|node| is_listed(node) || !do_lists_agree || **node == u64::from(own.origin.node));
-    let joining = linked.keys().filter(|node| is_listed(node) && is_level(**node));
+    let joining = linked.keys().filter(|node| is_listed(node) && is_caught_up(**node));
     let wanted = BTreeSet::from_iter(staying.chain(joining).copied());
     let has_quorum =
         2 * wanted.iter().filter(|node| linked.contains_key(node)).count() > wanted.len();

@@ -22,7 +22,7 @@ use crate::disk::note;
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("its {LOG_FILE} is damaged or missing: {0}")]
-    LogStore(#[from] redb::Error),
+    Log(#[from] redb::Error),
     #[error("its {SNAPSHOT_FILE} is damaged: the checksum does not match")]
     Checksum,
     #[error("its {LOG_FILE} or {SNAPSHOT_FILE} is incomplete: entries are missing")]
@@ -41,7 +41,7 @@ pub enum StoreError {
 
 impl From<redb::DatabaseError> for StoreError {
     fn from(error: redb::DatabaseError) -> Self {
-        Self::LogStore(error.into())
+        Self::Log(error.into())
     }
 }
 

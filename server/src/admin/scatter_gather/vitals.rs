@@ -38,7 +38,7 @@ impl Question for Vitals {
             instances: census.instances,
             subscriptions: census.subscriptions,
             log_index: admin.state.log_index(),
-            samples: admin.samples.samples(),
+            samples: admin.samples.to_vec(),
         })
     }
 }

@@ -19,7 +19,7 @@ const ELECTION_MAX: Duration = Duration::from_secs(2);
 /// How long a cluster may take to become whole once its faults have ended.
 const RECOVERY_MAX: Duration = Duration::from_secs(15);
 
-struct Story {
+struct Scenario {
     world: Rc<World>,
     oracle: Rc<Oracle>,
 }
@@ -28,21 +28,21 @@ struct Story {
 pub(super) async fn run() -> Vec<Outcome> {
     let world = Rc::new(World::new(fastrand::choice([3, 3, 5]).unwrap()));
     let oracle = Rc::new(Oracle::new(world.clone()));
-    let story = Story { world, oracle: oracle.clone() };
+    let scenario = Scenario { world, oracle: oracle.clone() };
     tokio::select! {
         biased;
         () = oracle.keep_checking() => {}
         () = oracle.keep_writing() => {}
-        () = story.tell() => {}
+        () = scenario.run_episodes() => {}
     }
     // The writes that are still under way end within the commit timeout.
     sleep(ms(3000)).await;
     oracle.check_settled()
 }
 
-impl Story {
-    async fn tell(&self) {
-        self.become_whole().await;
+impl Scenario {
+    async fn run_episodes(&self) {
+        self.wait_for_recovery().await;
         for _ in 0..2 {
             match fastrand::u8(..8) {
                 0 | 1 => self.cut_links().await,
@@ -52,7 +52,7 @@ impl Story {
                 _ => self.random_faults().await,
             }
             self.heal();
-            self.become_whole().await;
+            self.wait_for_recovery().await;
         }
     }
 
@@ -185,11 +185,11 @@ impl Story {
     }
 
     /// Waits until every node is ready, has a vote and takes a write.
-    async fn become_whole(&self) {
-        let is_whole = || {
+    async fn wait_for_recovery(&self) {
+        let has_recovered = || {
             self.world.processes().iter().all(|one| one.is_ready()) && self.do_listed_nodes_vote()
         };
-        self.wait_until("all nodes are ready and vote", is_whole).await;
+        self.wait_until("all nodes are ready and vote", has_recovered).await;
         let writing = async {
             for process in self.world.processes() {
                 while !self.oracle.write(&process).await {

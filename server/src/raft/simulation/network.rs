@@ -45,15 +45,15 @@ impl Network {
 type Call = (u8, Bytes, oneshot::Sender<Bytes>);
 
 /// The caller's end of a connection.
-struct Calling(flume::Sender<Call>);
+struct CallerEnd(flume::Sender<Call>);
 
-impl fmt::Debug for Calling {
+impl fmt::Debug for CallerEnd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Calling")
+        f.write_str("CallerEnd")
     }
 }
 
-impl Link for Calling {
+impl Link for CallerEnd {
     fn call(&self, topic: u8, parts: Vec<Bytes>) -> BoxFuture<'_, Option<Bytes>> {
         let (answer, answered) = oneshot::channel();
         drop(self.0.send((topic, parts.concat().into(), answer)));
@@ -155,7 +155,7 @@ async fn connect(network: &Rc<Network>, one: &Rc<Process>, other: &Rc<Process>) 
     for (pipe, reverse) in [(there, back), (back, there)] {
         // With a status, its receiver gets the link on which to call its sender.
         let (link, calls) = flume::unbounded();
-        spawn_in(pipe.from.id, pipe.clone().send_statuses(Arc::new(Calling(link))));
+        spawn_in(pipe.from.id, pipe.clone().send_statuses(Arc::new(CallerEnd(link))));
         spawn_in(pipe.to.id, reverse.clone().carry_calls(pipe.clone(), calls));
     }
     while pipes.iter().all(|pipe| pipe.heard_at.get().elapsed() < IDLE_TIMEOUT) {

@@ -99,13 +99,13 @@ impl Scheduler {
         }
     }
 
-    fn kill(&self, is_doomed: impl Fn(ProcessId) -> bool) {
-        self.paused.borrow_mut().retain(|&process, _| !is_doomed(process));
+    fn kill(&self, should_kill: impl Fn(ProcessId) -> bool) {
+        self.paused.borrow_mut().retain(|&process, _| !should_kill(process));
         // Dropping a task may spawn another, so the table must not be borrowed then.
-        let doomed = Vec::from_iter(
-            self.tasks.borrow_mut().extract_if(.., |_, task| is_doomed(task.process)),
+        let killed = Vec::from_iter(
+            self.tasks.borrow_mut().extract_if(.., |_, task| should_kill(task.process)),
         );
-        drop(doomed);
+        drop(killed);
     }
 }
 
