@@ -12,10 +12,9 @@ use super::process::Process;
 use super::world::World;
 use super::{Host, ms};
 
-/// While a path to a majority exists, a node takes writes this soon after a link has been cut.
-const REROUTE_MAX: Duration = Duration::from_secs(2);
-/// The same where the majority has to elect a leader, which may take a few rounds.
-const ELECTION_MAX: Duration = Duration::from_secs(2);
+/// A node that still has a path to a majority must take writes this soon after links were cut.
+/// That covers finding new routes, and electing a new leader if the old one has been cut off.
+const FAILOVER_MAX: Duration = Duration::from_secs(2);
 /// How long a cluster may take to become whole once its faults have ended.
 const RECOVERY_MAX: Duration = Duration::from_secs(15);
 
@@ -66,8 +65,7 @@ impl Scenario {
         let has_majority =
             |process: &Rc<Process>| self.world.reached_from(process).len() >= majority;
 
-        sleep(if leader.as_ref().is_some_and(has_majority) { REROUTE_MAX } else { ELECTION_MAX })
-            .await;
+        sleep(FAILOVER_MAX).await;
         let writers = Vec::from_iter(self.world.processes().into_iter().filter(has_majority));
         // The second round comes after the cut connections have timed out.
         for wait in [ms(0), ms(4000)] {
