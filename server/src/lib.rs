@@ -5,8 +5,8 @@
 //! | `cli` | The commands other than `serve`, which call a running cluster. |
 //! | `node` | Settings, and the start, life and stop of all threads. |
 //! | `admin` | The routes about the node and its cluster, and the console. |
-//! | `auth` | Passwords, tokens, and the routes that manage accounts. |
 //! | `raft` | The Raft group that replicates durable data. |
+//! | `auth` | Passwords, tokens, and the routes that manage accounts. |
 //! | `health_check` | Health checks of persistent instances. |
 //! | `journal` | The file from which a restarted node gets its ephemeral instances back. |
 //! | `cluster` | Which nodes there are, and which are in reach. |

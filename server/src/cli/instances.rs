@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use super::output::{Column, Format, line, local_time, text};
 use super::{Named, Remote};
-use crate::cli::{Error, printable};
-use crate::stop_signal;
+use crate::cli::{Error, printable, stop_signal};
 
 const COLUMNS: [Column; 7] = [
     ("ADDRESS", |row| format!("{}:{}", text(&row["ip"]), row["port"])),
