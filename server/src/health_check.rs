@@ -36,10 +36,13 @@ pub(crate) fn start(
     Worker::spawn("health-check", on_death, async move |mut stopped| {
         let (registry, driver) = connector.attach(listener::wake_after_io);
         tokio::task::spawn_local(driver);
-        let (durable, clock, meter) = (registry.durable(), registry.clock(), registry.meter());
-        let (mut schedule, mut peers) =
-            (CheckSchedule::new(state.origin.node), state.peers.subscribe());
-        let (mut findings, mut writes) = (JoinSet::new(), JoinSet::new());
+        let durable = registry.durable();
+        let clock = registry.clock();
+        let meter = registry.meter();
+        let mut schedule = CheckSchedule::new(state.origin.node);
+        let mut peers = state.peers.subscribe();
+        let mut findings = JoinSet::new();
+        let mut writes = JoinSet::new();
         peers.mark_changed();
         loop {
             let may_check =
@@ -70,14 +73,24 @@ pub(crate) fn start(
                 () = next_due => {}
                 Ok(facts) = facts.recv_async() => {
                     let now = clock.now().moment;
-                    facts.into_iter().for_each(|(service, fact)| schedule.handle_fact(&service, fact, now));
+                    for (service, fact) in facts {
+                        schedule.handle_fact(&service, fact, now);
+                    }
                 }
-                Ok(()) = peers.changed() => schedule.set_peers(checking_peers(&peers.borrow()), clock.now().moment),
+                Ok(()) = peers.changed() => {
+                    let eligible = checking_peers(&peers.borrow());
+                    schedule.set_peers(eligible, clock.now().moment);
+                }
                 Some(found) = findings.join_next() => {
-                    let ((finding, finished_check), registry) = (found?, registry.clone());
+                    let (finding, finished_check) = found?;
+                    let registry = registry.clone();
                     // A node that is cut off from its peers may be cut off from the instance too.
-                    let finding = if state.raft.borrow().can_write { finding } else { Finding::Unknown };
-                    if let Some(write) = schedule.handle_finding(finished_check, finding, &durable.switches(), clock.now().moment) {
+                    let can_write = state.raft.borrow().can_write;
+                    let finding = if can_write { finding } else { Finding::Unknown };
+                    let switches = durable.switches();
+                    let now = clock.now().moment;
+                    let write = schedule.handle_finding(finished_check, finding, &switches, now);
+                    if let Some(write) = write {
                         writes.spawn_local(async move { registry.commit(write, None).await });
                     }
                 }

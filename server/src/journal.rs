@@ -134,7 +134,8 @@ impl Journal {
                 fs::rename(self.draft_path(), &self.path)?;
                 self.rewrite_at_bytes =
                     if has_gap { 0 } else { file.bytes + file.bytes.max(GROWTH_BYTES_MIN) };
-                (self.current, self.failed_at) = (Some(file), None);
+                self.current = Some(file);
+                self.failed_at = None;
                 Ok(())
             }
             JournalEvent::Record(JournalRecord::Outdated) => {
@@ -201,8 +202,10 @@ mod tests {
 
     #[test]
     fn an_outdated_journal_is_gone_until_a_snapshot_has_ended() {
-        let (home, mut port) = (tempfile::tempdir().unwrap(), JournalPort::default());
-        let (origin, layout) = (Origin { node: 1, run: 1 }, Layout::new(NonZeroU16::MIN));
+        let home = tempfile::tempdir().unwrap();
+        let mut port = JournalPort::default();
+        let origin = Origin { node: 1, run: 1 };
+        let layout = Layout::new(NonZeroU16::MIN);
         let config = ShardConfig { origin, layout, members: 3, encoder: encode_hosts };
         let (mut journal, _) = Journal::open(home.path(), None, || Builder::new(config)).unwrap();
         journal.handle(JournalEvent::Record(JournalRecord::Outdated)).unwrap();

@@ -159,7 +159,9 @@ async fn announce(
 fn sink(registry: Registry, health_checks: flume::Sender<Facts>) -> machine::Sink {
     Box::new(move |changes: Changes| {
         // This fails only while the node is stopping.
-        let _ = (!changes.facts.is_empty()).then(|| health_checks.send(changes.facts.clone()));
+        if !changes.facts.is_empty() {
+            let _ = health_checks.send(changes.facts.clone());
+        }
         let registry = registry.clone();
         Box::pin(async move { registry.apply(changes).await })
     })

@@ -131,7 +131,8 @@ pub(super) async fn published(call: &Call<'_>, admin: &Admin) -> Outcome {
 
 pub(super) async fn subscribed(call: &Call<'_>, admin: &Admin) -> Outcome {
     let dialect = call.dialect;
-    let Some(report) = find(call, admin).await?.1 else { return Ok(dialect.data(&json!([]))) };
+    let (_, report, _) = find(call, admin).await?;
+    let Some(report) = report else { return Ok(dialect.data(&json!([]))) };
     let info = match dialect {
         Dialect::V2 => {
             json!({ "app": report.client.app, "agent": report.client.agent, "addr": report.client.address })
@@ -152,9 +153,8 @@ pub(super) async fn publishers(
     let _permit = GATHER_PERMITS.acquire().await;
     let unconnected = of_service(call.registry, &service).await?;
     let mut all = Vec::from_iter(unconnected.into_iter().map(|one| (one.client_id, one.published)));
-    for ClientReport { client, published, .. } in
-        Clients::Publishers(service).everywhere(call.front, admin).await?
-    {
+    let connected = Clients::Publishers(service).everywhere(call.front, admin).await?;
+    for ClientReport { client, published, .. } in connected {
         all.extend(published.into_iter().map(|one| (client.id.clone(), one)));
     }
     all.retain(|(_, one)| is_wanted(one.address.ip(), one.address.port()));
@@ -185,8 +185,8 @@ pub(super) async fn subscriber_page(
     call @ &Call { dialect, ref params, .. }: &Call<'_>,
     admin: &Admin,
 ) -> Outcome {
-    let (service, paging) =
-        (params.service()?, Paging::read(params, dialect, Some(dialect.pick(1000, 100)))?);
+    let service = params.service()?;
+    let paging = Paging::read(params, dialect, Some(dialect.pick(1000, 100)))?;
     let question = Clients::Subscribers(service.clone());
     let _permit = GATHER_PERMITS.acquire().await;
     let all = match params.flag("aggregation")? {
@@ -270,7 +270,8 @@ async fn of_service(
 fn address_filter(
     Call { params, .. }: &Call,
 ) -> Result<impl Fn(&str, u16) -> bool + use<>, Refusal> {
-    let (only_ip, only_port) = (params.get("ip").map(String::from), params.number::<u16>("port")?);
+    let only_ip = params.get("ip").map(String::from);
+    let only_port = params.number::<u16>("port")?;
     Ok(move |ip: &str, port| {
         only_ip.as_ref().is_none_or(|only| only == ip) && only_port.is_none_or(|only| only == port)
     })

@@ -36,8 +36,9 @@ pub(super) async fn nodes(Call { dialect, params, .. }: &Call<'_>, admin: &Admin
         member.address.to_string().starts_with(&prefix)
             && state.as_ref().is_none_or(|state| state == state_of(member))
     };
-    Ok(dialect
-        .result(&Vec::from_iter(admin.state.members().iter().filter(is_wanted).map(describe))))
+    let members = admin.state.members();
+    let nodes = Vec::from_iter(members.iter().filter(is_wanted).map(describe));
+    Ok(dialect.result(&nodes))
 }
 
 pub(super) async fn liveness(call: &Call<'_>) -> Outcome {
@@ -61,9 +62,8 @@ pub(super) async fn servers(call: &Call<'_>, admin: &Admin) -> Outcome {
     let only_up = call.params.flag("healthy")? == Some(true);
     let members =
         admin.state.members().into_iter().filter(|member| !only_up || state_of(member) == "UP");
-    Ok(call
-        .dialect
-        .data(&json!({ "servers": Vec::from_iter(members.map(|member| describe(&member))) })))
+    let servers = Vec::from_iter(members.map(|member| describe(&member)));
+    Ok(call.dialect.data(&json!({ "servers": servers })))
 }
 
 pub(super) fn is_ready(call: &Call) -> bool {

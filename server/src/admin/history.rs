@@ -119,8 +119,8 @@ async fn stream(
     let mut written_at = None;
     loop {
         let answers = ask_all(front, admin, &question).await.ok()?;
-        permit(&front.registry, identity, Need::To(Action::Read, resource(&question.query)))
-            .ok()?;
+        let need = Need::To(Action::Read, resource(&question.query));
+        permit(&front.registry, identity, need).ok()?;
         let events = in_order(&answers, clock);
         let _charge = output.account.charge(events.len() * EVENT_BYTES);
         let mut has_news = !events.is_empty();
@@ -162,7 +162,9 @@ fn read_id(id: &str) -> Option<(u64, BTreeMap<u32, u64>)> {
         Some((node.parse().ok()?, start.parse().ok()?))
     };
     let mut parts = id.split(',');
-    Some((parts.next()?.parse().ok()?, parts.map(of_node).collect::<Option<_>>()?))
+    let start_us = parts.next()?.parse().ok()?;
+    let starts_by_node_us = parts.map(of_node).collect::<Option<_>>()?;
+    Some((start_us, starts_by_node_us))
 }
 
 /// All events that the parameters select, oldest first.

@@ -53,7 +53,8 @@ async fn nacos_families(
     Call { registry, .. }: &Call<'_>,
     admin: &Admin,
 ) -> Result<[Family; 3], rollcall_transport::nacos::http::Refusal> {
-    let (census, report) = (registry.census().await?, admin.state.report());
+    let census = registry.census().await?;
+    let report = admin.state.report();
     let count = |part: fn(&Meter) -> &Counter| sum(registry.meters(), part) as f64;
     let delays_us = last_minute(&admin.samples.to_vec(), |sample| &sample.push_delays_us);
     let naming = [
@@ -97,8 +98,10 @@ async fn nacos_families(
 }
 
 fn rollcall_families(Call { registry, .. }: &Call, admin: &Admin) -> Vec<Family> {
-    let (meters, report) = (registry.meters(), admin.state.report());
-    let (mut durations, mut refusals) = (Vec::new(), Vec::new());
+    let meters = registry.meters();
+    let report = admin.state.report();
+    let mut durations = Vec::new();
+    let mut refusals = Vec::new();
     for (protocol, purpose) in
         protocols(meters).into_iter().flat_map(|a| Purpose::ALL.map(|b| (a, b)))
     {

@@ -43,8 +43,9 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>, admin: &Admi
     let census = call.registry.census().await?;
     let summary = clients::summarize(call, admin).await?;
     let ids = &summary.ids;
-    let [ephemeral, persistent] =
-        ["#true", "#false"].map(|kind| ids.iter().filter(|id| id.ends_with(kind)).count());
+    let count_ending_in = |suffix: &str| ids.iter().filter(|id| id.ends_with(suffix)).count();
+    let ephemeral = count_ending_in("#true");
+    let persistent = count_ending_in("#false");
     let mut figures = json!({
         "status": status,
         "serviceCount": census.services,
@@ -71,7 +72,8 @@ pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>, admin: &Admi
 }
 
 pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
-    let (services, port) = (call.registry.census().await?.services, call.context.address.http().1);
+    let services = call.registry.census().await?.services;
+    let port = call.context.address.http().1;
     let message = format!(
         "Hello! I am Nacos-Naming and healthy! total services: {services}, local port:{port}"
     );
@@ -159,8 +161,8 @@ pub(super) async fn server_state(
     Call { context, dialect, .. }: &Call<'_>,
     admin: &Admin,
 ) -> Outcome {
-    let (is_alone, needs_login) =
-        (admin.state.peers.borrow().is_empty(), context.authenticator.is_on().to_string());
+    let is_alone = admin.state.peers.borrow().is_empty();
+    let needs_login = context.authenticator.is_on().to_string();
     Ok(dialect.data(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "startup_mode": if is_alone { "standalone" } else { "cluster" },

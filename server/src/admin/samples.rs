@@ -37,7 +37,8 @@ pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Ta
 }
 
 pub(crate) async fn record(Front { registry, .. }: &Front, admin: &Admin) {
-    let (mut pushes, mut lags) = Default::default();
+    let mut pushes = Tally::default();
+    let mut lags = Tally::default();
     loop {
         let now_ms = registry.clock().now().epoch_ms();
         let time_ms = (now_ms + 1).next_multiple_of(SAMPLE_MS);

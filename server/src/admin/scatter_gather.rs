@@ -59,7 +59,8 @@ pub(crate) async fn ask_all<Q: Question>(
         Ok((member, answer))
     };
     // A node may be known by two names.
-    let (mut members, mut nodes) = (state.members(), hashbrown::HashSet::new());
+    let mut members = state.members();
+    let mut nodes = hashbrown::HashSet::new();
     members.retain(|member| member.report.is_none_or(|report| nodes.insert(report.origin.node)));
     try_join_all(members.into_iter().map(ask)).await
 }
@@ -86,6 +87,7 @@ pub(crate) async fn serve(front: &Front, admin: &Arc<Admin>) {
 }
 
 async fn answer<Q: Question>(front: &Front, admin: &Admin, json: &[u8]) -> Option<Bytes> {
-    let answer = serde_json::from_slice::<Q>(json).ok()?.answer(front, admin).await.ok()?;
+    let question: Q = serde_json::from_slice(json).ok()?;
+    let answer = question.answer(front, admin).await.ok()?;
     serde_json::to_vec(&answer).ok().map(Bytes::from)
 }

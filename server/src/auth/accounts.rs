@@ -52,9 +52,9 @@ pub(super) async fn log_in(
         "globalAdmin": is_admin,
         "username": name,
     }));
-    response
-        .headers_mut()
-        .extend(format!("Bearer {token}").try_into().ok().map(|value| (AUTHORIZATION, value)));
+    if let Ok(bearer) = http::HeaderValue::try_from(format!("Bearer {token}")) {
+        response.headers_mut().insert(AUTHORIZATION, bearer);
+    }
     Ok(response)
 }
 
@@ -65,8 +65,8 @@ pub(super) async fn create_admin(_: &Call<'_>) -> Outcome {
 }
 
 pub(super) async fn create_user(call @ Call { params, .. }: &Call<'_>) -> Outcome {
-    let (name, password_hash) =
-        (name(params, "username")?, hash_password(params.required("password")?).await?);
+    let name = name(params, "username")?;
+    let password_hash = hash_password(params.required("password")?).await?;
     let user = User::new(name, password_hash, new_token_key()?);
     edit(call, AccountEdit::CreateUser(user), "create user ok!").await
 }
@@ -109,12 +109,14 @@ pub(super) async fn list_users(call: &Call<'_>) -> Outcome {
 }
 
 pub(super) async fn search_users(call: &Call<'_>) -> Outcome {
-    let (accounts, part) = (call.registry.durable().accounts(), call.params.text(&["username"]));
+    let accounts = call.registry.durable().accounts();
+    let part = call.params.text(&["username"]);
     Ok(call.dialect.data(&Vec::from_iter(accounts.user_names().filter(|name| name.contains(part)))))
 }
 
 pub(super) async fn add_role(call @ Call { params, .. }: &Call<'_>) -> Outcome {
-    let (role, user) = (name(params, "role")?, name(params, "username")?);
+    let role = name(params, "role")?;
+    let user = name(params, "username")?;
     edit(call, AccountEdit::AddRole { role, user }, "add role ok!").await
 }
 
@@ -133,7 +135,8 @@ pub(super) async fn list_roles(call @ Call { params, .. }: &Call<'_>) -> Outcome
 }
 
 pub(super) async fn search_roles(call: &Call<'_>) -> Outcome {
-    let (accounts, part) = (call.registry.durable().accounts(), call.params.text(&["role"]));
+    let accounts = call.registry.durable().accounts();
+    let part = call.params.text(&["role"]);
     let roles = accounts.roles().map(|(role, _)| role).filter(|role| role.contains(part));
     Ok(call.dialect.data(&std::collections::BTreeSet::from_iter(roles)))
 }
@@ -163,7 +166,8 @@ async fn edit(call: &Call<'_>, edit: AccountEdit, done: &str) -> Outcome {
 }
 
 fn page(call: &Call, all: impl Iterator<Item: Serialize>) -> Outcome {
-    let (paging, all) = (Paging::read(&call.params, call.dialect, Some(100))?, Vec::from_iter(all));
+    let paging = Paging::read(&call.params, call.dialect, Some(100))?;
+    let all = Vec::from_iter(all);
     Ok(call.dialect.data(&paging.page(all.len(), &paging.of(&all))))
 }
 

@@ -51,12 +51,8 @@ pub(crate) async fn hash_password(password: &str) -> Result<String, PasswordErro
     }
     let _permit = HASHING.acquire().await;
     let hashing = spawn_blocking(move || Argon2::default().hash_password(password.as_bytes()));
-    hashing
-        .await
-        .ok()
-        .and_then(Result::ok)
-        .map(|hash| hash.to_string())
-        .ok_or(PasswordError::System)
+    let Ok(Ok(hash)) = hashing.await else { return Err(PasswordError::System) };
+    Ok(hash.to_string())
 }
 
 pub(crate) fn new_token_key() -> Result<[u8; 32], PasswordError> {
@@ -124,11 +120,14 @@ impl Passwords {
             return Ok(verdict);
         }
         let permit = permit.map_err(|_| Denied::TooManyLogins)?;
-        let (state, attempt) = (self.0.clone(), Box::from(attempt));
-        let (stored, password) = (stored.to_owned(), password.to_owned());
+        let state = self.0.clone();
+        let attempt = Box::from(attempt);
+        let stored = stored.to_owned();
+        let password = password.to_owned();
         // The guess is counted, and the turn held, even if the client hangs up.
         let comparing = spawn_blocking(move || {
-            let (_permit, is_right) = (permit, is_right(&stored, &password));
+            let _permit = permit;
+            let is_right = is_right(&stored, &password);
             state.lock().note(guesser, attempt, is_right);
             is_right
         });
@@ -138,7 +137,8 @@ impl Passwords {
     /// A guesser that has had its share is refused even the right password, or it could go on
     /// guessing at the speed of this lookup.
     fn cached_verdict(&self, guesser: Guesser, attempt: &[u8]) -> Result<Option<bool>, Denied> {
-        let (state, now) = (self.0.lock(), Instant::now());
+        let state = self.0.lock();
+        let now = Instant::now();
         let is_allowed =
             state.by_user.allows(&guesser, now) && state.by_address.allows(&guesser.0, now);
         match state.verdicts.get(attempt).copied() {
@@ -149,11 +149,14 @@ impl Passwords {
     }
 
     pub(super) fn count_change(&self, name: &str) -> Result<(), Denied> {
-        let (changes, name, now) = (&mut self.0.lock().changes, name.to_owned(), Instant::now());
-        changes
-            .allows(&name, now)
-            .then(|| changes.note_failure(name, now))
-            .ok_or(Denied::TooManyLogins)
+        let changes = &mut self.0.lock().changes;
+        let name = name.to_owned();
+        let now = Instant::now();
+        if !changes.allows(&name, now) {
+            return Err(Denied::TooManyLogins);
+        }
+        changes.note_failure(name, now);
+        Ok(())
     }
 }
 

@@ -41,7 +41,8 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_then_one_in_each_interval() {
-        let (mut throttle, start) = (Throttle::new(3, Duration::from_secs(5)), Instant::now());
+        let mut throttle = Throttle::new(3, Duration::from_secs(5));
+        let start = Instant::now();
         let mut passes = |key, second| {
             let now = start + Duration::from_secs(second);
             (0..10)

@@ -64,7 +64,8 @@ pub(super) fn sign(user: &User, expiry: Expiry) -> Option<String> {
     };
     payload.sig = BASE64.encode(key_pair(user)?.sign(payload.signed_claims().as_bytes()));
     let signed = format!("{HEADER}.{}", BASE64.encode(serde_json::to_vec(&payload).ok()?));
-    Some(format!("{signed}.{}", BASE64.encode(hmac::sign(&key(user)?, signed.as_bytes()))))
+    let signature = hmac::sign(&key(user)?, signed.as_bytes());
+    Some(format!("{signed}.{}", BASE64.encode(signature)))
 }
 
 /// It does not look at the time.
@@ -116,7 +117,8 @@ fn key(user: &User) -> Option<hmac::Key> {
 }
 
 fn key_pair(user: &User) -> Option<Ed25519KeyPair> {
-    Ed25519KeyPair::from_seed_unchecked(hmac::sign(&key(user)?, b"Ed25519 seed").as_ref()).ok()
+    let seed = hmac::sign(&key(user)?, b"Ed25519 seed");
+    Ed25519KeyPair::from_seed_unchecked(seed.as_ref()).ok()
 }
 
 #[cfg(test)]

@@ -27,7 +27,8 @@ pub struct Transfer {
 impl Transfer {
     /// The file is replaced only by a whole backup.
     pub(super) async fn back_up(&self) -> Result<(), Error> {
-        let (file, backup) = (&self.file, self.remote.http()?.backup().await?);
+        let file = &self.file;
+        let backup = self.remote.http()?.backup().await?;
         let rows = read(file, &backup)?.len();
         files::replace(file, &[&backup]).map_err(about(file))?;
         Ok(line(format!("saved {rows} rows"))?)
@@ -35,7 +36,8 @@ impl Transfer {
 
     /// Checks all of the file, and then adds its rows to the cluster's.
     pub(super) async fn restore(&self) -> Result<(), Error> {
-        let mut rows = read(&self.file, &fs::read(&self.file).map_err(about(&self.file))?)?;
+        let backup = fs::read(&self.file).map_err(about(&self.file))?;
+        let mut rows = read(&self.file, &backup)?;
         // The backup may change the caller's own password, after which its login could restore no more.
         rows.sort_by_key(
             |row| matches!(row, Row::User(one) if one.name.as_str() == self.remote.options.user()),

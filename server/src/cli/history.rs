@@ -87,7 +87,8 @@ impl History {
 
     /// The latest comes last, as in a log.
     async fn list(&self, client: &HttpClient, params: &Params) -> Result<(), Error> {
-        let (mut events, mut next) = (Vec::new(), Some(u64::MAX));
+        let mut events = Vec::new();
+        let mut next = Some(u64::MAX);
         while let Some(before) = next.filter(|_| events.len() < self.limit.get()) {
             let limit = (self.limit.get() - events.len()).min(PAGE_MAX);
             let params = params.clone().with_plain("before", before).with_plain("limit", limit);

@@ -57,7 +57,8 @@ impl Import {
         let held = backup::read("Rollcall's data".as_ref(), &client.backup().await?)?;
         let held =
             HashMap::<_, _>::from_iter(held.iter().filter_map(|row| Some((name_of(row)?, row))));
-        let (mut copies, mut report) = (Vec::new(), Vec::new());
+        let mut copies = Vec::new();
+        let mut report = Vec::new();
         for (name, row) in rows.iter().filter_map(|row| Some((name_of(row)?, row))) {
             let outcome = match held.get(&name) {
                 None => "new",
@@ -74,7 +75,8 @@ impl Import {
         }
         let printed = self.format.print(&report, &COLUMNS);
         for (service, instance) in disabled {
-            let (name, address) = (service.as_str(), instance.address());
+            let name = service.as_str();
+            let address = instance.address();
             let warning = format!(
                 "{address} of {name} is disabled in Nacos; disable it again once it has moved"
             );

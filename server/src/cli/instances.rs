@@ -73,15 +73,19 @@ impl Reading {
     }
 
     pub(super) async fn watch(&self) -> Result<(), Error> {
-        let (service, client) = (self.named.key()?, Client::connect(self.remote.servers()?).await?);
-        let (mut lists, mut last) = (client.subscribe(&service, &Filter::default()).await?, None);
+        let service = self.named.key()?;
+        let client = Client::connect(self.remote.servers()?).await?;
+        let mut lists = client.subscribe(&service, &Filter::default()).await?;
+        let mut last = None;
         while let Some(list) = lists.next().await {
             let instances = valid(list.hosts()?);
             if last.as_ref() == Some(&instances) {
                 continue;
             }
             if !self.format.json {
-                last.iter().try_for_each(|_| line(""))?;
+                if last.is_some() {
+                    line("")?;
+                }
                 line(local_time(list.stamp_ms.saturating_mul(1000)))?;
             }
             self.format.print(&rows(last.insert(instances)), &COLUMNS)?;
@@ -92,14 +96,16 @@ impl Reading {
 
 impl Registration {
     pub(super) async fn hold(&self) -> Result<(), Error> {
-        let (service, stop) = (self.named.key()?, stop_signal()?);
+        let service = self.named.key()?;
+        let stop = stop_signal()?;
         let spec = InstanceSpec {
             cluster: self.cluster.trim(),
             weight: Weight::try_from(self.weight)?.into(),
             metadata: Metadata::new(&mut self.metadata.clone())?,
             ..InstanceSpec::at(self.address.clone())
         };
-        let (instance, client) = (spec.validate()?, Client::connect(self.remote.servers()?).await?);
+        let instance = spec.validate()?;
+        let client = Client::connect(self.remote.servers()?).await?;
         client.register(&service, instance.clone()).await?;
         self.format.print(&rows(&[instance]), &COLUMNS)?;
         stop.await;
@@ -109,7 +115,8 @@ impl Registration {
 
 impl Switching {
     pub(super) async fn set_enabled(&self, is_enabled: bool) -> Result<(), Error> {
-        let (service, client) = (self.named.key()?, self.remote.http()?);
+        let service = self.named.key()?;
+        let client = self.remote.http()?;
         let wanted = (self.address.host(), self.address.port());
         let find = async || {
             let instances = client.catalog(&service).await?.instances;

@@ -27,11 +27,8 @@ impl Format {
             return line(Value::from(rows));
         }
         let mut table = TabWriter::new(io::BufWriter::new(io::stdout().lock()));
-        writeln!(
-            table,
-            "{}",
-            Vec::from_iter(columns.iter().map(|(heading, _)| *heading)).join("\t")
-        )?;
+        let headings = Vec::from_iter(columns.iter().map(|(heading, _)| *heading));
+        writeln!(table, "{}", headings.join("\t"))?;
         rows.iter().try_for_each(|row| writeln!(table, "{}", cells(row, columns).join("\t")))?;
         table.flush()
     }

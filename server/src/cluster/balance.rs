@@ -39,7 +39,10 @@ impl Balancer {
         let origins: BTreeSet<_> = ready(peers).map(|(_, report)| report.origin).collect();
         if origins != self.ready {
             self.changed_at = now;
-            self.joined_at = if origins.is_subset(&self.ready) { self.joined_at } else { now };
+            let has_new_node = !origins.is_subset(&self.ready);
+            if has_new_node {
+                self.joined_at = now;
+            }
             self.ready = origins;
         }
         let total = connections + ready(peers).map(|(_, report)| report.connections).sum::<usize>();
@@ -79,7 +82,9 @@ mod tests {
 
     #[test]
     fn clients_move_gradually_to_a_node_that_has_joined_until_all_are_level() {
-        let (mut balancer, mut own, mut joined) = (Balancer::default(), 3000, 0);
+        let mut balancer = Balancer::default();
+        let mut own = 3000;
+        let mut joined = 0;
         let at = |second| Moment::START + Duration::from_secs(second);
         let mut moves = Vec::new();
         for second in 0..120 {
@@ -89,7 +94,8 @@ mod tests {
                 continue;
             };
             assert_eq!((opened_before, targets), (at(0), vec![("127.0.0.3".into(), 8848)]));
-            (own, joined) = (own - count, joined + count);
+            own -= count;
+            joined += count;
             moves.push((second, count));
         }
         assert_eq!((moves[0], moves.len(), own), ((10, 60), 33, 1575));

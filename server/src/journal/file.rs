@@ -74,7 +74,8 @@ pub(super) fn replay(
         }
         frame.clear();
         (&mut reader).take(length.into()).read_to_end(&mut frame)?;
-        if !is_head_sound && check != 0 || end > total || xxh3_64(&frame) != checksum {
+        let is_head_damaged = !is_head_sound && check != 0;
+        if is_head_damaged || end > total || xxh3_64(&frame) != checksum {
             return Err(Damage::Checksum(position));
         }
         restore(&frame)?;

@@ -34,7 +34,8 @@ impl Administrator {
             Some(password) => (password, None),
             None => generate(data_dir).map(|(password, file)| (password, Some(file)))?,
         };
-        let (user, password_hash) = (ADMIN.to_owned().try_into()?, hash_password(&password).await?);
+        let user = ADMIN.to_owned().try_into()?;
+        let password_hash = hash_password(&password).await?;
         let administrator = User::new(user, password_hash.clone(), new_token_key()?);
         loop {
             let edit = match stored_hash() {

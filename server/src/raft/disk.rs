@@ -71,7 +71,8 @@ impl LogFile {
             Err(DatabaseError::RepairAborted) => read_all(&volume.open_log(&builder())?),
             read_only => read_all(&read_only?),
         };
-        let (mut hard_state, mut entries) = (None, Vec::new());
+        let mut hard_state = None;
+        let mut entries = Vec::new();
         for (key, json) in rows? {
             match key {
                 HARD_STATE_KEY => hard_state = Some(serde_json::from_slice(&json)?),

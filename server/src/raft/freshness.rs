@@ -64,10 +64,8 @@ pub(super) async fn run(group: &Group, freshness: &watch::Sender<Freshness>) {
             catching_up.set(catch_up(group, &backlog, now).fuse());
         }
         if now == Freshness::Fresh {
-            group
-                .state
-                .serving
-                .renew_lease((!group.stands_alone()).then_some(reviewed_at + PAUSE_MIN));
+            let lease_end = (!group.stands_alone()).then_some(reviewed_at + PAUSE_MIN);
+            group.state.serving.renew_lease(lease_end);
         }
         if now != before {
             freshness.send_replace(now);

@@ -34,11 +34,10 @@ struct Shared {
 
 impl LogStore {
     pub(super) fn new(disk: Disk, hard_state: HardState, entries: Vec<Entry>) -> Self {
-        let (hard_state, saved_hard_state) = (hard_state.into(), hard_state.into());
         let log = Self(Rc::new(Shared {
             entries: RefCell::default(),
-            hard_state,
-            saved_hard_state,
+            hard_state: Cell::new(hard_state),
+            saved_hard_state: Cell::new(hard_state),
             disk,
         }));
         log.extend(entries);
@@ -71,13 +70,15 @@ impl LogStore {
         let entries = self.0.entries.borrow();
         let mut after = entries.range(index.map_or(0, |index| index + 1)..).map(|(_, one)| one);
         let Some((first, first_end)) = after.next() else { return 0 };
-        after.next_back().map_or(*first_end, |(_, end)| *end) - first_end + bytes(first)
+        let last_end = after.next_back().map_or(*first_end, |(_, end)| *end);
+        last_end - first_end + bytes(first)
     }
 
     /// The last index, up to `limit`, that is followed by at least `bytes`.
     pub(super) fn last_before_tail(&self, bytes: u64, limit: u64) -> Option<u64> {
         let entries = self.0.entries.borrow();
-        let tail_start = entries.last_key_value()?.1.1.checked_sub(bytes)?;
+        let (_, (_, log_end)) = entries.last_key_value()?;
+        let tail_start = log_end.checked_sub(bytes)?;
         let before = entries.range(..=limit).take_while(|(_, (_, end))| *end <= tail_start);
         before.last().map(|(index, _)| *index)
     }
@@ -122,7 +123,8 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        let (entries, mut taken) = (self.0.entries.borrow(), 0);
+        let entries = self.0.entries.borrow();
+        let mut taken = 0;
         let wanted = entries.range(start..end.max(start)).map(|(_, (entry, _))| entry);
         let fits = |entry: &&Entry| {
             let has_room = taken < CALL_BYTES;

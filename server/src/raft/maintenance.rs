@@ -150,9 +150,7 @@ pub(super) async fn sweep_overlays(group: &Group, registry: &Registry) {
         }
         let expired = registry.expired_overlays().await.unwrap_or_default();
         // Those that fail are still there at the next sweep.
-        futures_util::future::join_all(
-            expired.into_iter().map(|write| registry.durable().commit(write)),
-        )
-        .await;
+        let removals = expired.into_iter().map(|write| registry.durable().commit(write));
+        futures_util::future::join_all(removals).await;
     }
 }

@@ -31,8 +31,8 @@ pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address
         all.iter().filter(|one| one.is_listed).map(founder).collect::<Option<_>>()?;
     let is_any_in_a_group =
         all.iter().any(|one| one.report.is_some_and(|it| it.raft.group.is_some()));
-    (founders.len() > 1 && !is_any_in_a_group && founders.keys().next() == Some(&own))
-        .then_some(founders)
+    let has_lowest_id = founders.keys().next() == Some(&own);
+    (founders.len() > 1 && !is_any_in_a_group && has_lowest_id).then_some(founders)
 }
 
 /// Compares the size of `group`, this node included, with that of the largest other group among

@@ -31,7 +31,8 @@ impl Batch {
 pub(super) async fn serve(group: &Rc<Group>, requests: flume::Receiver<DurableRequest>) {
     let backups = Rc::new(Backups::default());
     while let Ok(first) = requests.recv_async().await {
-        let (mut json, mut replies) = (Vec::new(), Replies::new());
+        let mut json = Vec::new();
+        let mut replies = Replies::new();
         for request in [first].into_iter().chain(requests.try_iter()) {
             match request {
                 DurableRequest::Backup(reply) => {
