@@ -7,7 +7,7 @@ const REST_MS = 1000;
 /** The server's context path as the browser sees it, with a trailing slash. */
 const ROOT = new URL("../..", import.meta.url);
 
-/** Its `change` event says that the user has logged in or out, or needs to log in. */
+/** The user's login. It fires `change` when the user has logged in or out, or needs to log in. */
 export const session = new (class extends EventTarget {
   /** Whether the server has asked for a login. */
   isWanted = false;
@@ -36,10 +36,10 @@ export async function call(method, path, params = {}) {
 }
 
 /**
- * Calls `refresh` whenever the history has grown, and `onState` with whether that works.
+ * Calls `refresh` whenever the history has new events, and tells `onState` whether it is connected.
  *
- * The first event ends a stream, and the next opens a second after the last at the earliest. So a
- * storm costs the server no more than a trickle. A hidden tab holds no connection.
+ * A stream is closed at its first event, and at most one is opened each second. So a burst of
+ * events costs the server no more than a slow series of them. A hidden tab holds no connection.
  * @param {Params} params
  * @param {AbortSignal} signal
  * @param {{ refresh: () => Promise<unknown>, onState: (isLive: boolean) => void }} handlers
@@ -51,7 +51,7 @@ export async function follow(params, signal, { refresh, onState }) {
     document.addEventListener("visibilitychange", () => round.abort(), { signal: ended });
     try {
       if (!document.hidden) {
-        // `EventSource` would need the token in the URL.
+        // This does not use `EventSource`, which could send the token only in the URL.
         const response = await send("GET", "/rollcall/history/follow", params, ended);
         const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
         onState(true);
@@ -87,7 +87,7 @@ async function send(method, path, params, signal) {
     method,
     body: method === "GET" ? undefined : form,
     headers: {
-      // A page of another site cannot send this header, so the server knows its own console by it.
+      // A page of another site cannot send this header, so it identifies the console to the server.
       "X-Rollcall-Console": "1",
       ...(login && { Authorization: `Bearer ${login.accessToken}` }),
     },

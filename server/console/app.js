@@ -1,4 +1,4 @@
-// The frame around all pages, and which page the address stands for.
+// Draws the frame around all pages, and picks the page that the URL names.
 
 import { accountsPage, askForPassword } from "./accounts.js";
 import { call, session } from "./api.js";

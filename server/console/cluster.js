@@ -1,4 +1,4 @@
-// The nodes, and how quickly they push.
+// The cluster page: the state of each node, and a plot of push delays.
 
 import { call } from "./api.js";
 import { h } from "./dom.js";

@@ -44,7 +44,7 @@ export function readMetadata(text) {
 }
 
 /**
- * A form that shows why `submit` has failed.
+ * Makes a form that calls `submit`, and shows the error if that fails.
  * @param {Child[]} fields
  * @param {Child[]} buttons
  * @param {Submit} submit
@@ -66,7 +66,7 @@ export function form(fields, buttons, submit) {
 }
 
 /**
- * Completes when the dialog has closed.
+ * Opens a dialog with a form. Completes when the dialog has closed.
  * @param {string} title
  * @param {string} verb
  * @param {Child[]} fields
@@ -85,7 +85,7 @@ export async function ask(title, verb, fields, submit) {
   dialog.showModal();
   await new Promise((resolve) => dialog.addEventListener("close", resolve));
   dialog.remove();
-  // Its table may have been drawn anew meanwhile.
+  // The button that opened the dialog may have been redrawn, so its replacement gets the focus.
   if (opener && document.activeElement === document.body) focusOn(document.body, opener);
 }
 

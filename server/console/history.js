@@ -1,4 +1,4 @@
-// Who changed what, and why.
+// The history page, which shows who changed what and why, and live updates for other pages.
 
 import { call, follow } from "./api.js";
 import { h, replace } from "./dom.js";
@@ -55,14 +55,15 @@ export async function historyPage(params, signal) {
 }
 
 /**
- * Refreshes `views` whenever something happens that `params` select. Returns a sign of that.
+ * Refreshes `views` at each event that `params` select. Returns a badge that shows whether these
+ * live updates are working.
  * @param {Params} params
  * @param {View[]} views
  * @param {AbortSignal} signal
  */
 export function keepLive(params, views, signal) {
   const sign = h("span", { role: "status" });
-  // Not all that a page shows has an event.
+  // Some changes to what a page shows have no event, so the views are also refreshed on a timer.
   keepFresh(views, signal, 15_000);
   void follow(params, signal, {
     refresh: () => refreshAll(views),

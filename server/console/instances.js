@@ -62,7 +62,8 @@ export function instancesTable(service) {
 }
 
 /**
- * Sends only what was changed, so the instance stays in charge of all else.
+ * Opens the dialog that edits an instance. Only changed fields are sent, because each field that an
+ * operator sets overrides what the instance registers.
  * @param {Service} service
  * @param {Instance} instance
  */

@@ -1,4 +1,4 @@
-// Namespaces, and the choice of one.
+// The namespaces page, and the control with which other pages pick a namespace.
 
 import { call } from "./api.js";
 import { h } from "./dom.js";
@@ -8,7 +8,7 @@ import { button, code, heading, href, pagedTable, row, rowButton, select } from 
 /** @typedef {{ namespace: string, namespaceShowName: string, namespaceDesc: string | null }} Namespace */
 
 const ROUTE = "/v3/admin/core/namespace";
-/** No id has a space. */
+/** The value of the picker's "Another…" option. No namespace's id has a space. */
 const OTHER = " ";
 
 /** @returns {Promise<Namespace[]>} */
@@ -54,7 +54,7 @@ export function namespacesPage() {
 }
 
 /**
- * The namespace that `params` name, and a control that opens `page` for another.
+ * Returns the namespace that `params` name, and a control that opens `page` for another namespace.
  * @param {string} page
  * @param {URLSearchParams} params
  */

@@ -63,7 +63,7 @@ export const chips = (metadata) =>
   );
 
 /**
- * A button that reports the failure of what it does.
+ * A button that runs `action`, and shows the error if that fails.
  * @param {string} text
  * @param {() => unknown} action
  * @param {Attributes} attributes
@@ -174,7 +174,7 @@ export function pagedTable(load, columns, empty, pageSize = PAGE_SIZE) {
   const paged = view(
     async () => {
       let page = await load({ pageNo: wanted, pageSize });
-      // The list may have shrunk.
+      // If the list has shrunk so that the wanted page is gone, the last page is shown instead.
       if (wanted > lastOf(page.total))
         page = await load({ pageNo: (wanted = lastOf(page.total)), pageSize });
       return { ...page, pageNo: wanted, empty: empty() };
@@ -197,7 +197,8 @@ export function pagedTable(load, columns, empty, pageSize = PAGE_SIZE) {
   return { ...paged, rewind: () => turnTo(1) };
 }
 
-/** It keeps the focus when it no longer applies.
+/** A button that turns a table's page. Where it does not apply, it is only marked `aria-disabled`,
+ * because a `disabled` button would lose the keyboard's focus.
  * @param {string} text @param {boolean} applies @param {() => unknown} action */
 export const pagerButton = (text, applies, action) =>
   button(text, () => applies && action(), { class: "quiet", "aria-disabled": String(!applies) });

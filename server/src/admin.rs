@@ -1,7 +1,7 @@
 //! What operators see and do: the routes about the node and its cluster, and the console.
 //!
-//! `routes` lists the operations. Most run on the admin thread, so that a long listing holds up no
-//! push. Those about the whole cluster ask every node through `scatter_gather`.
+//! `routes` lists the operations. Most run on the admin thread, so that a long listing delays no
+//! push. Operations about the whole cluster ask every node through `scatter_gather`.
 
 mod actuator;
 mod backup;
@@ -42,7 +42,7 @@ use tracing::Level;
 
 use crate::cluster::NodeState;
 
-/// How many of operators' orders to move clients may wait for the node.
+/// How many orders to move clients may be queued. Further orders are refused as an overload.
 const RELOCATIONS_MAX: usize = 256;
 
 /// The state that the admin operations share.
@@ -99,7 +99,8 @@ impl Admin {
         })
     }
 
-    /// Asks `count` of the node's clients to reconnect, or only the client with that `session`.
+    /// Asks `count` of the node's clients to reconnect to one of `targets`. If `session` is given,
+    /// only that client is asked.
     fn ask_to_move(
         &self,
         front: &Front,

@@ -36,7 +36,7 @@ impl Logins {
         Self { is_on, token_life, passwords: Passwords::new(), refusals: RefusalLog::new() }
     }
 
-    /// A token for `user`, which every node takes until its life is over.
+    /// Makes a token for `user`, which every node accepts until it expires.
     fn issue(&self, registry: &Registry, user: &User) -> Result<String, Denied> {
         let expiry = Expiry::after(self.token_life, registry.clock());
         token::sign(user, expiry).ok_or(Denied::UnknownUser)

@@ -74,7 +74,7 @@ impl Command {
     }
 }
 
-/// The way to a cluster.
+/// The flags that say how to reach a cluster.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Connection")]
 struct Remote {
@@ -100,10 +100,10 @@ impl Remote {
 struct Named {
     /// The service's name, or GROUP@@NAME
     service: String,
-    /// Its namespace's id
+    /// The id of the service's namespace
     #[arg(short, long, value_name = "ID", default_value = DEFAULT_NAMESPACE)]
     namespace: String,
-    /// Its group
+    /// The service's group
     #[arg(short, long, default_value = DEFAULT_GROUP)]
     group: String,
 }

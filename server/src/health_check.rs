@@ -1,4 +1,4 @@
-//! The thread that probes this node's share of the persistent instances.
+//! The thread that runs health checks on this node's share of the persistent instances.
 
 mod checkers;
 
@@ -19,13 +19,15 @@ use tokio::time::{sleep, sleep_until};
 
 use crate::cluster::{Member, NodeState};
 
-/// How often it looks whether it may probe again, while it may not.
+/// While health checks are off, or the node is not ready, this is how often the thread looks
+/// whether they may resume.
 const IDLE_POLL: Duration = Duration::from_millis(500);
 
 pub(crate) type Facts = Vec<(ServiceKey, Fact)>;
 
-/// `at_once_max` bounds the probes under way, with the writes that follow from them. When more are
-/// due, all come later.
+/// Starts the thread. `facts` tells it which instances exist and how to check them. `at_once_max`
+/// bounds the checks under way, together with the writes that follow from them. When more checks
+/// are due than that, all are delayed.
 pub(crate) fn start(
     facts: flume::Receiver<Facts>,
     at_once_max: usize,
@@ -84,7 +86,8 @@ pub(crate) fn start(
                 Some(found) = findings.join_next() => {
                     let (finding, finished_check) = found?;
                     let registry = registry.clone();
-                    // A node that is cut off from its peers may be cut off from the instance too.
+                    // A node that is cut off from its peers may be cut off from the instance too,
+                    // so its finding is not trusted.
                     let can_write = state.raft.borrow().can_write;
                     let finding = if can_write { finding } else { Finding::Unknown };
                     let switches = durable.switches();
@@ -94,14 +97,15 @@ pub(crate) fn start(
                         writes.spawn_local(async move { registry.commit(write, None).await });
                     }
                 }
-                // One that has failed is made again after the next probe.
+                // A write that has failed is made again after the instance's next check.
                 Some(_) = writes.join_next() => {}
             }
         }
     })
 }
 
-/// The peers that take a share: those that can record what they find.
+/// Returns the peers that take a share of the checks: those that are ready and can write down what
+/// they find.
 fn checking_peers(peers: &[Member]) -> Vec<u32> {
     let reports = peers.iter().filter_map(|peer| peer.report);
     let eligible = reports.filter(|report| report.phase == Phase::Ready && report.raft.can_write);

@@ -1,7 +1,8 @@
-//! The journal, from which a restarted node lists what it listed before, until its clients return.
+//! The journal of ephemeral instances. From it, a restarted node lists the same instances as
+//! before, until their clients have registered again.
 //!
-//! It is never synced: what it holds is only worth a few minutes, and clients and peers make up for
-//! whatever it loses.
+//! The file is never synced. Its contents are useful for only a few minutes, and clients and peers
+//! make up for whatever it loses.
 
 mod file;
 
@@ -18,7 +19,8 @@ use rollcall_transport::worker::Worker;
 
 /// The least time between two writes. Under load, a killed node loses about this much.
 const WRITE_INTERVAL: Duration = Duration::from_millis(2);
-/// How often the file's date is set, so that after a boot it tells when the node last ran.
+/// How often the file's modification time is set, so that after a reboot it tells when the node
+/// last ran.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(5);
 /// The file is rewritten when it has grown by its last rewritten size, and at least this much.
 const GROWTH_BYTES_MIN: u64 = 32 * 1024 * 1024;
@@ -26,10 +28,12 @@ const GROWTH_BYTES_MIN: u64 = 32 * 1024 * 1024;
 #[derive(Debug)]
 pub(crate) struct Journal {
     path: PathBuf,
-    /// `None` after an error or a long pause, until a rewrite succeeds.
+    /// The file that a restart would read. It is `None` after an error or a long pause, until a
+    /// rewrite succeeds.
     current: Option<JournalFile>,
     rewrite: Option<Rewrite>,
-    /// The size at which to rewrite. It is 0 while the file lacks something.
+    /// The size at which the file is rewritten. It is 0 while the file lacks some changes, which
+    /// makes a rewrite due at once.
     rewrite_at_bytes: u64,
     touched_at: Instant,
     failed_at: Option<Instant>,
@@ -38,15 +42,18 @@ pub(crate) struct Journal {
 /// A new file, which gets a snapshot and all changes since it began, and then replaces the old.
 #[derive(Debug)]
 struct Rewrite {
-    /// `None` after an error or a long pause.
+    /// The new file, or `None` if an error or a long pause has made it useless.
     file: Option<JournalFile>,
+    /// How many shards have yet to finish their snapshots.
     shards_left: usize,
+    /// Whether changes were dropped during the rewrite, so that another must follow.
     has_gap: bool,
 }
 
 impl Journal {
-    /// Also returns shards from `new_shards` that hold what the last run left, unless that run ended
-    /// too long ago or its journal is damaged. Without a known `downtime`, the file's date tells it.
+    /// Opens the journal, and replays it into shards made by `new_shards`. The shards stay empty if
+    /// the last run ended too long ago, or its journal is damaged. If `downtime` is not known, the
+    /// file's modification time stands in for it.
     pub(crate) fn open(
         directory: &Path,
         downtime: Option<Duration>,
@@ -55,7 +62,8 @@ impl Journal {
         let path = directory.join("journal");
         let mut file =
             File::options().read(true).write(true).create(true).truncate(false).open(&path)?;
-        // If the file's date is far in the future, the clock has been set back, and tells nothing.
+        // A modification time far in the future means that the clock has been set back. The real
+        // age is then unknown, so the journal is treated as old.
         let age = file.metadata()?.modified()?.elapsed().unwrap_or_else(|ahead| ahead.duration());
         let mut shards = new_shards();
         let mut bytes = 0;
@@ -94,7 +102,8 @@ impl Journal {
                 let is_last = tokio::select! { _ = news => false, _ = &mut stopped => true };
                 self.write_pending(&mut port);
                 if is_last {
-                    // One that lacks changes would bring old instances back.
+                    // A journal that lacks changes is removed, because it would bring deregistered
+                    // instances back.
                     return if self.rewrite_at_bytes == 0 {
                         fs::remove_file(&self.path).or(Ok(()))
                     } else {
@@ -106,7 +115,8 @@ impl Journal {
         })
     }
 
-    /// A journal that cannot be written must not stop the registry, so errors end here.
+    /// Writes the events that are waiting. A journal that cannot be written must not stop the
+    /// registry, so errors are only logged.
     fn write_pending(&mut self, port: &mut JournalPort) {
         for event in port.events() {
             self.handle(event).unwrap_or_else(|error| self.fail(&error));
@@ -150,6 +160,7 @@ impl Journal {
         }
     }
 
+    /// Flushes the file, updates its modification time, and starts a rewrite if one is due.
     fn maintain(&mut self, port: &mut JournalPort) -> io::Result<()> {
         if let Some(file) = &mut self.current {
             file.writer.flush()?;
@@ -177,7 +188,8 @@ impl Journal {
         self.discard();
     }
 
-    /// Gives up both files. One that stayed behind would bring old instances back at a restart.
+    /// Removes the current file and the draft. An outdated file would bring deregistered instances
+    /// back at a restart.
     fn discard(&mut self) {
         self.current = None;
         self.rewrite.iter_mut().for_each(|rewrite| rewrite.file = None);

@@ -12,7 +12,8 @@
 //! | `cluster` | Which nodes there are, and which are in reach. |
 //! | `disk` | Files that survive a crash. |
 //!
-//! A module imports only from modules below it in this table.
+//! A module imports only from modules below it in this table. `main.rs` and `logging.rs` make up
+//! the binary, which uses only this library's public items.
 
 mod admin;
 mod auth;

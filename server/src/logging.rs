@@ -31,7 +31,7 @@ enum Format {
 }
 
 impl Logging {
-    /// Returns what changes the level.
+    /// Installs the logger. Returns a function that changes its level.
     pub(crate) fn start(&self) -> impl Fn(Level) + use<> {
         let lines = self.log_format.layer(stderr, stderr().is_terminal());
         let targets =

@@ -72,7 +72,7 @@ async fn main() -> ExitCode {
 
 async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
     let set_log_level = logging.start();
-    // Each client is an open file, and the usual soft limit is 1,024.
+    // Each connection takes a file descriptor, and the usual soft limit is only 1,024.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
@@ -81,7 +81,7 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
         node = Node::start(settings) => node?,
         () = &mut stop => return Ok(()),
     };
-    // Purging a large peak takes a while, and this thread has timers to keep.
+    // Returning much memory takes a while, so it gets its own thread and delays no timer here.
     std::thread::Builder::new().name("purge".into()).spawn(purge_freed_memory)?;
     let mut levels = node.log_levels();
     tokio::spawn(async move {
@@ -105,7 +105,8 @@ async fn serve(Serve { settings, logging }: &Serve) -> Result<(), Error> {
     Ok(())
 }
 
-/// mimalloc purges only in the course of later allocations, of which an idle node makes too few.
+/// Returns freed memory to the system at intervals. By itself, mimalloc does that only during later
+/// allocations, of which an idle node makes too few.
 fn purge_freed_memory() {
     loop {
         std::thread::sleep(PURGE_INTERVAL);
@@ -113,14 +114,14 @@ fn purge_freed_memory() {
     }
 }
 
-/// It does nothing unless systemd has started the process.
+/// Reports `state` to systemd. This does nothing unless systemd has started the process.
 fn tell_systemd(state: NotifyState) {
     if let Err(error) = sd_notify::notify(&[state]) {
         tracing::warn!(%error, "cannot notify systemd");
     }
 }
 
-/// clap's message on one line, without the usage that follows it.
+/// Joins the first paragraph of clap's message into one line, and drops the usage that follows it.
 fn first_paragraph(text: &str) -> String {
     text.lines().map(str::trim).take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
 }

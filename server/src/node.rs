@@ -34,9 +34,9 @@ use crate::cluster::NodeState;
 use crate::cluster::balance::{self, Balancer};
 use crate::raft::Freshness;
 
-/// A draining node fails its readiness probe for at least the first, so that balancers notice.
-/// It waits for its clients to leave for at most the second, as some SDKs never do.
+/// A draining node fails its readiness probe for at least this long, so that load balancers notice.
 const DRAIN_MIN: Duration = Duration::from_secs(1);
+/// The longest that a draining node waits for its clients to leave. Some SDKs never do.
 const DRAIN_MAX: Duration = Duration::from_secs(3);
 const DRAIN_POLL: Duration = Duration::from_millis(20);
 
@@ -49,12 +49,12 @@ pub(crate) fn recover(data_dir: &Path) -> Result<(), NodeError> {
 /// A running node. Dropping it closes its connections and waits for its threads.
 #[derive(Debug)]
 pub struct Node {
-    // Shards stop first. Connections that closed before them would take their instances along,
-    // and the journal and the peers would be told.
+    // Fields are dropped in order, and the shards must stop first. If connections closed before
+    // that, their instances would be deregistered, in the journal and on the peers too.
     _shards: Shards,
     fronts: Fronts,
     _workers: Vec<Worker>,
-    /// None ends unless it fails, or has done its one job.
+    /// Background tasks. A task that ends with an error stops the node.
     tasks: JoinSet<Result<(), NodeError>>,
     _data_dir: DataDir,
     state: Arc<NodeState>,
@@ -73,12 +73,13 @@ impl Node {
         self.admin.log_level.subscribe()
     }
 
-    /// Where the node is in its life.
+    /// Watches the node's phase, and the reason if it is behind its cluster.
     pub fn phases(&self) -> watch::Receiver<(Phase, Option<Lag>)> {
         self.state.serving.phases()
     }
 
-    /// Looks after the node. Completes only if it can no longer serve.
+    /// Keeps the node's readiness up to date, balances its clients and saves its date. Completes
+    /// only if the node can no longer serve.
     pub async fn run(&mut self) -> NodeError {
         let mut steps = interval(balance::STEP_INTERVAL);
         steps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -128,7 +129,8 @@ impl Node {
         }
     }
 
-    /// Returns whether any peer is ready to take them.
+    /// Asks the clients that `who` selects to move to a peer. Returns whether any peer is ready to
+    /// take them.
     fn send_clients_away(&self, who: Leaving) -> bool {
         let targets = self.state.targets(usize::MAX);
         let has_targets = !targets.is_empty();
@@ -140,7 +142,8 @@ impl Node {
 
     /// Sends the node's clients to its peers, if it has any that are ready, and stops it.
     pub async fn drain(self) {
-        // It serves no client, and must not begin to answer from half its data.
+        // A starting node has no clients to move. It must not enter the draining phase, in which it
+        // would answer queries from incomplete data.
         if self.state.serving.phase() == Phase::Starting {
             return;
         }

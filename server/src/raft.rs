@@ -1,11 +1,11 @@
 //! The Raft group that keeps durable data the same on every node. A lone node is a group of one.
 //!
 //! ```text
-//!  front threads ─ writes ─▶ scribe ─▶ leader ─▶ Log ─▶ Disk
-//!                                         └────▶ Machine ─▶ shards, health_checks
+//!  front threads ─ writes ─▶ proposer ─▶ leader ─▶ LogStore ─▶ Disk
+//!                                           └────▶ Machine ─▶ shards, health checks
 //! ```
 //!
-//! All of it runs on one thread, except the calls that block on the disk.
+//! The whole group runs on one thread, except for the calls that block on the disk.
 
 mod backup;
 mod disk;
@@ -53,8 +53,8 @@ openraft::declare_raft_types!(
     Types: D = Batch, R = Vec<Verdict>, NodeId = u64, Node = Address, AsyncRuntime = runtime::Runtime
 );
 
-/// A node's entry in the list of members. Calls go by its number, so this only identifies it
-/// there while it is out of reach.
+/// A node's entry in the list of members. Calls are routed by node id, so the address serves only
+/// to match a Raft member to its entry while the node is out of reach.
 type Address = String;
 type Raft = openraft::Raft<Types, machine::Machine>;
 type Entry = alias::EntryOf<Types>;
@@ -62,8 +62,8 @@ type LogId = alias::LogIdOf<Types>;
 type Vote = alias::VoteOf<Types>;
 type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 
-/// One entry's writes, as a JSON list. The node that takes them encodes them once, and the disk
-/// and the peers get those bytes.
+/// The writes of one log entry, as a JSON list. The node that receives them from clients encodes
+/// them once, and the disk and the peers get those same bytes.
 #[derive(Clone, Serialize, Deserialize)]
 struct Batch(Arc<RawValue>);
 
@@ -140,7 +140,7 @@ async fn run(
     }
 }
 
-/// Tells the node how fresh its data is.
+/// Passes each change of freshness on to the node, which sets its readiness by it.
 async fn announce(
     mut verdicts: watch::Receiver<Freshness>,
     node: &watch::Sender<Freshness>,
@@ -149,13 +149,15 @@ async fn announce(
     while verdicts.changed().await.is_ok() {
         let freshness = *verdicts.borrow_and_update();
         if freshness == Freshness::Fresh {
-            // Replaying the journal and the log has listed services whose instances left long ago.
+            // Replaying the journal and the log has created services whose instances left long ago.
+            // They are hidden before any client can see them.
             registry.unlist_empty_services().await;
         }
         node.send_replace(freshness);
     }
 }
 
+/// Makes the callback that passes applied changes to the shards and the health checks.
 fn sink(registry: Registry, health_checks: flume::Sender<Facts>) -> machine::Sink {
     Box::new(move |changes: Changes| {
         // This fails only while the node is stopping.

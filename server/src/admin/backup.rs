@@ -1,4 +1,4 @@
-//! What `rollcall backup` and `rollcall restore` call.
+//! The routes that `rollcall backup` and `rollcall restore` call.
 
 use http::StatusCode;
 use rollcall_core::durable::{BACKUP_END, BACKUP_START, Row, Write, read_rows};
@@ -8,9 +8,11 @@ use rollcall_wire::json::Secrets;
 
 use crate::auth::new_token_key;
 
+/// Streams all durable data, as one line of JSON for each row.
 pub(super) async fn save(call: &Call<'_>) -> Outcome {
     let rows = call.registry.durable().backup().await?;
-    // A backup without its secrets would restore checkers that fail, so there is none of that kind.
+    // A backup without its secrets would restore health checkers that fail. So a caller who may not
+    // see secrets is refused, and does not get a partial backup.
     if call.secrets() == Secrets::Hidden && rows.iter().any(Row::has_secret) {
         let why = "the backup has health checkers' passwords or headers: take it on the node's own \
                    host with no proxy, at 127.0.0.1 or the address that the node is listed by; or \
@@ -30,7 +32,7 @@ pub(super) async fn save(call: &Call<'_>) -> Outcome {
     saving.await
 }
 
-/// Takes some of a backup's lines.
+/// Commits the rows in the request. `rollcall restore` sends a backup in many such requests.
 pub(super) async fn restore(
     call @ Call { registry, dialect, params, identity, .. }: &Call<'_>,
 ) -> Outcome {

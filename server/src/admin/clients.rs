@@ -18,25 +18,26 @@ use tokio::sync::Semaphore;
 use crate::admin::Admin;
 use crate::admin::scatter_gather::{ClientReport, Clients, Published, Question};
 
-/// About what a client's id takes in memory, and what a report on a client or an instance does.
+/// Roughly how much memory a client's id takes, for the memory budget.
 const ID_BYTES: usize = 96;
+/// Roughly how much memory a report on a client or an instance takes.
 const REPORT_BYTES: usize = 256;
 
-/// Each question may gather all clients of the cluster in memory, so only a few run at once. What
-/// one has gathered counts against the budget while it is being written.
+/// Each request may gather all clients of the cluster in memory, so only a few run at once. The
+/// gathered data counts against the memory budget while the answer is being written.
 static GATHER_PERMITS: Semaphore = Semaphore::const_new(4);
 
 /// All clients of the cluster, and this node's share of them.
 #[derive(Debug, Default)]
 pub(super) struct ClientSummary {
     pub(super) ids: BTreeSet<String>,
-    /// How many of them are connected to this node, beat to it, or are persistent. As in Nacos,
-    /// every node is responsible for the last kind.
+    /// How many clients are connected to this node, send their beats to it, or stand for a
+    /// persistent instance. As in Nacos, every node is responsible for all persistent instances.
     pub(super) responsible: usize,
     pub(super) persistent_instances: usize,
 }
 
-/// An instance that no connection holds.
+/// An instance that no connection holds: it is persistent, or is kept alive by HTTP beats.
 struct Unconnected {
     client_id: String,
     holder: Holder,
@@ -180,7 +181,7 @@ pub(super) async fn subscribers(
     stream_all(dialect, all.capacity() * REPORT_BYTES, all.into_iter().map(show)).await
 }
 
-/// The same as a page, under `/service`.
+/// Lists a service's subscribers a page at a time, for the routes under `/service`.
 pub(super) async fn subscriber_page(
     call @ &Call { dialect, ref params, .. }: &Call<'_>,
     admin: &Admin,
@@ -217,7 +218,8 @@ pub(super) async fn subscriber_page(
     answering.await
 }
 
-/// The client that the request names: its id, its session if it has one, and what it publishes.
+/// Finds the client that the request names. Returns its id, the report on its session if it has
+/// one, and the instances that it publishes.
 async fn find<'a>(
     call: &'a Call<'_>,
     admin: &Admin,
@@ -243,7 +245,8 @@ async fn find<'a>(
     Ok((id, report, published))
 }
 
-/// What the clients that are named by an address publish in each service that `search` selects.
+/// Yields the instances that no connection holds, for each service that `search` selects. Their
+/// client ids are made from their addresses.
 async fn by_address(
     registry: &Registry,
     search: Search,
@@ -267,6 +270,7 @@ async fn of_service(
     Ok(unconnected.collect())
 }
 
+/// Returns a test for whether an address matches the optional parameters `ip` and `port`.
 fn address_filter(
     Call { params, .. }: &Call,
 ) -> Result<impl Fn(&str, u16) -> bool + use<>, Refusal> {
@@ -277,6 +281,7 @@ fn address_filter(
     })
 }
 
+/// Makes one entry in a client's list of publications or subscriptions, with `info` under `key`.
 fn service_entry(service: &ServiceKey, dialect: Dialect, key: &str, info: Value) -> Value {
     let mut json = match dialect {
         Dialect::V2 => json!({ "namespace": service.namespace(), "group": service.group() }),

@@ -45,7 +45,8 @@ pub(super) async fn liveness(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.pick(reply::text("OK"), call.dialect.ok()))
 }
 
-/// Later versions report a node that is not ready with status 200, so probes should use v1.
+/// The v2 and v3 routes answer with status 200 even when the node is not ready, as in Nacos. So a
+/// load balancer's probe should use v1.
 pub(super) async fn readiness(call: &Call<'_>) -> Outcome {
     const NOT_READY: &str = "naming not in readiness";
     if is_ready(call) {
@@ -57,7 +58,7 @@ pub(super) async fn readiness(call: &Call<'_>) -> Outcome {
     ))
 }
 
-/// As 1.x servers list them.
+/// Lists the nodes in the format of Nacos 1.x.
 pub(super) async fn servers(call: &Call<'_>, admin: &Admin) -> Outcome {
     let only_up = call.params.flag("healthy")? == Some(true);
     let members =
@@ -91,6 +92,7 @@ fn describe(member: &Member) -> Value {
     })
 }
 
+/// Returns Nacos's name for the state of `member`. A node that is behind is `SUSPICIOUS`.
 pub(super) fn state_of(member: &Member) -> &'static str {
     match member.report.map(|report| report.phase) {
         _ if member.report.is_some_and(|report| report.lag.is_some()) => "SUSPICIOUS",

@@ -1,9 +1,11 @@
-//! The console's files, which are part of the binary. They call the same routes as any client.
+//! Serves the console's files, which are embedded in the binary. The console calls the same routes
+//! as any other client.
 
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use rollcall_transport::nacos::http::{Call, Code, Outcome, reply};
 
-/// Only the console's own scripts run, nothing is loaded from elsewhere, and no page may frame it.
+/// The content security policy. Only the console's own scripts run, nothing is loaded from
+/// elsewhere, and no other page may show the console in a frame.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 

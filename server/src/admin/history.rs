@@ -1,6 +1,8 @@
-//! The history of the whole cluster: a page of it, or all from now on as server-sent events.
+//! Serves the history of the whole cluster, either as a page of past events or as a stream of new
+//! ones (server-sent events). A reader of that stream is called a follower here.
 //!
-//! Events are recorded by the cluster's date. Times in requests and answers are the system's.
+//! Events are recorded with the cluster's date. Requests and answers use the system's clock, so
+//! times are converted on the way in and out.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,15 +26,16 @@ use crate::cluster::Member;
 
 const PAGE_DEFAULT: usize = 100;
 const PAGE_MAX: usize = 1000;
-/// About what an event takes in memory while it waits to be written.
+/// Roughly how much memory an event takes while it waits to be written.
 const EVENT_BYTES: usize = size_of::<Event>() + size_of::<EventJson>();
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
-/// How often a follower asks all nodes, once it has caught up.
+/// How often all nodes are asked for a follower's new events, once the follower has caught up.
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// A quiet stream is written to this often, which shows when its reader has gone.
+/// A stream without events is still written to this often, because only a failed write shows that
+/// its reader has gone.
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
-/// Streams at once on a node.
+/// The most streams that a node serves at once.
 const FOLLOWERS_MAX: usize = 256;
 static FOLLOWERS: Semaphore = Semaphore::const_new(FOLLOWERS_MAX);
 
@@ -107,7 +110,8 @@ pub(super) async fn follow(call @ Call { params, .. }: &Call<'_>, admin: &Arc<Ad
     following.await
 }
 
-/// Ends when the reader has lost its permission.
+/// Polls all nodes, and writes their new events to `output`. Returns when the reader has lost its
+/// permission, or this node can no longer answer.
 async fn stream(
     front: &Front,
     admin: &Admin,
@@ -150,12 +154,15 @@ async fn stream(
     }
 }
 
-/// Where a follower started, and how far it has got with each node that has answered.
+/// Makes the event id with which a follower can resume on any node. The id holds the time at which
+/// the follower started, and how far it has read on each node that has answered:
+/// `START,NODE:TIME,NODE:TIME`.
 fn write_id(History { query, starts_us }: &History, clock: &Clock) -> String {
     let of_nodes = starts_us.iter().map(|(node, start)| format!(",{node}:{start}"));
     [clock.to_system_us(query.time_us.start).to_string()].into_iter().chain(of_nodes).collect()
 }
 
+/// Parses an id that [`write_id`] has made. A plain time is an id without any nodes.
 fn read_id(id: &str) -> Option<(u64, BTreeMap<u32, u64>)> {
     let of_node = |part: &str| {
         let (node, start) = part.split_once(':')?;
@@ -167,7 +174,7 @@ fn read_id(id: &str) -> Option<(u64, BTreeMap<u32, u64>)> {
     Some((start_us, starts_by_node_us))
 }
 
-/// All events that the parameters select, oldest first.
+/// Makes a query for all events that the parameters select, oldest first.
 fn selection(params: &Params) -> Result<Query, Invalid> {
     let kind = |name: &str| {
         let name = name.trim().to_ascii_uppercase().replace('-', "_");
@@ -195,6 +202,7 @@ fn resource(query: &Query) -> Resource<'_> {
     query.service.as_ref().map_or(all, Resource::from)
 }
 
+/// Merges the events of all nodes, oldest first.
 fn in_order<'a>(answers: &'a [(Member, Option<Excerpt>)], clock: &Clock) -> Vec<EventJson<'a>> {
     let mut all = Vec::new();
     for (member, excerpt) in answers {

@@ -4,7 +4,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sysinfo::System;
 
-/// Holds `None` on a system that cannot be asked, whose figures are then 0.
+/// Reads the machine's load. It holds `None` if the system cannot be queried, and all figures are
+/// then 0.
 #[derive(Debug)]
 pub(crate) struct Host(Mutex<Option<System>>);
 

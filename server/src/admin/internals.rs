@@ -1,7 +1,7 @@
 //! Routes for parts of Nacos that Rollcall does not have, or that it manages in another way.
 //!
-//! A question gets the answer of a Nacos in which that part is unused. An order that Rollcall
-//! cannot carry out is refused, with what to do instead.
+//! A request that reads gets the answer of a Nacos in which that part is unused. A command that
+//! Rollcall cannot carry out is refused, and the refusal says what to do instead.
 
 use http::StatusCode;
 use rollcall_transport::nacos::http::{Call, Code, Dialect, Outcome, Refusal, reply};
@@ -9,17 +9,17 @@ use serde_json::{Value, json};
 
 const MEMBERS_ARE_IN_THE_FILE: &str = "nodes are added and removed only by editing cluster.conf";
 
-/// The console's announcement, and its guide.
+/// Answers that the console has no announcement, or no guide.
 pub(super) async fn no_notice(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.result(&Value::Null))
 }
 
-/// A host's label in the CMDB.
+/// Answers that a host has no label in Nacos's CMDB.
 pub(super) async fn no_label(_: &Call<'_>) -> Outcome {
     Ok(reply::text(""))
 }
 
-/// The generators of ids for Nacos's database tables.
+/// Answers with an empty list of the id generators that Nacos has for its database tables.
 pub(super) async fn no_id_generators(call: &Call<'_>) -> Outcome {
     Ok(match call.dialect {
         Dialect::V1 => Dialect::V1.result(&json!({})),
@@ -28,7 +28,7 @@ pub(super) async fn no_id_generators(call: &Call<'_>) -> Outcome {
     })
 }
 
-/// Chooses where the list of members comes from.
+/// In Nacos, this route chooses where the list of members comes from. Rollcall accepts only `file`.
 pub(super) async fn set_lookup(call: &Call<'_>) -> Outcome {
     if !call.params.required("type")?.eq_ignore_ascii_case("file") {
         return Err(unsupported("the only type is file: members are read from cluster.conf"));

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use crate::admin::scatter_gather::{Load, Shed};
 use crate::admin::{Admin, scatter_gather};
 
-/// How far above the mean a node may be after a smart reload, unless the request says.
+/// How far above the mean number of connections a node may stay after a smart reload, unless the
+/// request gives its own factor. 0.1 stands for 10%.
 const LOADER_FACTOR: f64 = 0.1;
 
-/// This node's gRPC connections, by id.
+/// Lists this node's gRPC connections, by id.
 pub(super) async fn connections(call: &Call<'_>) -> Outcome {
     let clients = call.context.directory.all();
     let answering = envelope(call).stream(async move |json| {
@@ -26,7 +27,7 @@ pub(super) async fn connections(call: &Call<'_>) -> Outcome {
     answering.await
 }
 
-/// How many connections each node has.
+/// Reports how many connections each node has.
 pub(super) async fn cluster(call: &Call<'_>, admin: &Admin) -> Outcome {
     let is_v3 = call.dialect == Dialect::V3;
     let nodes = scatter_gather::ask_all(call.front, admin, &Load).await?;
@@ -65,7 +66,7 @@ pub(super) async fn cluster(call: &Call<'_>, admin: &Admin) -> Outcome {
     })))
 }
 
-/// Asks this node's clients beyond the first `count` to move.
+/// Asks as many of this node's clients to move as it takes to leave `count` of them.
 pub(super) async fn reload_current(call: &Call<'_>, admin: &Admin) -> Outcome {
     let kept: usize = call.params.number("count")?.ok_or(Invalid::Missing("count"))?;
     let excess = admin.state.report().connections.saturating_sub(kept);
@@ -108,7 +109,7 @@ fn relocate(call: &Call, admin: &Admin, count: usize, session: Option<SessionId>
     Ok(done(call, "success"))
 }
 
-/// v2 has no envelope on these routes.
+/// Returns the dialect in which to answer. Nacos's v2 has no envelope on these routes, like v1.
 fn envelope(call: &Call) -> Dialect {
     if call.dialect == Dialect::V3 { Dialect::V3 } else { Dialect::V1 }
 }

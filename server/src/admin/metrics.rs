@@ -1,4 +1,5 @@
-//! This node's metrics, for Prometheus. No label holds anything that a client has chosen.
+//! This node's metrics, for Prometheus. No label holds text that a client has chosen, so clients
+//! cannot inflate the number of series.
 
 use std::fmt;
 
@@ -31,7 +32,8 @@ struct Family {
 enum Value {
     Gauge(f64),
     Counter(u64),
-    /// With how many of its values make one unit.
+    /// The tally, and the divisor that converts its values to the metric's unit, such as 1e6 from
+    /// microseconds to seconds.
     Histogram(Tally, f64),
 }
 
@@ -48,7 +50,7 @@ pub(super) async fn scrape(call: &Call<'_>, admin: &Admin) -> Outcome {
     Ok(reply::typed(CONTENT_TYPE, out))
 }
 
-/// What dashboards for Nacos read.
+/// Returns the metrics that existing dashboards for Nacos read, under Nacos's names.
 async fn nacos_families(
     Call { registry, .. }: &Call<'_>,
     admin: &Admin,

@@ -33,7 +33,8 @@ impl PushCounts {
     }
 }
 
-/// SDKs ask for the status to see whether a server is up, so only the figures are guarded.
+/// Reports the node's status, and with `onlyStatus=false` also its figures. SDKs ask for the status
+/// to see whether a server is up, so only the figures need an administrator's login.
 pub(super) async fn metrics(call @ Call { dialect, .. }: &Call<'_>, admin: &Admin) -> Outcome {
     let status = if cluster::is_ready(call) { "UP" } else { "DOWN" };
     if call.params.flag("onlyStatus")? != Some(false) {
@@ -80,7 +81,7 @@ pub(super) async fn greeting(call: &Call<'_>) -> Outcome {
     Ok(call.dialect.data(&json!({ "msg": message })))
 }
 
-/// The counts are those since the last reset. Prometheus's metrics are not reset with them.
+/// Reports the pushes since the last reset. A reset does not affect the metrics for Prometheus.
 pub(super) async fn push_state(
     Call { registry, dialect, params, .. }: &Call<'_>,
     admin: &Admin,
@@ -110,7 +111,8 @@ pub(super) async fn push_state(
     Ok(dialect.data(&state))
 }
 
-/// Any node takes any client's writes, so it is always this one.
+/// Names the node that is responsible for a client. In Rollcall any node takes any client's writes,
+/// so the answer is always this node.
 pub(super) async fn responsible_server(call: &Call<'_>) -> Outcome {
     call.params.address()?;
     Ok(call.dialect.data(&json!({ "responsibleServer": call.context.address.to_string() })))
@@ -121,7 +123,7 @@ pub(super) async fn set_log_level(call: &Call<'_>, admin: &Admin) -> Outcome {
     Ok(call.dialect.ok())
 }
 
-/// The same under `/core`, where versions after the first take JSON.
+/// Sets the log level for the routes under `/core`, where v2 and v3 take a JSON body.
 pub(super) async fn set_core_log_level(call: &Call<'_>, admin: &Admin) -> Outcome {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
@@ -139,7 +141,8 @@ pub(super) async fn set_core_log_level(call: &Call<'_>, admin: &Admin) -> Outcom
     Ok(envelope.result(&Value::Null))
 }
 
-/// The node has one log, whichever of Nacos's logs the request names.
+/// Sets the log level. A node has only one log, so it does not matter which of Nacos's logs the
+/// request names.
 fn apply_log_level(admin: &Admin, name: &str) -> Result<(), Invalid> {
     let level = match &*name.to_ascii_lowercase() {
         "off" | "error" => Level::ERROR,

@@ -16,7 +16,8 @@ const SAMPLES_PER_MINUTE: usize = 60_000 / SAMPLE_MS as usize;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Sample {
-    /// When it ended: a multiple of [`SAMPLE_MS`], so that those of all nodes line up.
+    /// When the sample's interval ended. It is a multiple of [`SAMPLE_MS`], so that the samples of
+    /// all nodes line up.
     pub(crate) time_ms: u64,
     pub(crate) push_delays_us: Tally,
     pub(crate) replication_lags_us: Tally,
@@ -26,16 +27,18 @@ pub(crate) struct Sample {
 pub(crate) struct Samples(Mutex<VecDeque<Sample>>);
 
 impl Samples {
-    /// Oldest first.
+    /// Returns a copy of the samples, oldest first.
     pub(crate) fn to_vec(&self) -> Vec<Sample> {
         self.0.lock().iter().cloned().collect()
     }
 }
 
+/// Adds up one `part` of the samples of the last minute.
 pub(crate) fn last_minute(samples: &[Sample], part: fn(&Sample) -> &Tally) -> Tally {
     samples.iter().rev().take(SAMPLES_PER_MINUTE).map(part).cloned().sum()
 }
 
+/// Takes a sample every [`SAMPLE_MS`], and drops the oldest. Never completes.
 pub(crate) async fn record(Front { registry, .. }: &Front, admin: &Admin) {
     let mut pushes = Tally::default();
     let mut lags = Tally::default();

@@ -25,19 +25,21 @@ pub(crate) use vitals::{Vitals, VitalsReport};
 use crate::admin::Admin;
 use crate::cluster::Member;
 
-/// A node that has not answered by then counts as out of reach.
+/// A node that has not answered in this time counts as out of reach.
 const PEER_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A request that every node answers from its own data. It travels between nodes as JSON.
 pub(crate) trait Question: Serialize + DeserializeOwned {
-    /// Tells it from the others on the wire.
+    /// The first byte of the message, which tells the receiver what type of question follows.
     const TAG: u8;
     type Answer: Serialize + DeserializeOwned;
 
-    /// For this node.
+    /// Answers the question from this node's data.
     async fn answer(&self, front: &Front, admin: &Admin) -> Result<Self::Answer, Unavailable>;
 }
 
-/// Every node, in order of address, with its answer if it is in reach.
+/// Asks every node, this one included. Returns the nodes in order of address, each with its answer,
+/// or with `None` if it is out of reach.
 pub(crate) async fn ask_all<Q: Question>(
     front: &Front,
     admin: &Admin,
@@ -58,14 +60,14 @@ pub(crate) async fn ask_all<Q: Question>(
         };
         Ok((member, answer))
     };
-    // A node may be known by two names.
+    // A node may be listed under two names, and must be asked only once.
     let mut members = state.members();
     let mut nodes = hashbrown::HashSet::new();
     members.retain(|member| member.report.is_none_or(|report| nodes.insert(report.origin.node)));
     try_join_all(members.into_iter().map(ask)).await
 }
 
-/// Answers the other nodes.
+/// Answers the questions that other nodes send.
 pub(crate) async fn serve(front: &Front, admin: &Arc<Admin>) {
     let calls = admin.state.rpc.incoming(Topic::ScatterGather);
     while let Ok(call) = calls.recv_async().await {

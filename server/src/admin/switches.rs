@@ -1,4 +1,4 @@
-//! The switches, by Nacos's names.
+//! Reads and sets the cluster's switches, under the names that Nacos gives them.
 
 use rollcall_core::durable::Write;
 use rollcall_model::{Invalid, Pace, Switch, Switches};
@@ -33,7 +33,8 @@ const INERT: [&str; 19] = [
     "serviceStatusSynchronizationPeriodMillis",
 ];
 
-/// What `pushVersion` shows as, in v1 and v2 and then in v3: the oldest SDKs that Nacos pushes to.
+/// The fields in which Nacos shows the switch `pushVersion`, which sets the oldest SDKs that it
+/// pushes to. Each row has the field's name in v1 and v2, its name in v3, and Nacos's default.
 const PUSH_VERSIONS: [(&str, &str, &str); 5] = [
     ("pushCSharpVersion", "pushVersionOfCsharp", "0.9.0"),
     ("pushCVersion", "pushVersionOfC", "1.0.12"),
@@ -114,7 +115,8 @@ pub(super) async fn set(
     Ok(dialect.ok())
 }
 
-/// Takes the name that Nacos sets a switch by, or the one that it shows.
+/// Parses the new value of the switch `entry`. Nacos sets some switches by one name and shows them
+/// under another, and both names are accepted here.
 fn read(entry: &str, params: &Params) -> Result<Switch, Invalid> {
     const MISSING: Invalid = Invalid::Missing("value");
     let flag = || params.flag("value")?.ok_or(MISSING);

@@ -27,7 +27,8 @@ pub(super) async fn look_after_memory(front: &Front) {
     }
 }
 
-/// A beat that any node turns away may be for a lease that this one times.
+/// While any node is shedding load, tells the shards not to count clients' silence against them. A
+/// beat that another node has refused may have been for a lease that this node would expire.
 pub(super) async fn excuse_shedding(Front { registry, .. }: &Front, admin: &Admin) {
     loop {
         tokio::time::sleep(SHEDDING_POLL).await;

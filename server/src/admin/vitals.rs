@@ -55,7 +55,7 @@ fn node(member: &Member, vitals: Option<&VitalsReport>) -> Value {
     })
 }
 
-/// In milliseconds.
+/// Returns the count and the percentiles of `micros`, in milliseconds, or `None` if it is empty.
 fn percentiles(micros: &Tally) -> Option<Value> {
     let at = |share| micros.quantile(share).map(|micros| micros.round() / 1000.0);
     Some(json!({ "count": micros.count(), "p50": at(0.5)?, "p90": at(0.9)?, "p99": at(0.99)? }))

@@ -14,12 +14,14 @@ use serde_json::json;
 use super::{Logins, PasswordError};
 use crate::auth::{hash_password, new_token_key};
 
-/// How long a login that proves no user is said to last, with auth off. Most SDKs log in again only
-/// when that time is nearly over, so this is how soon they get a real token once their account
-/// exists. At 10 s or less, the Python SDK would log in before every request.
+/// The lifetime that is reported for the placeholder token, which a failed login gets while auth is
+/// off. Most SDKs log in again only when that time is nearly over, so this is how soon they get a
+/// real token once their account exists. At 10 s or less, the Python SDK would log in before every
+/// request.
 const PLACEHOLDER_LIFE: Duration = Duration::from_secs(11);
 
-/// With auth off any login passes, so that SDKs can be given theirs before it is turned on.
+/// Exchanges a password for a token. With auth off any login passes, so that SDKs can be given
+/// their credentials before auth is turned on.
 pub(super) async fn log_in(
     call @ Call { registry, context, .. }: &Call<'_>,
     logins: &Logins,
@@ -58,7 +60,8 @@ pub(super) async fn log_in(
     Ok(response)
 }
 
-/// In Nacos, whoever calls it first becomes the administrator. Here the operator names that one.
+/// Always refuses. In Nacos, whoever calls this route first becomes the administrator. In Rollcall,
+/// the operator sets the administrator's password when starting a node.
 pub(super) async fn create_admin(_: &Call<'_>) -> Outcome {
     let message = "the administrator is made when a node starts; see ROLLCALL_ADMIN_PASSWORD";
     Ok(Dialect::V1.data(&json!({ "code": 409, "message": message, "data": null })))
@@ -71,7 +74,8 @@ pub(super) async fn create_user(call @ Call { params, .. }: &Call<'_>) -> Outcom
     edit(call, AccountEdit::CreateUser(user), "create user ok!").await
 }
 
-/// Users may set their own. That ends their tokens, unless `keepLogins` is true.
+/// Sets a user's password. Administrators may set anyone's, and other users only their own. The
+/// user's tokens become invalid, unless `keepLogins` is true.
 pub(super) async fn set_password(
     call @ Call { params, identity, .. }: &Call<'_>,
     logins: &Logins,
@@ -79,7 +83,8 @@ pub(super) async fn set_password(
     let user = name(params, "username")?;
     match (permit(call.registry, identity, Need::Admin), identity) {
         (Err(_), Some(caller)) if caller.name == user => {
-            // Each new password takes the node's one turn at hashing, so a user's are limited.
+            // A node hashes only one password at a time, so users may change theirs only at a
+            // limited rate.
             logins.passwords.count_change(caller.name.as_str())?
         }
         (verdict, _) => verdict?,
@@ -150,7 +155,8 @@ pub(super) async fn delete_permission(call: &Call<'_>) -> Outcome {
         .await
 }
 
-/// v1 asks on the same route whether one permission exists.
+/// Lists permissions. With the parameter `resource`, it answers instead whether that one permission
+/// exists, because Nacos's v1 uses the same route for both.
 pub(super) async fn list_permissions(call @ Call { params, .. }: &Call<'_>) -> Outcome {
     let accounts = call.registry.durable().accounts();
     if params.get("resource").is_some() {
@@ -171,7 +177,8 @@ fn page(call: &Call, all: impl Iterator<Item: Serialize>) -> Outcome {
     Ok(call.dialect.data(&paging.page(all.len(), &paging.of(&all))))
 }
 
-/// With `search=blur`, `param` is a part of the name, in which `*` is passed over.
+/// Whether `name` matches the parameter `param`, if that is given. With `search=blur`, the name
+/// only has to contain each part of the parameter between `*` signs.
 fn is_wanted(params: &Params, param: &str, name: &str) -> bool {
     params.get(param).is_none_or(|wanted| match params.get("search") {
         Some("blur") => wanted.split('*').all(|part| name.contains(part)),

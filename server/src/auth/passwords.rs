@@ -1,8 +1,8 @@
 //! Hashes and verifies passwords with Argon2, off the event loop and one at a time.
 //!
-//! Whole fleets log in with one password, and the Node SDK sends it with every call. So verdicts
-//! are remembered. That also keeps an app with an outdated password from locking others out: only
-//! a wrong password that is new counts as a guess.
+//! Whole fleets log in with one password, and the Node SDK sends it with every call. So the verdict
+//! on each password is cached. The cache also keeps an app with an outdated password from locking
+//! others out, because a wrong password counts as a guess only the first time it is seen.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -21,16 +21,17 @@ use tokio::task::spawn_blocking;
 use super::throttle::Throttle;
 
 const PASSWORD_BYTES_MAX: usize = 1024;
-/// Guesses at one user from one address: so many at once, and then one in each interval.
+/// The limit on wrong passwords for one user from one address, as a burst and then one in each
+/// interval.
 const USER_GUESSES: (u32, Duration) = (10, Duration::from_secs(5));
-/// The same for guesses at all users.
+/// The limit on wrong passwords from one address, for all users together.
 const ADDRESS_GUESSES: (u32, Duration) = (60, Duration::from_secs(1));
-/// A login that has not had its turn in this time is refused.
+/// A login that has waited this long for its turn at hashing is refused.
 const HASHING_WAIT_MAX: Duration = Duration::from_secs(2);
-/// At this many verdicts, those on wrong passwords are forgotten.
+/// When the cache has this many verdicts, the verdicts on wrong passwords are dropped.
 const VERDICTS_MAX: usize = 50_000;
 
-/// Each hash takes 19 MiB and some tens of milliseconds of a core.
+/// Allows one hash at a time, because each takes 19 MiB and some tens of milliseconds of a core.
 static HASHING: Semaphore = Semaphore::const_new(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +42,7 @@ pub enum PasswordError {
     System,
 }
 
-/// White space at either end does not count, as in any parameter.
+/// Hashes a new password. White space at either end is ignored, as it is in every parameter.
 pub(crate) async fn hash_password(password: &str) -> Result<String, PasswordError> {
     let password = password.trim().to_owned();
     match password.len() {
@@ -63,15 +64,17 @@ pub(crate) fn new_token_key() -> Result<[u8; 32], PasswordError> {
 #[derive(Debug)]
 pub(super) struct Passwords(Arc<Mutex<State>>);
 
-/// An address, and a hash of the name that it guesses at.
+/// A client's address, and a hash of the user name that it tries to log in as.
 type Guesser = (IpAddr, u64);
 
 #[derive(Debug)]
 struct State {
-    /// By a digest of the name, the stored hash and the password.
+    /// Whether each attempt was right. The key is a digest of the name, the stored hash and the
+    /// password, so a change of password makes the old verdicts unreachable.
     verdicts: HashMap<Box<[u8]>, bool>,
     by_user: Throttle<Guesser>,
     by_address: Throttle<IpAddr>,
+    /// Limits how often each user changes their own password.
     changes: Throttle<String>,
 }
 
@@ -85,7 +88,8 @@ impl Passwords {
         })))
     }
 
-    /// `user` is the one of that `name`, if there is one. It takes as long either way.
+    /// Checks `password`. `user` is the account called `name`, if there is one. The check takes as
+    /// long without an account, so that its duration does not reveal which names exist.
     pub(super) async fn verify(
         &self,
         from: IpAddr,
@@ -115,7 +119,8 @@ impl Passwords {
         password: &str,
     ) -> Result<bool, Denied> {
         let permit = tokio::time::timeout(HASHING_WAIT_MAX, HASHING.acquire()).await;
-        // Those ahead in the queue may have shown the same, or used up the guesses.
+        // While this login waited, those ahead of it may have tried the same password, or used up
+        // the allowed guesses.
         if let Some(verdict) = self.cached_verdict(guesser, attempt)? {
             return Ok(verdict);
         }
@@ -124,7 +129,8 @@ impl Passwords {
         let attempt = Box::from(attempt);
         let stored = stored.to_owned();
         let password = password.to_owned();
-        // The guess is counted, and the turn held, even if the client hangs up.
+        // The blocking task holds the permit and counts the guess, so both happen even if the
+        // client hangs up.
         let comparing = spawn_blocking(move || {
             let _permit = permit;
             let is_right = is_right(&stored, &password);
@@ -134,8 +140,8 @@ impl Passwords {
         Ok(comparing.await.unwrap_or(false))
     }
 
-    /// A guesser that has had its share is refused even the right password, or it could go on
-    /// guessing at the speed of this lookup.
+    /// Looks up the verdict on an earlier attempt. A client that has used up its guesses is refused
+    /// even with the right password. Otherwise it could go on guessing at the speed of this lookup.
     fn cached_verdict(&self, guesser: Guesser, attempt: &[u8]) -> Result<Option<bool>, Denied> {
         let state = self.0.lock();
         let now = Instant::now();
@@ -148,6 +154,7 @@ impl Passwords {
         }
     }
 
+    /// Counts a change of the user's own password, or refuses it if there have been too many.
     pub(super) fn count_change(&self, name: &str) -> Result<(), Denied> {
         let changes = &mut self.0.lock().changes;
         let name = name.to_owned();
@@ -173,6 +180,7 @@ impl State {
     }
 }
 
+/// Without a valid `stored` hash, the password is hashed all the same, so that it takes as long.
 fn is_right(stored: &str, password: &str) -> bool {
     match phc::PasswordHash::new(stored) {
         Ok(stored) => Argon2::default().verify_password(password.as_bytes(), &stored).is_ok(),

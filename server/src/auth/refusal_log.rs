@@ -7,11 +7,11 @@ use parking_lot::Mutex;
 
 use super::throttle::Throttle;
 
-/// Lines about one address: so many at once, and then one in each interval.
+/// The limit on lines about one address, as a burst and then one in each interval.
 const LINES_PER_ADDRESS: (u32, Duration) = (10, Duration::from_secs(10));
-/// The same for all addresses together.
+/// The limit on lines about all addresses together.
 const LINES_IN_ALL: (u32, Duration) = (100, Duration::from_millis(200));
-/// No valid name is longer.
+/// A logged user name is cut to this length. No valid name is longer.
 const NAME_CHARS_MAX: usize = 64;
 
 #[derive(Debug)]
@@ -21,7 +21,7 @@ pub(super) struct RefusalLog(Mutex<Limits>);
 struct Limits {
     by_address: Throttle<IpAddr>,
     in_all: Throttle<()>,
-    /// The refusals since the last line that had no line of their own.
+    /// How many refusals have gone unlogged since the last line.
     unlogged: u64,
 }
 
@@ -34,7 +34,8 @@ impl RefusalLog {
         }))
     }
 
-    /// `user` gives the name that the client has claimed, if any.
+    /// Logs a refusal, if the limits allow it. `user` gives the name that the client has claimed,
+    /// if any.
     pub(super) fn note(&self, client: IpAddr, cause: &str, user: impl FnOnce() -> Option<String>) {
         let Some(unlogged) = self.0.lock().admit(client, Instant::now()) else { return };
         let user = String::from_iter(user().unwrap_or_default().chars().take(NAME_CHARS_MAX));

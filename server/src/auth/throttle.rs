@@ -1,4 +1,5 @@
-//! Limits how often something may fail, for each of many keys. It is told the time.
+//! Limits how often something may fail, separately for each of many keys. Callers pass in the time,
+//! so tests need no clock.
 
 use std::hash::Hash;
 use std::time::{Duration, Instant};
@@ -7,7 +8,8 @@ use hashbrown::HashMap;
 
 #[derive(Debug)]
 pub(super) struct Throttle<Key> {
-    /// When each key's failures will have been forgiven.
+    /// For each key, the time at which it has its full burst again. Each failure moves that time on
+    /// by one interval.
     clear_at: HashMap<Key, Instant>,
     burst: u32,
     interval: Duration,
@@ -25,7 +27,8 @@ impl<Key: Eq + Hash> Throttle<Key> {
             .is_none_or(|&clear_at| clear_at <= now + self.interval * (self.burst - 1))
     }
 
-    /// A key is kept until it is forgiven, so the rate of failures bounds the memory.
+    /// Counts a failure. A key can be dropped once it has its full burst again, so the rate of
+    /// failures bounds the memory.
     pub(super) fn note_failure(&mut self, key: Key, now: Instant) {
         if self.clear_at.len() == self.clear_at.capacity() {
             self.clear_at.retain(|_, clear_at| *clear_at > now);

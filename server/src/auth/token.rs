@@ -13,18 +13,20 @@ use rollcall_model::User;
 use rollcall_transport::auth::{Claims, Denied, Expiry};
 use serde::{Deserialize, Serialize};
 
-/// `{"alg":"HS256"}`. It is signed with the rest, and never read.
+/// The JWT header `{"alg":"HS256"}`, in Base64. It is signed with the payload, and never parsed.
 const HEADER: &str = "eyJhbGciOiJIUzI1NiJ9";
 const TOKEN_BYTES_MAX: usize = 1024;
-/// Tokens outlive this many restores, each of a backup that was made after the one before.
+/// How many public keys a user keeps. A token stays valid through this many rounds of backup and
+/// restore.
 const PUBLIC_KEYS_MAX: usize = 4;
 
 #[derive(Serialize, Deserialize)]
 struct Payload {
     sub: String,
-    /// In seconds, with a fraction, so that a token lasts exactly as long as it is said to.
+    /// The expiry by the system's clock. It is in seconds with a fraction, so that a token lasts
+    /// exactly as long as the client was told.
     exp: f64,
-    /// The same time by the cluster's date, in milliseconds.
+    /// The expiry by the cluster's date, in milliseconds.
     #[serde(default)]
     end: Option<u64>,
     /// The [`password_version`] at the login.
@@ -41,7 +43,8 @@ impl Payload {
         Expiry { by_date_ms: self.end.unwrap_or(by_system_ms), by_system_ms }
     }
 
-    /// A user's name has no colon, so no two payloads give the same text.
+    /// Returns the text that the Ed25519 signature covers. A user's name has no colon, so no two
+    /// payloads give the same text.
     fn signed_claims(&self) -> String {
         let Expiry { by_date_ms, by_system_ms } = self.expiry();
         format!("{}:{by_date_ms}:{by_system_ms}:{}", self.sub, self.pwv)
@@ -68,7 +71,7 @@ pub(super) fn sign(user: &User, expiry: Expiry) -> Option<String> {
     Some(format!("{signed}.{}", BASE64.encode(signature)))
 }
 
-/// It does not look at the time.
+/// Checks a token's signatures, and returns its claims. The caller has to check the expiry.
 pub(super) fn verify(token: &[u8], accounts: &Accounts) -> Result<Claims, Denied> {
     let claims = || {
         let (signed, payload, signature) = parse(token)?;
@@ -98,7 +101,7 @@ pub(crate) fn prepare_for_backup(user: &mut User) {
     user.public_keys.truncate(PUBLIC_KEYS_MAX);
 }
 
-/// The part of a token that its signature covers, its payload, and that signature.
+/// Splits a token into the text that its signature covers, its payload, and that signature.
 fn parse(token: &[u8]) -> Option<(&str, Payload, Vec<u8>)> {
     let token = str::from_utf8(token).ok().filter(|token| token.len() <= TOKEN_BYTES_MAX)?;
     let (signed, signature) = token.rsplit_once('.')?;
@@ -107,7 +110,8 @@ fn parse(token: &[u8]) -> Option<(&str, Payload, Vec<u8>)> {
     Some((signed, payload, BASE64.decode(signature).ok()?))
 }
 
-/// Changes whenever the password is set. The hash has a random salt, so this gives nothing away.
+/// Returns a short digest of the password's hash, which changes whenever the password is set. The
+/// hash has a random salt, so the digest reveals nothing about the password.
 fn password_version(user: &User) -> String {
     BASE64.encode(&digest::digest(&digest::SHA256, user.password_hash.as_bytes()).as_ref()[..9])
 }

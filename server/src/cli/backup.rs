@@ -13,7 +13,8 @@ use crate::cli::Error;
 use crate::disk::files;
 use crate::node;
 
-/// A request takes no further row once it has this much. Encoded, it stays below the body's limit.
+/// A request takes no further row once it has this many bytes. Even URL-encoded, it then stays
+/// below the server's limit on a body.
 const REQUEST_BYTES: usize = 128 * 1024;
 
 #[derive(Debug, Args)]
@@ -25,7 +26,7 @@ pub struct Transfer {
 }
 
 impl Transfer {
-    /// The file is replaced only by a whole backup.
+    /// Fetches a backup, and checks that it is complete before it replaces the file.
     pub(super) async fn back_up(&self) -> Result<(), Error> {
         let file = &self.file;
         let backup = self.remote.http()?.backup().await?;
@@ -38,7 +39,8 @@ impl Transfer {
     pub(super) async fn restore(&self) -> Result<(), Error> {
         let backup = fs::read(&self.file).map_err(about(&self.file))?;
         let mut rows = read(&self.file, &backup)?;
-        // The backup may change the caller's own password, after which its login could restore no more.
+        // The caller's own account goes last. Its row may change the caller's password, after which
+        // no further request would be accepted.
         rows.sort_by_key(
             |row| matches!(row, Row::User(one) if one.name.as_str() == self.remote.options.user()),
         );
@@ -53,6 +55,7 @@ pub(super) fn recover(data_dir: &Path) -> Result<(), Error> {
     Ok(line("start this node, and the others on empty data directories")?)
 }
 
+/// Sends `rows` to the cluster, in as many requests as their size needs.
 pub(super) async fn put(client: &HttpClient, rows: &[Row]) -> Result<(), Error> {
     let mut lines = Vec::new();
     for (count, row) in (1..).zip(rows) {

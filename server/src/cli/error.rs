@@ -33,7 +33,7 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-/// With the flags that would help, if any would.
+/// Describes `error`, and points to the `address` or `login` flags if they could be the cause.
 fn explain(error: &rollcall_client::Error, address: &str, login: &str) -> String {
     printable(&match error {
         rollcall_client::Error::Refused { code: 403, .. } => format!("{error}; see {login}"),

@@ -17,13 +17,13 @@ use serde_json::value::RawValue;
 
 const CONNECTIONS: usize = 8;
 
-/// What a server holds.
+/// The durable data that has been read from Nacos.
 #[derive(Debug, Default)]
 pub(super) struct Export {
     pub(super) rows: Vec<Row>,
     /// Instances that are disabled. Nacos does not say whether an operator did that.
     pub(super) disabled: Vec<(ServiceKey, Instance)>,
-    /// The names of what Rollcall cannot hold, and why.
+    /// The name of each item that Rollcall cannot hold, and the reason.
     pub(super) skipped: Vec<(String, Invalid)>,
 }
 
@@ -42,7 +42,7 @@ pub(super) async fn export(servers: &Servers) -> Result<Export, Error> {
         #[serde(rename = "META-INF/services")]
         by_namespace: BTreeMap<String, Vec<String>>,
     }
-    // Unlike the catalog, this also finds services in namespaces that were never created.
+    // Unlike the catalog, this route also lists services in namespaces that were never created.
     let names: Names =
         clients[0].json(Method::GET, "/v1/ns/service/names", &Params::default()).await?;
     let names =
@@ -62,7 +62,7 @@ pub(super) async fn export(servers: &Servers) -> Result<Export, Error> {
                 all.skipped.extend(one.skipped);
             }
             Err(Error::Invalid(why)) => all.skipped.push((name, why)),
-            // It has gone since it was listed.
+            // The service has been removed since it was listed.
             Err(Error::Refused { code: 404, .. }) => {}
             Err(error) => return Err(error),
         }
@@ -135,7 +135,7 @@ impl ServiceJson {
 }
 
 impl ClusterJson {
-    /// `None` if the cluster has the default settings.
+    /// Returns the cluster's row, or `None` if the cluster has the default settings.
     fn row(&self, service: &ServiceKey) -> Result<Option<Row>, Invalid> {
         let port = self.default_check_port.try_into();
         let settings = ClusterSettings {
@@ -152,7 +152,8 @@ impl ClusterJson {
     }
 }
 
-/// An instance or a setting that Rollcall cannot hold is skipped alone.
+/// Reads one service. An instance or a setting that Rollcall cannot hold is skipped, and the rest
+/// of the service is still read.
 async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, Error> {
     let about = Params::of(&service);
     let detail: Detail = client.json(Method::GET, "/v1/ns/catalog/service", &about).await?;
@@ -175,7 +176,8 @@ async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, 
         skip("the settings", why);
         ServiceSettings::default()
     });
-    // Nacos's own flag is right only for a service that was created explicitly.
+    // Nacos's `ephemeral` flag on a service is right only if the service was created explicitly, so
+    // the instances decide where there are any.
     let ephemeral = match instances.first() {
         Some(instance) => instance.is_ephemeral(),
         None => {
@@ -183,7 +185,8 @@ async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, 
             found.data["ephemeral"] != false
         }
     };
-    // A record keeps its service for good, so only one that says something is made.
+    // A service with a row is never removed for being empty. So it gets a row only if it has
+    // settings to keep, or is a persistent service without instances.
     if settings != ServiceSettings::default()
         || !rows.is_empty()
         || instances.is_empty() && !ephemeral
@@ -200,7 +203,8 @@ async fn of_service(client: &HttpClient, service: ServiceKey) -> Result<Export, 
     Ok(Export { rows, disabled, skipped })
 }
 
-/// As one page, because Nacos lists them in no fixed order.
+/// Reads a cluster's instances as a single page. Nacos lists them in no fixed order, so several
+/// pages could miss some.
 async fn of_cluster(client: &HttpClient, service: &ServiceKey, name: &str) -> Result<Hosts, Error> {
     #[derive(Deserialize)]
     struct Page {

@@ -45,7 +45,7 @@ pub struct History {
     /// Only these types, such as deregister-instance, with commas [default: all but pushes]
     #[arg(long = "type", value_name = "TYPE")]
     types: Vec<String>,
-    /// How many of the latest to show
+    /// How many of the latest events to show
     #[arg(long, value_name = "COUNT", default_value = "50", conflicts_with = "follow")]
     limit: NonZeroUsize,
     /// Print each new event on a line, until stopped
@@ -85,7 +85,7 @@ impl History {
         }
     }
 
-    /// The latest comes last, as in a log.
+    /// Prints past events. The latest comes last, as in a log.
     async fn list(&self, client: &HttpClient, params: &Params) -> Result<(), Error> {
         let mut events = Vec::new();
         let mut next = Some(u64::MAX);
@@ -104,7 +104,8 @@ impl History {
         Ok(self.format.print(&events, &COLUMNS)?)
     }
 
-    /// Once it has started, it resumes on any node that answers.
+    /// Prints new events as they happen. If a stream breaks after it has started, it is resumed on
+    /// any node that answers.
     async fn follow(&self, client: &HttpClient, params: &Params) -> Result<(), Error> {
         let mut since = String::new();
         loop {

@@ -103,7 +103,7 @@ impl Import {
     }
 }
 
-/// What a row is about: its kind, its namespace or service, and which part of that.
+/// Identifies a row by its kind, its namespace or service, and the cluster or instance within that.
 fn name_of(row: &Row) -> Option<(&'static str, &str, Option<String>)> {
     Some(match row {
         Row::Namespace(namespace) => ("namespace", namespace.id(), None),
@@ -118,7 +118,8 @@ fn name_of(row: &Row) -> Option<(&'static str, &str, Option<String>)> {
     })
 }
 
-/// Each registry probes for itself.
+/// Compares two rows. An instance's health is ignored, because Nacos and Rollcall each run their
+/// own health checks.
 fn is_same(a: &Row, b: &Row) -> bool {
     match (a, b) {
         (Row::Instance { instance: a, .. }, Row::Instance { instance: b, .. }) => {

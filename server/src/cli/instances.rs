@@ -38,13 +38,13 @@ pub struct Registration {
     /// Where the instance listens
     #[arg(value_name = "IP:PORT", value_parser = address)]
     address: Address,
-    /// Its share of the load, from 0 to 10000
+    /// The instance's share of the load, from 0 to 10000
     #[arg(long, default_value_t = 1.0)]
     weight: f64,
-    /// Its cluster
+    /// The instance's cluster
     #[arg(long, value_name = "NAME", default_value = DEFAULT_CLUSTER)]
     cluster: String,
-    /// An entry of its metadata. Repeat it for more
+    /// An entry of the instance's metadata. Repeat it for more
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = entry)]
     metadata: Vec<(String, String)>,
     #[command(flatten)]

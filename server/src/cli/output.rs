@@ -1,4 +1,5 @@
-//! What commands print. Nothing that a client has registered can break a line or steer a terminal.
+//! Prints commands' output. Text is escaped, so that nothing a client has registered can break a
+//! line or control the terminal.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -38,12 +39,12 @@ pub(super) fn cells(row: &Value, columns: &[Column]) -> Vec<String> {
     columns.iter().map(|(_, fill)| printable(&fill(row))).collect()
 }
 
-/// Unlike `println!`, it does not panic when the reader has gone.
+/// Prints a line. Unlike `println!`, this does not panic when the reader has closed the pipe.
 pub(super) fn line(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(&text.to_string()))
 }
 
-/// A string without its quotes, or a dash for nothing.
+/// Formats a value for a cell: a string without its quotes, and `null` as a dash.
 pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),

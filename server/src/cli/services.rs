@@ -20,7 +20,7 @@ const COLUMNS: [Column; 5] = [
 
 #[derive(Debug, Args)]
 pub struct Services {
-    /// Only those whose name contains this regular expression
+    /// Only services whose name contains this regular expression
     pattern: Option<String>,
     /// The namespace's id
     #[arg(short, long, value_name = "ID", default_value = DEFAULT_NAMESPACE)]

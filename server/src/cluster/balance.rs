@@ -1,7 +1,7 @@
 //! Spreads gRPC clients out again after a node has joined or come back.
 //!
-//! Moving costs a client a few seconds without pushes, so it is done slowly, only after a join,
-//! and at most once per client for each join.
+//! A client gets no pushes for a few seconds while it moves. So clients are moved slowly, only
+//! after a node has joined, and at most once each for every join.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -17,19 +17,23 @@ use crate::cluster::{Member, Report, targets};
 pub(crate) const STEP_INTERVAL: Duration = Duration::from_secs(1);
 /// The cluster must have been unchanged for this long, so that a rolling restart has finished.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
-/// A node keeps this much more than the mean, in percent.
+/// A node may keep this many percent more clients than the mean.
 const TOLERANCE_PERCENT: usize = 5;
-/// It moves at most this share of its clients in a step, or else one.
+/// A node moves at most this percentage of its clients in a step, but at least one client.
 const STEP_PERCENT: usize = 2;
 
 #[derive(Debug, Default)]
 pub(crate) struct Balancer {
+    /// The peers that were ready at the last step.
     ready: BTreeSet<Origin>,
+    /// When the set of ready peers last changed.
     changed_at: Moment,
+    /// When a peer last became ready. Only connections that are older are moved.
     joined_at: Moment,
 }
 
 impl Balancer {
+    /// Decides whether some of this node's `connections` should move now, and to which peers.
     pub(crate) fn step(
         &mut self,
         connections: usize,

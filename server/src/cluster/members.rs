@@ -77,8 +77,8 @@ impl Members {
         Ok(members)
     }
 
-    /// Picks up edits, and names that resolve late. A file that is empty or wrong leaves the list
-    /// as it is.
+    /// Rereads the file for ever, to pick up edits and names that resolve late. While the file is
+    /// empty or invalid, the last good list stays in force.
     pub(crate) async fn follow(mut self) {
         let mut last_warning = String::new();
         loop {
@@ -106,7 +106,8 @@ impl Members {
             return;
         }
         let mut entries = look_up(listed).await;
-        // An outage of the name server must not split one node into two again.
+        // A name that fails to resolve keeps its last addresses. Otherwise, during an outage of
+        // DNS, a node that is listed by both name and address would count as two.
         for failed in entries.iter_mut().filter(|found| found.addresses.is_empty()) {
             if let Some(known) = self.entries.iter().find(|known| known.entry == failed.entry) {
                 failed.addresses.clone_from(&known.addresses);
@@ -172,6 +173,8 @@ fn parse(text: &str, default_port: u16) -> Result<BTreeSet<Endpoint>, MembersErr
     }
 }
 
+/// Finds this node's entry: the one that `advertised` names, or else the one that resolves to the
+/// `bound` address.
 async fn find_own(
     entries: &[Resolved],
     bound: SocketAddr,
@@ -190,7 +193,7 @@ async fn find_own(
         };
         known_as.iter().any(|own| own.port() == address.port() && is_here(own))
     };
-    // A name that does not resolve yet is taken for some other node's.
+    // A name that does not resolve yet is assumed to be another node's.
     let mut here = aliases::distinct(entries);
     here.retain(|node| node.addresses.iter().any(is_own));
     let is_alias = |node: &&Resolved| here.iter().any(|other| node.is_local_name_for(other));
@@ -206,6 +209,7 @@ async fn find_own(
     }
 }
 
+/// Whether this host has the address `ip`, which is so if a socket can be bound to it.
 fn is_local(ip: IpAddr) -> bool {
     UdpSocket::bind((ip, 0)).is_ok()
 }

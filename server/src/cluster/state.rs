@@ -16,13 +16,14 @@ use tokio::sync::watch;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Member {
     pub(crate) address: Endpoint,
-    /// Whether it is in this node's list of members, rather than only connected.
+    /// Whether the member is in this node's `cluster.conf`. A node that is not listed is still
+    /// known while it is connected.
     pub(crate) is_listed: bool,
-    /// The node that last answered at the address.
+    /// The id of the node that last answered at the address.
     pub(crate) node: Option<u32>,
-    /// The Raft group that this node was last known to be in.
+    /// The Raft group that the member was last known to be in.
     pub(crate) group: Option<u64>,
-    /// `None` while it is out of reach.
+    /// The member's latest report, or `None` while it is out of reach.
     pub(crate) report: Option<Report>,
 }
 
@@ -44,16 +45,17 @@ impl Member {
 pub(crate) struct Report {
     pub(crate) origin: Origin,
     pub(crate) phase: Phase,
-    /// Why it is behind its cluster, if it knows that it is.
+    /// Why the node is behind its cluster, if it knows that it is.
     #[serde(default)]
     pub(crate) lag: Option<Lag>,
-    /// The latest [`WRITE_FORMAT`] that it can apply.
+    /// The latest [`WRITE_FORMAT`] that the node can apply.
     #[serde(default)]
     pub(crate) write_format: u32,
-    /// Its gRPC clients.
+    /// How many gRPC clients the node has.
     pub(crate) connections: usize,
-    /// Whether it has just turned clients away.
+    /// Whether the node has just refused clients because of overload.
     pub(crate) is_shedding: bool,
+    /// The name on the wire is the one that nodes of earlier releases read.
     #[serde(rename = "standing")]
     pub(crate) raft: RaftStatus,
 }
@@ -61,17 +63,19 @@ pub(crate) struct Report {
 /// A node's place in the Raft group that holds durable data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct RaftStatus {
-    /// Chosen at random when a group is founded. `None` until the node is in one.
+    /// The group's id, which is chosen at random when the group is founded. It is `None` until the
+    /// node is in a group.
     pub(crate) group: Option<u64>,
     pub(crate) role: Role,
-    /// Whether it has a leader, and room on its disk.
+    /// Whether the node has a leader, and room on its disk.
     pub(crate) can_write: bool,
-    /// How many nodes its list of members has, or 0 if it is no longer one of them.
+    /// How many nodes this node's list of members has, or 0 if the node is no longer in that list.
     pub(crate) members: usize,
-    /// A hash of which nodes those are, once it has met them all.
+    /// A hash of the ids of the listed nodes, once this node has met them all. Nodes compare it
+    /// before they found a group, to be sure that they have the same list.
     pub(crate) roster: Option<u64>,
-    /// The index of the last entry with writes that it has applied. A node of the same group that
-    /// has not got so far is behind.
+    /// The index of the last entry with writes that the node has applied. A node of the same group
+    /// that has not got so far is behind.
     #[serde(default)]
     pub(crate) last_write: u64,
 }
@@ -79,14 +83,15 @@ pub(crate) struct RaftStatus {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Role {
-    /// It has no vote.
+    /// The node has no vote.
     #[default]
     Learner,
     Follower,
     Leader,
 }
 
-/// The ready peers that have fewer than `connections_max` clients, the emptiest first.
+/// Returns the host and HTTP port of each ready peer that has fewer than `connections_max` clients.
+/// The peer with the fewest comes first.
 pub(crate) fn targets(peers: &[Member], connections_max: usize) -> Vec<(String, u16)> {
     let has_room =
         |report: &Report| report.phase == Phase::Ready && report.connections < connections_max;
@@ -148,7 +153,7 @@ impl NodeState {
         Member::new(self.address.clone(), self.report())
     }
 
-    /// In order of address, this node included.
+    /// Returns all nodes in order of address, this one included.
     pub(crate) fn members(&self) -> Vec<Member> {
         let mut members = self.peers.borrow().clone();
         members.push(self.as_member());
@@ -156,12 +161,12 @@ impl NodeState {
         members
     }
 
-    /// Where to send clients: see [`targets`].
+    /// Returns the peers to which clients can be sent. See [`targets`].
     pub(crate) fn targets(&self, connections_max: usize) -> Vec<(String, u16)> {
         targets(&self.peers.borrow(), connections_max)
     }
 
-    /// Publishes the other nodes.
+    /// Replaces the list of peers, and wakes its watchers if it has changed.
     pub(crate) fn set_peers(&self, new: Vec<Member>) {
         let is_older = |peer: &Member| peer.report.is_some_and(|it| it.write_format < WRITE_FORMAT);
         self.serving.set_has_older_peer(new.iter().any(is_older));

@@ -1,9 +1,9 @@
 //! Which nodes are in reach, and by which way. It is a small path-vector routing protocol.
 //!
 //! Every node sends each peer a [`Status`] five times a second. A link *works* while statuses cross
-//! it both ways. A status names the nodes to which its sender has a working link. For each node that
-//! is not among them, the receiver's next status offers its own route, with that node's report.
-//! So a healthy cluster exchanges no routes, and a cut link is bypassed within a second.
+//! it both ways. A status names the nodes to which its sender has a working link. If B's status
+//! does not name C, then A's next status to B offers A's own route to C, with C's report. So a
+//! healthy cluster exchanges no routes, and a cut link is bypassed within a second.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,16 +19,17 @@ use tokio::time::Instant;
 
 use crate::cluster::{Member, NodeState, Report};
 
-/// A link that has carried no status for this long is taken to be cut. QUIC takes 5 s to find that.
+/// A link that has carried no status for this long is taken to be cut. QUIC itself would take 5 s
+/// to notice.
 const SILENCE_MAX: Duration = Duration::from_millis(500);
-/// The most links that a route may have, which joins any seven nodes. When a node dies, the others
-/// offer one another ever longer routes to it until they reach this length.
+/// The most links that a route may have, which is enough to join any seven nodes. When a node dies,
+/// the others offer one another ever longer routes to it, and this limit ends that.
 const PATH_LINKS_MAX: usize = 6;
 
 /// What a node tells one of its peers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Status {
-    /// Where the sender says that it is reached.
+    /// The address that the sender advertises.
     pub(crate) address: Endpoint,
     #[serde(flatten)]
     pub(crate) report: Report,
@@ -48,7 +49,7 @@ pub(crate) struct Status {
 struct Destination {
     address: Endpoint,
     report: Report,
-    /// The nodes on the way, ending with this one.
+    /// The ids of the nodes on the route, ending with the destination's own.
     path: Vec<u32>,
 }
 
@@ -82,7 +83,7 @@ struct Occupant {
     group: Option<u64>,
 }
 
-/// Keeps [`NodeState::peers`] and the routes of [`NodeState::calls`] up to date.
+/// Keeps [`NodeState::peers`] and the routes of [`NodeState::rpc`] up to date.
 #[derive(Debug)]
 pub(crate) struct Topology {
     state: Arc<NodeState>,
@@ -105,7 +106,8 @@ impl Topology {
         }
     }
 
-    /// Changes when peers should get a status now, and not only when the next one is due.
+    /// Returns a channel that is notified when peers should get a status at once, before the next
+    /// one is due.
     pub(crate) fn news(&self) -> watch::Receiver<()> {
         self.news.subscribe()
     }
@@ -127,7 +129,8 @@ impl Topology {
         shortest
     }
 
-    /// By node. One that has just restarted is a peer twice, until its old connections time out.
+    /// Returns the run of each node that was heard last. A node that has just restarted is a peer
+    /// twice, until its old connections time out.
     fn latest_runs(&self) -> BTreeMap<u32, &Peer> {
         let mut oldest_first = Vec::from_iter(&self.peers);
         oldest_first.sort_by_key(|(_, peer)| peer.heard_at);
@@ -143,7 +146,8 @@ impl Topology {
 
     fn publish_members(&mut self, in_reach: &BTreeMap<u32, Destination>) {
         for (node, Destination { address, report, .. }) in in_reach {
-            // A silent node may have been replaced at its address, by one with a new disk.
+            // Only a node with a working route is recorded at its address. A silent node may have
+            // been replaced there by one with a new disk, and so a new id.
             if self.destinations.contains_key(node) {
                 self.note_occupant(address, report);
             }
@@ -167,7 +171,8 @@ impl Topology {
         self.state.set_peers(members);
     }
 
-    /// The entries of the list, without further names for this node or for one that came before.
+    /// Returns the entries of the list, one for each peer. An entry is left out if it has turned
+    /// out to name this node, or the same node as an earlier entry.
     fn listed_nodes(&self) -> impl Iterator<Item = (&Endpoint, Option<Occupant>)> {
         let mut seen = BTreeSet::from([self.state.origin.node]);
         let entries = self.listed.iter().map(|(address, occupant)| (address, *occupant));

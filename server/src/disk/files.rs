@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-/// Gives `path` the contents `parts`, for only its owner to read. A link to a file is followed.
+/// Replaces the file at `path` with `parts`, readable only by its owner. If `path` is a symbolic
+/// link, its target is replaced.
 pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
@@ -16,7 +17,7 @@ pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         parts.iter().try_for_each(|part| file.write_all(part))?;
         rename_durably(&draft, &path)
     });
-    // Half a file would only take room.
+    // A partly written draft is of no use, and would only take up disk space.
     written.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
@@ -26,14 +27,15 @@ pub(crate) fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, 0)
 }
 
-/// Puts `draft` in place of `path`.
+/// Renames `draft` to `path`. The file and its directory are synced, so that the new contents
+/// survive a power failure.
 pub(crate) fn rename_durably(draft: &Path, path: &Path) -> io::Result<()> {
     File::open(draft)?.sync_all()?;
     fs::rename(draft, path)?;
     File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
 }
 
-/// Creates or empties a file that only its owner can read, as befits one with passwords in it.
+/// Creates or empties a file that only its owner can read, since it may hold passwords.
 pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
 }

@@ -18,24 +18,27 @@ use rollcall_core::health_check::{Finding, HealthCheck};
 use rollcall_model::Checker;
 use tokio::net::TcpStream;
 
-// Nacos's timeouts.
+// These three timeouts are the same as Nacos's.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 const RESPONSE_TIMEOUT: Duration = Duration::from_millis(500);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(1);
-/// A slow name server says nothing about an instance.
+/// A lookup that takes longer gives no finding, because a slow name server says nothing about the
+/// instance.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// With this as its query, a checker finds a read-only server unhealthy.
 const READ_ONLY_QUERY: &str = "show global variables where variable_name='read_only'";
 
-/// How a MySQL server refuses a login without TLS. The first is for `require_secure_transport`.
-/// The second is for an account that requires TLS, as well as for a wrong password.
+/// The error codes with which a MySQL server refuses a login without TLS. The first is for
+/// `require_secure_transport`. The second is for an account that requires TLS, as well as for a
+/// wrong password.
 const ER_SECURE_TRANSPORT_REQUIRED: u16 = 3159;
 const ER_ACCESS_DENIED: u16 = 1045;
 
-/// Ends within a few seconds, whatever the instance does.
+/// Runs one health check. It ends within a few seconds, whatever the instance does.
 pub(super) async fn check(check: &HealthCheck) -> Finding {
-    // The MySQL library panics at a method of login that it lacks, which is the server's choice.
+    // The MySQL library panics if the server asks for an authentication method that the library
+    // lacks. A server must not be able to stop this thread.
     AssertUnwindSafe(ask(check)).catch_unwind().await.unwrap_or(Finding::Faulty)
 }
 
@@ -59,7 +62,8 @@ async fn ask(HealthCheck { address, settings, .. }: &HealthCheck) -> Finding {
 async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Finding> {
     match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((host, port))).await {
         Ok(Ok(addresses)) => Ok(addresses.collect()),
-        // The standard library has only this text for EAI_AGAIN.
+        // A temporary failure of DNS (EAI_AGAIN) is not the instance's fault. The standard library
+        // reports it only by this text.
         Ok(Err(error)) if !error.to_string().contains("Temporary failure") => Err(failure(&error)),
         _ => Err(Finding::Unknown),
     }
@@ -111,14 +115,14 @@ async fn ask_mysql(
         .tcp_port(port)
         .user(Some(user))
         .pass(Some(password))
-        // By default the library moves to whatever local socket the server names.
+        // By default the library switches to whatever Unix socket the server names.
         .prefer_socket(false)
         .max_allowed_packet(Some(64 * 1024))
         .wait_timeout(Some(60));
     let mut connection = log_in_to_mysql(options).await?;
     let query = Some(query.trim()).filter(|query| !query.is_empty()).unwrap_or("select 1");
     let row = within(QUERY_TIMEOUT, connection.query_first::<mysql_async::Row, _>(query)).await?;
-    // A server blocks a host that leaves without a word too often.
+    // A MySQL server blocks a host that too often closes its connection without logging out.
     let _ = within(RESPONSE_TIMEOUT, connection.disconnect()).await;
     let value = row.map_err(mysql_failure)?.and_then(|row| row.get_opt::<String, _>(1)?.ok());
     let is_read_only =
@@ -126,8 +130,8 @@ async fn ask_mysql(
     if is_read_only { Err(Finding::Faulty) } else { Ok(()) }
 }
 
-/// Uses TLS only where the server insists: a probe logs in every few seconds, and many servers
-/// offer only versions of TLS that are too old to use.
+/// Logs in, with TLS only where the server insists. A health check logs in every few seconds, and
+/// many servers offer only versions of TLS that are too old to use.
 async fn log_in_to_mysql(options: OptsBuilder) -> Result<Conn, Finding> {
     let log_in =
         async |options| within(CONNECT_TIMEOUT + RESPONSE_TIMEOUT, Conn::new(options)).await;
@@ -135,7 +139,7 @@ async fn log_in_to_mysql(options: OptsBuilder) -> Result<Conn, Finding> {
         Err(mysql_async::Error::Server(refusal))
             if matches!(refusal.code, ER_SECURE_TRANSPORT_REQUIRED | ER_ACCESS_DENIED) =>
         {
-            // Like Nacos's JDBC driver, this takes any certificate. Servers mostly sign their own.
+            // Like Nacos's JDBC driver, this accepts any certificate, since most are self-signed.
             let tls = SslOpts::default()
                 .with_danger_accept_invalid_certs(true)
                 .with_danger_skip_domain_validation(true);
@@ -157,6 +161,8 @@ async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, 
     tokio::time::timeout(limit, work).await.map_err(|_| Finding::Slow)
 }
 
+/// Classifies an I/O error. A lack of ports, memory or files on this node says nothing about the
+/// instance.
 fn failure(error: &io::Error) -> Finding {
     // ENFILE and EMFILE.
     let is_out_of_files = matches!(error.raw_os_error(), Some(23 | 24));

@@ -14,7 +14,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 const HEAD_BYTES: usize = 16;
 const BUFFER_BYTES: usize = 128 * 1024;
 
-/// Why a journal cannot be trusted. What follows the damage may have ended what came before it.
+/// Why a journal cannot be trusted. Even the frames before the damage are unusable, because the
+/// lost frames may have deregistered their instances.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Damage {
     #[error("the checksum at byte {0} does not match")]
@@ -50,8 +51,8 @@ impl JournalFile {
     }
 }
 
-/// Passes each frame to `restore`. Returns the length of the file without a last frame that a killed
-/// process has left half written.
+/// Passes each frame to `restore`. Returns the number of bytes in whole frames, which leaves out a
+/// last frame that a killed process left half written.
 pub(super) fn replay(
     file: &File,
     mut restore: impl FnMut(&[u8]) -> Result<(), FrameError>,

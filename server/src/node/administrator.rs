@@ -1,4 +1,5 @@
-//! Makes the administrator's account, so that no caller can ever claim it.
+//! Creates the administrator's account when a node starts, so that no caller of the API can ever
+//! claim it first.
 
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
@@ -15,9 +16,9 @@ use crate::disk::files::create_private;
 const PASSWORD_FILE: &str = "admin-password";
 const RETRY_WAIT: Duration = Duration::from_millis(250);
 
-/// What the operator has asked for.
+/// The operator's settings for the administrator's account.
 pub(crate) struct Administrator {
-    /// Without one, a random password is written to the data directory.
+    /// If this is `None`, a random password is written to the data directory.
     pub(crate) password: Option<String>,
     /// Whether the password replaces that of an account that exists, whose tokens then end.
     pub(crate) is_reset: bool,
@@ -40,7 +41,7 @@ impl Administrator {
         loop {
             let edit = match stored_hash() {
                 Some(hash) if hash == password_hash => break,
-                // Another node was first.
+                // Another node has created the account first, so this node's password is unused.
                 Some(_) if !self.is_reset => return Ok(file.map_or(Ok(()), std::fs::remove_file)?),
                 Some(_) => AccountEdit::ResetUser(administrator.clone()),
                 None => AccountEdit::CreateUser(administrator.clone()),
@@ -61,7 +62,8 @@ impl Administrator {
     }
 }
 
-/// The password is on disk before it is used.
+/// Makes a random password and syncs it to a file, so that a crash cannot leave an account whose
+/// password nobody knows.
 fn generate(data_dir: &Path) -> Result<(String, PathBuf), NodeError> {
     let path = data_dir.join(PASSWORD_FILE);
     let password =

@@ -15,7 +15,8 @@ pub(crate) struct Certificates {
     own: Certified,
     /// The authority that must have signed a client's certificate.
     clients: Option<PathBuf>,
-    /// The files as they were just before they were last installed.
+    /// The files' contents, read just before they were last installed. A difference means that they
+    /// have been renewed.
     known: Vec<Option<Vec<u8>>>,
 }
 
@@ -30,7 +31,8 @@ impl Certificates {
             .map(|config| acceptor.set_tls(config))
     }
 
-    /// Files that are wrong, or only half replaced, leave the certificate as it is.
+    /// Installs the files again whenever they change. While they are invalid, or only some have
+    /// been replaced, the old certificate stays in use.
     pub(crate) async fn follow(mut self, context: Arc<NodeContext>) {
         loop {
             tokio::time::sleep(REREAD_INTERVAL).await;

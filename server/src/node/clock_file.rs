@@ -1,7 +1,8 @@
 //! Carries the cluster's date from one run of a node to the next, whatever the system's clock does.
 //!
 //! The file pairs the date with the machine's uptime. Until the machine boots again, that gives the
-//! exact date and downtime. After a boot the system's clock counts, unless it is behind the file.
+//! exact date and downtime. After a boot the system's clock is used, unless it is behind the date
+//! in the file.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -60,7 +61,8 @@ impl ClockFile {
         resumption
     }
 
-    /// Call it every second.
+    /// Saves the current date. Call this every second, so that the file stays within
+    /// [`UNSAVED_MAX`] of the date.
     pub(crate) fn save(&self, clock: &Clock) {
         let saved = Saved::now(clock.now().epoch_us);
         if let Err(error) = files::overwrite(&self.0, &note::encode(&saved)) {
@@ -82,7 +84,8 @@ impl Saved {
     }
 }
 
-/// `now` has the system's date.
+/// Works out the date at which this run starts. `last` is what the last run saved, and `now` has
+/// the system's date and uptime.
 fn resume(last: Option<Saved>, now: &Saved) -> Resumption {
     let Some(last) = last else { return Resumption { epoch_us: now.epoch_us, downtime: None } };
     let is_same_boot = !now.boot_id.is_empty() && now.boot_id == last.boot_id;

@@ -14,7 +14,7 @@ use crate::raft::{Store, StoreError};
 const FORMAT: u32 = 1;
 const IDENTITY_FILE: &str = "node.json";
 
-/// Why a data directory cannot be used. It is left as it was.
+/// Why a data directory cannot be used. The directory is left as it was.
 #[derive(Debug, thiserror::Error)]
 pub enum DataDirError {
     #[error("another node is using it")]
@@ -40,12 +40,13 @@ struct Format {
 struct Identity {
     format: u32,
     node: u32,
-    /// Once it is set, a missing log is a loss, and the node must not vote as if it had none.
+    /// Whether the Raft log has been created. From then on, a missing log means lost data. The node
+    /// then refuses to start, because it would vote as if it had never had a log.
     #[serde(default)]
     has_log: bool,
 }
 
-/// Locked for as long as it is kept.
+/// An open data directory. It is locked against other processes until this value is dropped.
 #[derive(Debug)]
 pub(crate) struct DataDir {
     pub(crate) path: PathBuf,

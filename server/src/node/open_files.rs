@@ -1,29 +1,33 @@
-//! Shares out the files that the process may have open, so that clients never get those that the
-//! node itself needs.
+//! Divides up the process's limit on open files, so that clients can never use up the descriptors
+//! that the node itself needs.
 
 use rollcall_transport::listener::ConnectionLimits;
 
-/// What a node needs whatever its size: the standard streams, listeners, the data directory's
-/// files, certificates, lookups of peers' names, and the threads of which there is only one.
+/// The files that a node needs whatever its size: the standard streams, listeners, the data
+/// directory's files, certificates, lookups of peers' names, and the event loops of the threads
+/// other than shards and front threads.
 const FILES_OF_NODE: usize = 96;
-/// A front thread has an event loop, and a shard has three rings and their timers.
+/// The files reserved for each front thread and shard. A front thread has an event loop, and a
+/// shard has three `io_uring` rings and their timers.
 const FILES_PER_THREAD: usize = 8;
-/// A probe has its connection, and before that the lookup of its host's name.
+/// A health check needs one file for its connection, and one to look up the host's name.
 const FILES_PER_HEALTH_CHECK: usize = 2;
 
 const HEALTH_CHECKS_MAX: usize = 512;
+/// The most connections over its limit that a port holds open in order to refuse them.
 const EXCESS_PER_PORT_MAX: usize = 256;
 const CONNECTIONS_PER_PORT_DEFAULT: usize = 100_000;
-/// Of the files that the node leaves, one part in so many is the most that goes to probes, or to one
-/// port's refusals. It is also the least that a full port leaves to each other port.
+/// The files that the node does not reserve are divided into this many parts. One part is the limit
+/// on health checks, and on each port's excess connections. A full port also leaves at least one
+/// part to each other port.
 const PARTS: usize = 16;
 
 /// What a node is set up to do.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Demand {
-    /// Shards and front threads.
+    /// The number of shards and front threads.
     pub(crate) threads: usize,
-    /// Those that take TCP connections.
+    /// The number of ports that take TCP connections.
     pub(crate) ports: usize,
     /// What `--max-connections` says.
     pub(crate) connections_per_port: Option<usize>,

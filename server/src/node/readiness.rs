@@ -1,4 +1,4 @@
-//! Gathers what the shards and the Raft group say of their data, and sets the node's phase by that.
+//! Sets the node's phase from what the shards and the Raft group report about their data.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,8 @@ use super::NodeError;
 use crate::cluster::NodeState;
 use crate::raft::Freshness;
 
-/// Most nodes have caught up this long after a pause, and their clients need not leave.
+/// How long a node that is behind after a pause keeps its clients. Most nodes have caught up by
+/// then, so their clients need not move.
 const PAUSE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
@@ -36,7 +37,8 @@ impl Readiness {
         Ok(())
     }
 
-    /// Call it after each change. It logs what is new.
+    /// Sets the node's phase, and logs it if it has changed. Call this after each change to the
+    /// fields.
     pub(crate) fn publish(&mut self, state: &NodeState) {
         let is_ready = self.parts_waiting == 0 && self.durable == Freshness::Fresh;
         let lag = match self.durable {

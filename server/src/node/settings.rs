@@ -135,7 +135,8 @@ impl Settings {
         Logins::new(self.auth == Some(Switch::On), Duration::from_secs(self.token_ttl.get().into()))
     }
 
-    /// `None` if the node has no use for an administrator.
+    /// Returns the settings for the administrator's account, or `None` if the node needs no such
+    /// account.
     pub(crate) fn administrator(&self) -> Result<Option<Administrator>, NodeError> {
         let password = secret(self.admin_password_file.as_deref(), "ROLLCALL_ADMIN_PASSWORD")?;
         let is_wanted =
@@ -170,7 +171,8 @@ impl Settings {
         port.filter(|port| *port != self.port).ok_or(NodeError::GrpcPort)
     }
 
-    /// The port is part of the default, so that several nodes can start in one directory.
+    /// Returns the data directory. Its default includes the port, so that several nodes can start
+    /// in one working directory.
     pub(crate) fn data_dir(&self) -> PathBuf {
         self.data_dir
             .clone()
@@ -186,7 +188,8 @@ impl Settings {
         self.advertised()?.map_or_else(|| Ok(Endpoint::new(&self.bind.to_string(), self.port)?), Ok)
     }
 
-    /// It has no flag of its own, which every user of the host could read.
+    /// Reads the secret from its file or from the environment. No flag takes the secret itself,
+    /// because every user of the host can read a command line.
     pub(crate) fn cluster_secret(&self) -> Result<ClusterSecret, NodeError> {
         let text = secret(self.cluster_secret_file.as_deref(), "ROLLCALL_CLUSTER_SECRET")?;
         Ok(ClusterSecret::new(&text.ok_or(NodeError::NoSecret)?)?)
@@ -202,7 +205,7 @@ impl Settings {
     }
 }
 
-/// What `file` holds, or else the environment's `variable`.
+/// Reads a secret from `file` if one is given, or else from the environment's `variable`.
 fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>, NodeError> {
     let Some(path) = file else { return Ok(std::env::var(variable).ok()) };
     let text = std::fs::read_to_string(path);

@@ -27,7 +27,7 @@ use crate::journal::Journal;
 use crate::raft::{self, Freshness, Wiring};
 
 impl Node {
-    /// Returns once the node listens. If it stands alone, it is then also ready.
+    /// Starts a node, and returns once it listens. A node that stands alone is then also ready.
     pub async fn start(settings: &Settings) -> Result<Self, NodeError> {
         Self::start_with(settings, Vec::new()).await
     }

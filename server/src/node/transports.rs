@@ -13,9 +13,9 @@ use crate::auth::{self, Logins};
 
 pub(super) struct Transports {
     pub(super) all: Vec<Arc<dyn Transport>>,
-    /// Also in `all`. The node adds routes to it.
+    /// The HTTP transport in `all`, kept here so that the node can add its routes.
     pub(super) http: Arc<Http>,
-    /// Also in `all`. The metrics count its subscriptions.
+    /// The UDP transport in `all`, kept here so that the metrics can count its subscriptions.
     pub(super) udp: Arc<Udp>,
 }
 

@@ -18,13 +18,14 @@ pub(super) struct Backups {
 }
 
 impl Backups {
-    /// Without a quorum this gives what the node has, because that is when a backup is needed most.
+    /// Returns all rows, without the users' secret keys. If there is no quorum, it returns what
+    /// this node has, because that is when a backup is needed most.
     pub(super) async fn take(&self, group: &Group) -> Result<Arc<[Row]>, Unavailable> {
         if group.log.group().is_some() {
             // Once an empty batch has committed, the tables have every acknowledged write.
             let _ = group.commit(Batch::empty()).await;
         }
-        // A node that has had no data yet must not pass for a cluster that has none.
+        // A node that has not received the cluster's data yet must not return an empty backup.
         if !group.stands_alone() && group.metrics(|metrics| metrics.last_applied.is_none()) {
             return Err(Unavailable::NotFormed);
         }

@@ -1,4 +1,5 @@
-//! The log's file, and the task that writes it. Whatever waits when a sync ends shares the next.
+//! The Raft log's file, and the task that writes it. All edits that arrive during one sync are
+//! written together with the next.
 
 use std::cell::Cell;
 use std::io;
@@ -17,8 +18,8 @@ use super::{Entry, LogId, StoreError, Vote};
 use crate::disk::files::{create_private, rename_durably};
 use crate::disk::note;
 
-/// Entries by index, as JSON, and the [`HardState`] after the last possible one. One table takes
-/// fewer pages for each sync than two.
+/// The entries by index, as JSON. The [`HardState`] is in the same table, under a key above any
+/// index, because one table writes fewer pages for each sync than two.
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
 const HARD_STATE_KEY: u64 = u64::MAX;
 
@@ -36,7 +37,7 @@ pub(super) struct HardState {
     pub(super) purged: Option<LogId>,
 }
 
-/// Doing one twice is the same as doing it once.
+/// A change to the log. Edits are idempotent, so a failed write can be tried again.
 #[derive(Debug)]
 pub(super) enum Edit {
     Append(Vec<Entry>),
@@ -50,12 +51,13 @@ pub(super) enum Edit {
 #[derive(Debug)]
 pub(super) struct LogFile {
     volume: Arc<dyn Volume>,
-    /// Opened by the next write. redb recovers from a failed one only in that way.
+    /// `None` until the first write, and after a failed one. redb recovers from a failed write only
+    /// by being opened again.
     database: Option<Database>,
 }
 
 impl LogFile {
-    /// Makes an empty log. It is at `path` whole, or not at all.
+    /// Creates an empty log. A crash leaves either a complete file at `path`, or none.
     pub(super) fn create(path: &Path) -> Result<(), StoreError> {
         let draft = path.with_extension("new");
         create_private(&draft)?;
@@ -63,7 +65,8 @@ impl LogFile {
         Ok(rename_durably(&draft, path)?)
     }
 
-    /// Checks every page, and reads everything. Only a file that a crash left open is written to.
+    /// Checks every page, and reads the whole log. The file is not written to, unless a crash has
+    /// left it in need of repair.
     pub(super) fn open(
         volume: Arc<dyn Volume>,
     ) -> Result<(Self, HardState, Vec<Entry>), StoreError> {
@@ -82,7 +85,7 @@ impl LogFile {
         Ok((Self { volume, database: None }, hard_state.ok_or(StoreError::Incomplete)?, entries))
     }
 
-    /// Returns when all of it has been synced.
+    /// Writes `edits` and `hard_state` in one transaction, and returns when that has been synced.
     pub(super) fn write(
         &mut self,
         edits: &[Edit],
@@ -144,10 +147,11 @@ pub(super) fn is_lack_of_room(error: &io::Error) -> bool {
 
 type Job = (Edit, HardState, oneshot::Sender<io::Result<()>>);
 
-/// The way to the task that writes the log. The task ends once this is dropped.
+/// A handle to the task that writes the log. The task ends once the handle is dropped.
 #[derive(Debug)]
 pub(super) struct Disk {
-    /// Bounded by the entries that Raft has in flight.
+    /// The channel needs no bound of its own, because Raft limits the entries that it has in
+    /// flight.
     jobs: flume::Sender<Job>,
     is_full: Rc<Cell<bool>>,
     volume: Arc<dyn Volume>,
@@ -162,7 +166,8 @@ impl Disk {
         Self { jobs, is_full, volume }
     }
 
-    /// Queues `edit` at once. The result completes when it and all before it have been synced.
+    /// Queues `edit` at once. The returned future completes when this edit and all earlier ones
+    /// have been synced.
     pub(super) fn write(
         &self,
         edit: Edit,
@@ -174,18 +179,20 @@ impl Disk {
         async { synced.await.map_err(|_| io::Error::other("the log is closed"))? }
     }
 
-    /// Tells the next run how much of its log to show before it has a leader.
+    /// Saves the id of the last committed entry, which tells the next run how much of its log it
+    /// may apply before it has a leader.
     ///
-    /// The log holds the same mark, but gets it only with its next sync, and not at all on a full
-    /// disk. This note is written before the entry is applied, so it outlasts a killed process. It is
-    /// never synced: if it is old, damaged or missing, the log's mark counts.
+    /// The log's hard state holds the same id, but gets it only with the next sync, and not at all
+    /// on a full disk. This note is written before the entry is applied, so it outlasts a killed
+    /// process. The note is never synced: if it is old, damaged or missing, the id in the hard
+    /// state is used.
     pub(super) fn note_committed(&self, committed: LogId) {
         if let Err(error) = self.volume.overwrite(COMMIT_FILE, &note::encode(&committed)) {
             tracing::debug!(%error, "cannot note the last committed entry");
         }
     }
 
-    /// While it is, writes wait, and are tried again.
+    /// Whether the disk is full. Meanwhile writes wait, and are tried again.
     pub(super) fn is_full(&self) -> bool {
         self.is_full.get()
     }
@@ -205,7 +212,7 @@ async fn run(mut file: LogFile, queue: flume::Receiver<Job>, is_full: Rc<Cell<bo
                 for done in waiting {
                     let _ = done.send(Err(io::Error::other(error.to_string())));
                 }
-                // Nothing may follow a gap.
+                // The task ends, because writing later edits would leave a gap in the log.
                 return;
             }
         }

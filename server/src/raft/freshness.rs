@@ -1,8 +1,9 @@
 //! Decides whether this node's durable data is fresh enough to serve.
 //!
-//! A node *catches up* when it starts: it has an empty batch committed, after which it shows every
-//! acknowledged write. It then serves until it knows that it is behind, and catches up again. A node
-//! that merely hears no majority does not know that, and goes on serving.
+//! A node *catches up* when it starts: it commits an empty batch, and once that is applied, it has
+//! every write that was acknowledged before. The node then serves until it knows that it is behind,
+//! and catches up again. A node that merely cannot reach a majority does not know of any missed
+//! write, so it goes on serving.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -21,14 +22,16 @@ use super::group::Group;
 use super::{Batch, Types};
 
 const REVIEW_INTERVAL: Duration = Duration::from_millis(200);
-/// How long a node may lack a write that it knows of. The promise is 5 s, and the rest of that is
-/// for news of the write to arrive.
+/// How long a node may lack a write that it knows of. A ready node promises to be at most 5 s
+/// behind, and the rest of that time is for news of the write to reach it.
 const LAG_MAX: Duration = Duration::from_millis(3500);
 /// A node that has not run for this long cannot tell what it has missed.
 const PAUSE_MIN: Duration = Duration::from_secs(4);
-/// A node that finds no leader in this time serves what it has, unless it knows of more.
+/// A node that finds no leader in this time serves the data that it has, unless it knows of writes
+/// that it lacks.
 const LEADER_WAIT: Duration = Duration::from_secs(3);
-/// The least time that a node stays behind. After a pause, its shards need a moment to notice too.
+/// The least time for which a node counts as behind. After a pause, this gives its shards time to
+/// notice the pause too.
 const BEHIND_MIN: Duration = Duration::from_secs(1);
 const RETRY_WAIT: Duration = Duration::from_millis(50);
 
@@ -42,7 +45,9 @@ pub(crate) enum Freshness {
     Behind(Lag),
 }
 
-/// Keeps `freshness` up to date, and renews the node's lease while it is fresh. Never completes.
+/// Keeps `freshness` up to date. While the data is fresh, it also extends the time until which the
+/// node may serve, so that a node which wakes from a long pause refuses clients at once. Never
+/// completes.
 pub(super) async fn run(group: &Group, freshness: &watch::Sender<Freshness>) {
     let backlog = RefCell::new(Backlog::default());
     let mut catching_up = pin!(catch_up(group, &backlog, Freshness::Unknown).fuse());
@@ -73,6 +78,7 @@ pub(super) async fn run(group: &Group, freshness: &watch::Sender<Freshness>) {
     }
 }
 
+/// Returns why this node is behind, or `None` if it does not know that it is.
 fn diagnose(group: &Group, backlog: &Backlog) -> Option<Lag> {
     if let Some(conflict) = group.conflict() {
         Some(conflict)
@@ -94,7 +100,8 @@ async fn catch_up(group: &Group, backlog: &RefCell<Backlog>, from: Freshness) {
     if !is_starting {
         sleep(BEHIND_MIN).await;
     }
-    // The link lists the peers when it starts to look for them.
+    // Wait until the peer link has published the listed peers. Before that, the list is empty, and
+    // it would seem that all peers have been heard.
     let is_looking = |peers: &Vec<_>| !peers.is_empty() || group.state.raft.borrow().members <= 1;
     let _ = group.state.peers.subscribe().wait_for(is_looking).await;
 
@@ -113,7 +120,8 @@ async fn catch_up(group: &Group, backlog: &RefCell<Backlog>, from: Freshness) {
                 return;
             }
         } else if is_late || has_heard_all || group.has_most_listed_nodes() {
-            // Until then, the group could be one that this node has brought from somewhere else.
+            // Committing waits for one of these conditions. Before that, this node's group could be
+            // from another cluster's data directory, which no peer has had the chance to dispute.
             match group.commit(Batch::empty()).await {
                 Ok(_) if is_starting => return wait_for_vote(group).await,
                 Ok(_) => return,
@@ -130,7 +138,8 @@ async fn catch_up(group: &Group, backlog: &RefCell<Backlog>, from: Freshness) {
     }
 }
 
-/// So that whoever waits for readiness may then stop the next node. A node that the leader does not
+/// Waits a while for this node to become a voter. In a rolling restart, the next node is stopped
+/// once this one is ready, and the quorum then needs this vote. A node that the leader does not
 /// list gets no vote, and serves all the same.
 async fn wait_for_vote(group: &Group) {
     let has_vote = |metrics: &RaftMetrics<Types>| {
@@ -143,7 +152,8 @@ async fn wait_for_vote(group: &Group) {
 /// The writes that peers have applied and this node has not.
 #[derive(Debug, Default)]
 struct Backlog {
-    /// By group. A node that is in none yet lacks the writes of whichever it hears of.
+    /// The missing writes by the id of their group, oldest first. A node that is in no group yet
+    /// lacks the writes of every group that it hears of.
     groups: BTreeMap<u64, VecDeque<Missing>>,
 }
 

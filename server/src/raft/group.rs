@@ -26,14 +26,17 @@ use super::{Address, Batch, Raft, Store, Types, plan};
 use crate::cluster::{Member, NodeState};
 
 const HEARTBEAT_MS: u64 = 100;
-/// A follower waits for the longer, and then for a time between the two, before it stands.
+/// The range of election timeouts. A follower that hears no leader waits for the longer time, and
+/// then for a random time in the range, before it starts an election.
 const ELECTION_MS: [u64; 2] = [300, 600];
-/// A leader counts for this long after it was last heard, or last heard a quorum.
+/// How long a leader is assumed to be working after this node last heard from it. On the leader
+/// itself, the time runs from when a quorum last answered.
 const LEADER_LIFE: Duration = Duration::from_secs(1);
-/// Long enough for an election, and within the 3 s after which SDKs give up. A node that has had
-/// no leader for this long refuses writes at once.
+/// How long a write may take. That is long enough for an election, and within the 3 s after which
+/// SDKs give up. A node that has had no leader for this long refuses writes at once.
 const COMMIT_TIMEOUT: Duration = Duration::from_millis(2500);
-/// A leader that has handed over in good order answers the calls that it still has within this time.
+/// How long a write still waits for the old leader's answer once there is a new leader. After an
+/// orderly handover, the old leader answers within this time.
 const HANDOVER_WAIT: Duration = Duration::from_millis(100);
 const RETRY_WAIT: Duration = Duration::from_millis(10);
 
@@ -50,12 +53,12 @@ pub(super) struct Group {
     pub(super) state: Arc<NodeState>,
     pub(super) is_listed: watch::Receiver<bool>,
     network: Network,
-    /// When it last had a leader, or else started.
+    /// When this node last had a leader, or else when it started.
     led_at: Cell<Instant>,
 }
 
 impl Group {
-    /// Returns when the shards have all that the store knows to be committed.
+    /// Starts Raft. Returns when the shards have every write that the store knows to be committed.
     pub(super) async fn start(
         store: Store,
         sink: Sink,
@@ -67,10 +70,12 @@ impl Group {
             election_timeout_min: ELECTION_MS[0],
             election_timeout_max: ELECTION_MS[1],
             enable_pre_vote: Some(true),
-            // The steward compacts by bytes, since one entry may hold one write or thousands.
+            // `maintenance` compacts the log by its size in bytes, since one entry may hold one
+            // write or thousands.
             snapshot_policy: SnapshotPolicy::Never,
             max_in_snapshot_log_to_keep: u64::MAX,
-            // Without this, a follower on an old copy of its disk would stop the leader.
+            // Without this, a follower that restarts from an old copy of its disk would make the
+            // leader stop.
             allow_log_reversion: Some(true),
             backoff: Some("50ms 100ms ...200ms".into()),
             ..Config::default()
@@ -104,7 +109,7 @@ impl Group {
         read(&self.raft.metrics().borrow_watched())
     }
 
-    /// The leader, if it is known to be at work.
+    /// Returns the leader's id, if the leader has recently been seen to work.
     pub(super) fn leader(&self) -> Option<u64> {
         let leader = self.metrics(|metrics| {
             let heard_at = metrics.last_quorum_acked.or(metrics.last_leader_contact);
@@ -119,7 +124,7 @@ impl Group {
         self.raft.voter_ids().any(|voter| voter == self.id())
     }
 
-    /// The index of the last entry that this node shows.
+    /// The index of the last entry that this node has applied.
     pub(super) fn applied_index(&self) -> u64 {
         self.metrics(|metrics| metrics.last_applied.map_or(0, |last| last.index))
     }
@@ -138,20 +143,22 @@ impl Group {
         })
     }
 
-    /// Why this node's data may be of another cluster than the one that it has been started in.
+    /// Returns a reason if this node's data directory seems to come from another cluster, because
+    /// listed peers are in a different group.
     pub(super) fn conflict(&self) -> Option<Lag> {
         let group = self.log.group()?;
         let mut peers = self.state.peers.borrow().clone();
         if plan::compare_with_rivals(group, &peers).is_lt() {
             return Some(Lag::Foreign);
         }
-        // Only an operator can settle a tie, and stopping the other node is one way to do so.
+        // Only an operator can settle a tie between groups, for example by stopping the other
+        // group's node. So peers that are out of reach do not count towards a tie.
         peers.retain(|peer| peer.report.is_some());
         let is_tied = plan::compare_with_rivals(group, &peers).is_le();
         (is_tied && !self.has_most_listed_nodes()).then_some(Lag::Rivalry)
     }
 
-    /// Why a write is bound to fail, if it is.
+    /// Returns why a write would certainly fail now, or `None` if it is worth trying.
     pub(super) fn obstacle(&self) -> Option<Unavailable> {
         match self.log.group() {
             _ if self.log.is_disk_full() => Some(Unavailable::DiskFull),
@@ -166,7 +173,8 @@ impl Group {
     /// Completes when a quorum has synced `batch`, and this node has applied it.
     pub(super) async fn commit(&self, batch: Batch) -> Result<Vec<Verdict>, Unavailable> {
         let deadline = Instant::now() + COMMIT_TIMEOUT;
-        // A lone node waits until now, so that one which was only tried out can still join others.
+        // A lone node founds its group only at its first write. A node that was only tried out
+        // alone can therefore still join a cluster.
         if self.log.group().is_none() && self.stands_alone() {
             self.found([(self.id(), self.state.address.to_string())].into()).await;
         }
@@ -183,7 +191,8 @@ impl Group {
         Err(if self.log.group().is_some() { Unavailable::NoQuorum } else { Unavailable::NotFormed })
     }
 
-    /// After [`Unavailable::NoQuorum`], the batch is in no log, and may be sent again.
+    /// Commits `batch` if this node is the leader. After [`Unavailable::NoQuorum`], the batch is in
+    /// no log, so it is safe to send again.
     pub(super) async fn commit_as_leader(&self, batch: Batch) -> Result<Receipt, Unavailable> {
         if let Some(obstacle) = self.obstacle() {
             return Err(obstacle);
@@ -219,7 +228,7 @@ impl Group {
         }))
     }
 
-    /// Its list has no other node, and none has connected.
+    /// Whether this node's list of members has no other node, and no other node has connected.
     pub(super) fn stands_alone(&self) -> bool {
         self.state.raft.borrow().members == 1 && self.state.peers.borrow().is_empty()
     }
@@ -232,7 +241,8 @@ impl Group {
         let request = Request::Commit(batch.clone());
         let call =
             self.network.call::<Result<Receipt, Unavailable>>(leader, &request, Bytes::new());
-        // A leader that is cut off never answers, and the client can try its successor instead.
+        // A leader that is cut off never answers. The wait ends when a new leader is known, so that
+        // the client can try again sooner.
         let replaced = async {
             let is_replaced = |metrics: &RaftMetrics<Types>| {
                 metrics.current_leader.is_some_and(|now| now != leader)

@@ -1,4 +1,5 @@
-//! Raft's log. Snapshots keep it short, so it is read from memory, and the disk only written.
+//! Raft's log. Snapshots keep it short enough to hold in memory, so the file is read only when the
+//! node starts.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -13,21 +14,23 @@ use super::disk::{Disk, Edit, HardState};
 use super::runtime::spawn_local;
 use super::{Entry, LogId, Types, Vote};
 
-/// About what an entry takes besides its writes.
+/// Roughly how many bytes an entry takes besides its writes.
 const ENTRY_BYTES: u64 = 256;
-/// A call to a follower takes no further entry once it has this much.
+/// A call to a follower takes no further entry once it has this many bytes.
 const CALL_BYTES: u64 = 1024 * 1024;
 
-/// Cheap to clone.
+/// A handle to the log. Clones share the same log.
 #[derive(Clone, Debug)]
 pub(super) struct LogStore(Rc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    /// By index, each with the bytes of all entries up to its end.
+    /// The entries by index. Each has the running total of bytes up to its end, so the size of a
+    /// range is one subtraction.
     entries: RefCell<BTreeMap<u64, (Entry, u64)>>,
-    /// They go to the disk with every edit.
+    /// The current hard state, which is written to the disk with every edit.
     hard_state: Cell<HardState>,
+    /// The hard state as it was last sent to the disk.
     saved_hard_state: Cell<HardState>,
     disk: Disk,
 }
@@ -48,7 +51,8 @@ impl LogStore {
         self.0.hard_state.get().group
     }
 
-    /// Makes `group` this node's, unless it has one. It is saved with the first vote or entry.
+    /// Joins `group`, unless this node is in a group already. The id is saved with the first vote
+    /// or entry.
     pub(super) fn adopt(&self, group: u64) {
         self.update_hard_state(|hard_state| hard_state.group = hard_state.group.or(Some(group)));
     }
@@ -57,7 +61,7 @@ impl LogStore {
         self.0.disk.is_full()
     }
 
-    /// Syncs the commit index, if no edit has taken it along.
+    /// Syncs the commit index, unless an edit has already written its current value.
     pub(super) async fn save_hard_state(&self) -> io::Result<()> {
         if self.0.saved_hard_state.get().committed == self.0.hard_state.get().committed {
             return Ok(());
@@ -74,7 +78,7 @@ impl LogStore {
         last_end - first_end + bytes(first)
     }
 
-    /// The last index, up to `limit`, that is followed by at least `bytes`.
+    /// Returns the highest index, up to `limit`, that has at least `bytes` of entries after it.
     pub(super) fn last_before_tail(&self, bytes: u64, limit: u64) -> Option<u64> {
         let entries = self.0.entries.borrow();
         let (_, (_, log_end)) = entries.last_key_value()?;
@@ -157,7 +161,8 @@ impl RaftLogStorage<Types> for LogStore {
         self.write(Edit::HardStateOnly).await
     }
 
-    /// Not worth a sync of its own: it only tells a node without a quorum how much to show.
+    /// The commit index gets no sync of its own. It only tells a node that restarts without a
+    /// quorum how much of its log it may apply.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
         self.update_hard_state(|hard_state| hard_state.committed = committed);
         committed.inspect(|&committed| self.0.disk.note_committed(committed));
@@ -185,7 +190,8 @@ impl RaftLogStorage<Types> for LogStore {
         self.write(Edit::Truncate(first)).await
     }
 
-    /// Raft need not wait: the disk keeps its order, and a failure fails the next edit too.
+    /// Does not wait for the sync. The disk writes edits in order, and if this one fails, the next
+    /// fails too.
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
         self.0.entries.replace_with(|entries| entries.split_off(&(last.index + 1)));
         self.update_hard_state(|hard_state| hard_state.purged = Some(last));

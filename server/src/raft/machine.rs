@@ -16,17 +16,18 @@ use super::runtime::spawn_blocking;
 use super::snapshot::{self, SnapshotFile};
 use super::{LogId, SnapshotMeta, Types};
 
-/// Completes when reads on this node show the changes.
+/// Receives the changes to the tables. Its future completes when reads on this node show them.
 pub(super) type Sink = Box<dyn Fn(Changes) -> LocalBoxFuture<'static, ()>>;
 
-/// The tables are in memory. A restart makes them again, from the snapshot and the log.
+/// Raft's state machine. Its tables are in memory, and a restart rebuilds them from the snapshot
+/// and the log.
 pub(super) struct Machine {
     pub(super) tables: Rc<RefCell<Tables>>,
     pub(super) file: Rc<SnapshotFile>,
-    /// What a snapshot of the tables would now cover.
+    /// The last applied entry and membership, which a snapshot taken now would cover.
     pub(super) applied: SnapshotMeta,
-    /// The index of the last applied entry that had writes. After a snapshot, it is the last that
-    /// may have had any.
+    /// The index of the last applied entry that had writes. A snapshot does not record that, so
+    /// after one is installed, this is the snapshot's last index.
     pub(super) last_write: Rc<Cell<u64>>,
     pub(super) sink: Sink,
 }
@@ -61,7 +62,8 @@ impl RaftStateMachine<Types> for Machine {
             match entry.payload {
                 EntryPayload::Blank => {}
                 EntryPayload::Normal(batch) => {
-                    // Passing over a write that a later release made would let this copy drift.
+                    // A write that only a later release can parse stops Raft. Skipping it would
+                    // make this node's data differ from the others'.
                     let writes: Vec<Write> = serde_json::from_str(batch.0.get())?;
                     if !writes.is_empty() {
                         self.last_write.set(entry.log_id.index);
@@ -77,7 +79,8 @@ impl RaftStateMachine<Types> for Machine {
             self.applied.last_log_id = Some(entry.log_id);
             answers.extend(responder.map(|responder| (responder, verdicts)));
         }
-        // First, so that a caller reads its own write.
+        // The changes are published before the answers go out, so that a caller reads its own
+        // write.
         self.publish().await;
         answers.into_iter().for_each(|(responder, verdicts)| responder.send(verdicts));
         Ok(())
@@ -109,7 +112,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 }
 
-/// The tables as they were, to be written on another thread while entries are applied.
+/// A copy of the tables' rows, which is written as a snapshot while further entries are applied.
 pub(super) struct PendingSnapshot {
     meta: SnapshotMeta,
     rows: Vec<Row>,
@@ -126,7 +129,7 @@ impl RaftSnapshotBuilder<Types> for PendingSnapshot {
     }
 }
 
-/// Writes `rows` on another thread.
+/// Encodes `rows` on another thread, so that Raft is not held up.
 async fn encode(rows: Vec<Row>) -> io::Result<Bytes> {
     let mut out = Vec::new();
     Ok(spawn_blocking(move || write_rows(&rows, &mut out).map(|()| out.into())).await??)

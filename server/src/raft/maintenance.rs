@@ -1,4 +1,5 @@
-//! The chores of a group: its members, the length of its log, and overlays that nobody needs.
+//! The group's periodic work: reporting its status, changing its members, compacting its log, and
+//! removing expired overlays.
 
 use std::time::Duration;
 
@@ -12,9 +13,10 @@ use super::plan;
 use crate::cluster::{Member, RaftStatus, Role};
 
 const STEP: Duration = Duration::from_millis(200);
-/// A change of members that takes longer has lost its quorum. It is planned anew.
+/// A change of members that takes longer than this is assumed to have lost its quorum, and is
+/// planned again.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
-/// A node that lacks no more entries than this may vote.
+/// A node that lacks at most this many entries counts as caught up, and may become a voter.
 const CAUGHT_UP_WITHIN: u64 = 256;
 
 const OVERLAY_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -24,7 +26,8 @@ const OVERLAY_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Compaction {
     /// A snapshot is made when the log has grown by the last one's size, and by at least this much.
     pub(super) growth_bytes_min: u64,
-    /// The log keeps this much, so that a node which was away briefly needs no snapshot.
+    /// The log keeps this many bytes of its latest entries, so that a node which was away briefly
+    /// needs no snapshot.
     pub(super) tail_bytes: u64,
 }
 
@@ -37,7 +40,8 @@ pub(super) async fn run(group: &Group, compaction: Compaction) {
     tokio::join!(report(group), manage_members(group), compact(group, compaction));
 }
 
-/// Tells the peers, and the log, where this node stands.
+/// Publishes this node's [`RaftStatus`] for its peers, and logs when durable writes stop or start
+/// working.
 async fn report(group: &Group) {
     let mut last_obstacle = None;
     loop {
@@ -46,7 +50,8 @@ async fn report(group: &Group) {
         let obstacle = group.obstacle();
         let role = match group.leader() {
             Some(leader) if leader == group.id() => Role::Leader,
-            // It founds its group with its first write.
+            // A lone node counts as the leader already, since it founds its group at its first
+            // write.
             None if group.log.group().is_none() && group.stands_alone() => Role::Leader,
             _ if group.is_voter() => Role::Follower,
             _ => Role::Learner,
@@ -73,6 +78,8 @@ async fn report(group: &Group) {
     }
 }
 
+/// Founds the group when all listed nodes are new. On the leader, it then keeps the group's members
+/// in line with the list.
 async fn manage_members(group: &Group) {
     loop {
         sleep(STEP).await;
@@ -87,6 +94,8 @@ async fn manage_members(group: &Group) {
     }
 }
 
+/// Takes the leader's next step. A leader that is unlisted, draining or unable to write hands over
+/// to another voter if it can. Otherwise it makes the next change of members.
 async fn lead(group: &Group, all: &[Member]) {
     let (current, matched, last) = group.metrics(|metrics| {
         (metrics.membership_config.clone(), metrics.replication.clone(), metrics.last_log_index)
@@ -124,7 +133,7 @@ async fn compact(group: &Group, Compaction { growth_bytes_min, tail_bytes }: Com
     loop {
         sleep(STEP).await;
         let covered = group.metrics(|metrics| metrics.snapshot.map(|last| last.index));
-        // These fail only if Raft has stopped, which ends the thread.
+        // The triggers below fail only if Raft has stopped, which ends the thread anyway.
         if group.log.bytes_after(covered) > group.snapshot.bytes().max(growth_bytes_min) {
             let _ = group.raft.trigger().snapshot().await;
         }
@@ -137,6 +146,7 @@ async fn compact(group: &Group, Compaction { growth_bytes_min, tail_bytes }: Com
     }
 }
 
+/// On the leader, removes the overlays whose instances have been gone for [`OVERLAY_LIFE`].
 pub(super) async fn sweep_overlays(group: &Group, registry: &Registry) {
     let mut all_in_reach_since = Instant::now();
     loop {
@@ -149,7 +159,7 @@ pub(super) async fn sweep_overlays(group: &Group, registry: &Registry) {
             continue;
         }
         let expired = registry.expired_overlays().await.unwrap_or_default();
-        // Those that fail are still there at the next sweep.
+        // An overlay whose removal fails is found again at the next sweep.
         let removals = expired.into_iter().map(|write| registry.durable().commit(write));
         futures_util::future::join_all(removals).await;
     }

@@ -25,7 +25,8 @@ use super::runtime::spawn_local;
 use super::{Address, Batch, LogId, SnapshotMeta, Types, Vote};
 use crate::cluster::{Member, NodeState};
 
-/// Raft goes on without a slow node, so this only has to end a call that will never be answered.
+/// Raft makes progress without a slow node, so this timeout only has to end a call that will never
+/// be answered.
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +36,7 @@ pub(super) enum Request {
     Vote(VoteRequest<Types>),
     Transfer(TransferLeaderRequest<Types>),
     Snapshot(Vote, SnapshotMeta),
-    /// To the leader, from the node that took the writes.
+    /// Asks the leader to commit writes that clients have sent to another node.
     Commit(Batch),
 }
 
@@ -45,7 +46,7 @@ pub(super) struct Network {
     pub(super) log: LogStore,
 }
 
-/// The way to one node.
+/// Raft's client for one other node.
 pub(super) struct Peer {
     network: Network,
     node: u64,
@@ -122,7 +123,8 @@ impl RaftNetworkV2<Types> for Peer {
         self.call(Request::Transfer(request)).await
     }
 
-    /// It takes as long as it takes, and ends with the link if the node has gone.
+    /// Has no timeout, since a snapshot may be of any size. If the node has gone, the call ends
+    /// when its link closes.
     async fn full_snapshot(
         &mut self,
         vote: Vote,
@@ -131,7 +133,8 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let request = Request::Snapshot(vote, meta);
-        // Raft reads the whole snapshot again for each try, so one is not wasted on a dead node.
+        // Raft reads the whole snapshot again for each try, so this try waits until the node is in
+        // reach instead of failing at once.
         let sending = async {
             let is_linked = |peer: &Member| {
                 peer.report.is_some_and(|it| u64::from(it.origin.node) == self.node)
@@ -150,7 +153,7 @@ impl RaftNetworkV2<Types> for Peer {
     }
 }
 
-/// Answers the other nodes.
+/// Answers the Raft calls of other nodes.
 pub(super) async fn serve(group: &Rc<Group>) {
     let calls = group.state.rpc.incoming(Topic::Durable);
     while let Ok(call) = calls.recv_async().await {
@@ -163,7 +166,7 @@ pub(super) async fn serve(group: &Rc<Group>) {
     }
 }
 
-/// `None` for what cannot be read, or comes from another group.
+/// Handles one call. Returns `None` if the call cannot be parsed, or comes from another group.
 async fn answer(group: &Group, body: &Bytes) -> Option<Vec<u8>> {
     fn json(answer: &impl Serialize) -> Option<Vec<u8>> {
         serde_json::to_vec(answer).ok()

@@ -1,4 +1,5 @@
-//! Decides how the group's members follow the list of members. It only looks, and does nothing.
+//! Decides how the Raft group's members follow the list in `cluster.conf`. These are pure
+//! functions, and `maintenance` carries out what they decide.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Address;
 use crate::cluster::{Member, Report};
 
-/// A hash of the listed nodes in `all`, if each of them has answered.
+/// Returns a hash of the ids of the listed nodes in `all`, if each of them has answered.
 pub(super) fn roster(all: &[Member]) -> Option<u64> {
     let nodes = all.iter().filter(|one| one.is_listed).map(|one| one.node);
     let nodes: BTreeSet<u32> = nodes.collect::<Option<_>>()?;
@@ -18,8 +19,9 @@ pub(super) fn roster(all: &[Member]) -> Option<u64> {
 
 /// The members of a new group, if node `own` is to found one now.
 ///
-/// It takes every listed node: all are in reach, have the same list and are in no group. A mere
-/// majority could be two nodes with new disks, while the third, which has the data, is down.
+/// Founding needs every listed node to be in reach, to have the same list, and to be in no group. A
+/// mere majority could be two nodes with new disks, while the third, which has the data, is down.
+/// The node with the lowest id does the founding.
 pub(super) fn founders(own: u64, all: &[Member]) -> Option<BTreeMap<u64, Address>> {
     let roster = roster(all)?;
     let founder = |member: &Member| {
@@ -59,8 +61,8 @@ pub(super) fn has_most_listed_nodes(all: &[Member], current: &Membership<u64, Ad
 
 /// The leader's next change to `current`. `all` starts with the leader itself.
 ///
-/// Any connected node gets the log. One that is listed and `is_caught_up` gets a vote. A voter loses
-/// its vote when it is off the list, or when a node with a new disk answers in its place.
+/// Any connected node gets the log. A node that is listed and has caught up gets a vote. A voter
+/// loses its vote when it is off the list, or when a node with a new disk answers in its place.
 pub(super) fn next_change(
     all: &[Member],
     current: &Membership<u64, Address>,
@@ -88,7 +90,8 @@ pub(super) fn next_change(
             None => current.get_node(node) == Some(&member.address.to_string()),
         })
     };
-    // One list that is wrong, or half written, takes no vote away.
+    // Votes are taken away only while the voters agree on the length of the list. So one node's
+    // `cluster.conf` that is wrong, or half written, does no harm.
     let do_lists_agree = (linked.iter().filter(|(node, _)| voters.contains(node)))
         .all(|(_, (_, report))| [0, own.raft.members].contains(&report.raft.members));
     let staying = voters

@@ -1,5 +1,6 @@
-//! Gathers the writes of this node's clients into batches. Those that come while one batch is
-//! being committed make the next, so the more there are, the fewer syncs each one costs.
+//! Gathers the writes of this node's clients into batches, and proposes each batch as one log
+//! entry. The writes that arrive while a batch is being committed form the next batch, so under
+//! load many writes share a sync.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -15,9 +16,10 @@ use super::backup::Backups;
 use super::group::Group;
 use super::runtime::spawn_local;
 
-/// A batch takes no further write once it has this much.
+/// A batch takes no further write once it has this many bytes.
 const BATCH_BYTES: usize = 512 * 1024;
-/// The longest that a batch holds the next one back, so that a stuck one delays no refusal.
+/// The longest that the next batch waits for the one before it. If a batch is stuck, later writes
+/// still get their own refusals in time.
 const HOLD_MAX: Duration = Duration::from_millis(50);
 
 type Replies = Vec<oneshot::Sender<Result<Verdict, Unavailable>>>;
@@ -42,7 +44,7 @@ pub(super) async fn serve(group: &Rc<Group>, requests: flume::Receiver<DurableRe
                 }
                 DurableRequest::Write(write, reply) => {
                     json.push(if replies.is_empty() { b'[' } else { b',' });
-                    // If this fails, so does the check of the whole below.
+                    // If encoding fails, the batch is invalid JSON, which is detected below.
                     let _ = serde_json::to_writer(&mut json, &write);
                     replies.push(reply);
                 }
@@ -66,6 +68,6 @@ async fn commit(group: Rc<Group>, batch: Batch, replies: Replies) {
         Ok(verdicts) => verdicts.into_iter().map(Ok).collect(),
         Err(cause) => vec![Err(cause); replies.len()],
     };
-    // A caller may have gone.
+    // Sending fails if the caller no longer waits, which does no harm.
     replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| drop(reply.send(outcome)));
 }

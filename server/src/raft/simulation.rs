@@ -1,11 +1,11 @@
 //! The real Raft group, its routing and its log on a simulated clock, network and disk.
 //!
-//! A seed decides everything, and a failure prints it. `ROLLCALL_SEEDS=7..8` replays one, and
-//! `ROLLCALL_TRACE=1` with `--nocapture` tells its story.
+//! A seed decides everything, and a failure prints its seed. `ROLLCALL_SEEDS=7..8` replays seed 7,
+//! and `ROLLCALL_TRACE=1` with `--nocapture` prints each step of the run.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
-/// Tells one step of the story.
+/// Prints one step of the run with its simulated time, if `ROLLCALL_TRACE` is set.
 macro_rules! trace {
     ($world:expr, $($text:tt)*) => {
         if std::env::var_os("ROLLCALL_TRACE").is_some() {

@@ -19,20 +19,20 @@ use super::{LogId, SnapshotMeta, StoreError};
 struct Head<'a> {
     #[serde(borrow)]
     meta: &'a serde_json::value::RawValue,
-    /// Of `meta` and the rows.
+    /// The checksum of `meta` and the rows.
     checksum: u64,
 }
 
 #[derive(Debug)]
 pub(super) struct SnapshotFile {
     volume: Arc<dyn Volume>,
-    /// The last entry that the file covers. It is locked while the file is replaced.
+    /// The last entry that the file covers. The lock is held while the file is replaced.
     covers: Mutex<Option<LogId>>,
     bytes: Cell<u64>,
 }
 
 impl SnapshotFile {
-    /// Also returns what it holds, which is nothing if there is no file yet.
+    /// Opens the snapshot, and returns its contents too. They are empty if there is no file yet.
     pub(super) fn open(
         volume: Arc<dyn Volume>,
     ) -> Result<(Self, SnapshotMeta, Tables), StoreError> {
@@ -51,7 +51,8 @@ impl SnapshotFile {
         spawn_blocking(move || read(&*volume)).await?.map_err(io::Error::other)
     }
 
-    /// Replaces the file, unless it is newer. Raft stops at an error, so a full disk is waited out.
+    /// Replaces the file, unless it already holds a newer snapshot. Any error would stop Raft, so
+    /// on a full disk this waits and tries again.
     pub(super) async fn save(&self, meta: &SnapshotMeta, rows: &Bytes) -> io::Result<()> {
         let mut covers = self.covers.lock().await;
         let mut has_warned = false;
@@ -80,7 +81,7 @@ impl SnapshotFile {
     }
 }
 
-/// The tables that `rows` make.
+/// Builds the tables from a snapshot's `rows`.
 pub(super) fn tables(rows: &[u8]) -> Result<Tables, StoreError> {
     let mut tables = Tables::default();
     for row in read_rows(std::str::from_utf8(rows).map_err(|_| StoreError::Checksum)?) {

@@ -45,7 +45,7 @@ impl From<redb::DatabaseError> for StoreError {
     }
 }
 
-/// A node's durable data, read and checked, before it runs.
+/// A node's durable data, which has been read and checked, before Raft starts on it.
 #[derive(Debug)]
 pub(crate) struct Store {
     file: LogFile,
@@ -77,8 +77,9 @@ impl Store {
             return Err(StoreError::Incomplete);
         }
         if let Some(noted) = commit_note.and_then(|file| note::decode::<LogId>(&file)) {
-            // The noted entry may never have reached this disk. The earlier ones of its leader are
-            // committed with it, but those of another leader may have been replaced.
+            // The noted entry may never have reached this disk. Earlier entries from the same
+            // leader are known to be committed with it. Entries from another leader may have been
+            // replaced, so they do not count.
             let ids = entries.iter().map(|entry| entry.log_id);
             let committed = ids.filter(|id| id.leader_id == noted.leader_id && *id <= noted).max();
             hard_state.committed = hard_state.committed.max(committed);
@@ -90,7 +91,8 @@ impl Store {
         self.hard_state.group
     }
 
-    /// Makes all that this copy holds the start of a new group, with `node` as its one member.
+    /// Makes this node's data the start of a new group, with `node` as its only member. This is
+    /// what `rollcall recover` does.
     pub(crate) fn found_anew(mut self, node: u32) -> Result<(), StoreError> {
         let last = self.entries.last().map(|entry| entry.log_id).max(self.meta.last_log_id);
         let last = last.ok_or(StoreError::Empty)?;
@@ -109,10 +111,11 @@ impl Store {
         Ok(self.file.write(&edits, &hard_state)?)
     }
 
-    /// Call it on the group's thread. `node` is this node.
+    /// Starts the disk task, and publishes the snapshot's data to `sink`. Call this on the Raft
+    /// thread. `node` is this node's id.
     pub(super) async fn start(mut self, node: u64, sink: Sink) -> (LogStore, Machine) {
-        // A sole voter is its own quorum, so it need not win an election to know what is committed.
-        // On a full disk, it could not.
+        // A sole voter is its own quorum, so all entries in its log are committed. It must not wait
+        // for an election to learn that, because on a full disk it could not save its vote.
         if self.is_sole_voter(node) {
             let last = self.entries.last().map(|entry| entry.log_id);
             self.hard_state.committed = self.hard_state.committed.max(last);

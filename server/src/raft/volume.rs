@@ -1,4 +1,5 @@
-//! The files that hold durable data. A simulated volume loses what has not been synced.
+//! Access to the files that hold durable data. It is a trait so that the simulation can put in a
+//! disk that loses unsynced writes.
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ pub(super) const LOG_FILE: &str = "log.redb";
 pub(super) const SNAPSHOT_FILE: &str = "snapshot";
 pub(super) const COMMIT_FILE: &str = "committed";
 
-/// Its methods block.
+/// The storage for one node's log, snapshot and commit note. All methods block.
 pub(super) trait Volume: Debug + Send + Sync {
     /// Opens the log for writing, which repairs it after a crash.
     fn open_log(&self, builder: &Builder) -> Result<Database, DatabaseError>;

@@ -14,12 +14,13 @@ use crate::admin::Admin;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Clients {
-    /// All clients, without what they hold.
+    /// All clients, without their instances and subscriptions.
     All,
-    /// The client with this id, and all that it holds.
+    /// The client with this id, with all its instances and subscriptions.
     One(String),
-    /// Clients with what they hold in this service.
+    /// The clients that have registered an instance in this service, each with that instance.
     Publishers(ServiceKey),
+    /// The clients that subscribe to this service, each with that subscription.
     Subscribers(ServiceKey),
 }
 
@@ -27,7 +28,8 @@ pub(crate) enum Clients {
 pub(crate) struct ClientReport {
     pub(crate) client: Arc<ClientInfo>,
     pub(crate) published: Vec<Published>,
-    /// Each with its list of clusters, where the question is about one service.
+    /// The services that the client subscribes to, each with the clusters that it has asked for.
+    /// The clusters are filled in only for [`Clients::Subscribers`].
     pub(crate) subscribed: Vec<(ServiceKey, String)>,
 }
 
@@ -49,7 +51,7 @@ impl Published {
 }
 
 impl Clients {
-    /// The reports of all nodes, in order of client.
+    /// Asks all nodes, and returns their reports in order of client id.
     pub(crate) async fn everywhere(
         &self,
         front: &Front,

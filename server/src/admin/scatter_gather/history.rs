@@ -1,4 +1,4 @@
-//! The question of what a node has recorded.
+//! Asks a node for the events in its history.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,8 @@ use crate::admin::Admin;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct History {
     pub(crate) query: Query,
-    /// By node, where to start instead. Each node's events are in the order of its own clock.
+    /// For each node named here, the time to start from instead of the query's own. Each node
+    /// orders its events by its own clock, so a reader needs a position for each.
     pub(crate) starts_us: BTreeMap<u32, u64>,
 }
 
@@ -21,7 +22,8 @@ impl Question for History {
     const TAG: u8 = b'h';
     type Answer = Excerpt;
 
-    /// It reads up to the present at most, so no event can later appear in what has been read.
+    /// Reads no further than the present, so that no event can later appear in a span of time that
+    /// has already been read.
     async fn answer(
         &self,
         Front { registry, .. }: &Front,

@@ -8,7 +8,7 @@ use super::Question;
 use crate::admin::Admin;
 use crate::admin::host::HostLoad;
 
-/// How busy is the node?
+/// Asks how many connections a node has, and how busy its machine is.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Load;
 

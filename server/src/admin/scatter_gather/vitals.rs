@@ -1,4 +1,4 @@
-//! The question of how a node is doing.
+//! Asks a node for the figures that the console and `rollcall status` show.
 
 use rollcall_core::Unavailable;
 use rollcall_transport::listener::Front;
@@ -18,7 +18,7 @@ pub(crate) struct VitalsReport {
     pub(crate) instances: usize,
     pub(crate) subscriptions: usize,
     pub(crate) log_index: u64,
-    /// Oldest first.
+    /// The node's recent push delays and replication lags, oldest first.
     pub(crate) samples: Vec<Sample>,
 }
 

@@ -30,13 +30,14 @@ impl Resolved {
         !self.addresses.is_disjoint(&other.addresses)
     }
 
-    /// Whether this entry names the node that `own` names, on the host that runs that node.
+    /// Whether this entry is another name for `own`, which is the entry of the node that is asking.
     pub(super) fn is_alias_of(&self, own: &Self) -> bool {
         self.entry == own.entry || self.overlaps(own) || self.is_local_name_for(own)
     }
 
-    /// Debian resolves a host's own name to 127.0.1.1. No other member can be on loopback when
-    /// this node is not, so such a name is this node's.
+    /// Whether this entry is a name for `own` that resolves to loopback on this host. Debian, for
+    /// example, resolves a host's own name to 127.0.1.1. If this node is not listed on loopback
+    /// then no other member can be, so such a name must be this node's.
     pub(super) fn is_local_name_for(&self, own: &Self) -> bool {
         let is_loopback = |address: &SocketAddr| address.ip().is_loopback();
         self.is_name()
@@ -48,8 +49,8 @@ impl Resolved {
     }
 }
 
-/// One entry for each node. A name wins over an address, because the node keeps its name when it
-/// moves.
+/// Returns one entry for each node. A name wins over an address, because a node keeps its name when
+/// it moves.
 pub(super) fn distinct(entries: &[Resolved]) -> Vec<&Resolved> {
     let mut candidates = Vec::from_iter(entries.iter().filter(|entry| !is_pool(entry, entries)));
     candidates.sort_by_key(|candidate| !candidate.is_name());
@@ -63,8 +64,8 @@ pub(super) fn distinct(entries: &[Resolved]) -> Vec<&Resolved> {
     nodes
 }
 
-/// Whether `entry` stands for several listed nodes, as a round-robin name does. It must not merge
-/// them into one.
+/// Whether `entry` stands for several listed nodes, as a round-robin name does. Such an entry is
+/// ignored, or it would make those nodes count as one.
 fn is_pool(entry: &Resolved, entries: &[Resolved]) -> bool {
     let is_part =
         |other: &&Resolved| other.overlaps(entry) && other.addresses.is_subset(&entry.addresses);

@@ -1,4 +1,4 @@
-//! The story of one run: episodes of faults, after each of which the cluster must become whole.
+//! The scenario of one run: episodes of faults, after each of which the cluster must recover fully.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -15,7 +15,7 @@ use super::{Host, ms};
 /// A node that still has a path to a majority must take writes this soon after links were cut.
 /// That covers finding new routes, and electing a new leader if the old one has been cut off.
 const FAILOVER_MAX: Duration = Duration::from_secs(2);
-/// How long a cluster may take to become whole once its faults have ended.
+/// How long a cluster may take to recover once its faults have ended.
 const RECOVERY_MAX: Duration = Duration::from_secs(15);
 
 struct Scenario {
@@ -23,7 +23,7 @@ struct Scenario {
     oracle: Rc<Oracle>,
 }
 
-/// Returns the outcome of every write.
+/// Runs one scenario, and returns the outcome of every write.
 pub(super) async fn run() -> Vec<Outcome> {
     let world = Rc::new(World::new(fastrand::choice([3, 3, 5]).unwrap()));
     let oracle = Rc::new(Oracle::new(world.clone()));
@@ -133,7 +133,8 @@ impl Scenario {
         self.faults_during(ms(fastrand::u64(2000..12_000)), None).await;
     }
 
-    /// Any faults, overlapping. The process on `spared` is not stopped.
+    /// Injects random faults that overlap during `span`. The process on `spared` is never stopped
+    /// or paused.
     async fn faults_during(&self, span: Duration, spared: Option<Host>) {
         let end = self.world.elapsed() + span;
         for _ in 0..fastrand::u8(1..=4) {

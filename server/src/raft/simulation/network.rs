@@ -74,7 +74,7 @@ struct Pipe {
 }
 
 impl Pipe {
-    /// Takes as long as a message does. Gives `None` if the connection closes first.
+    /// Waits for as long as a message takes to cross. Gives `None` if the connection closes first.
     async fn carry(&self) -> Option<()> {
         sleep(ms(fastrand::u64(..=self.network.delay_ms_max))).await;
         let direction = (self.from.host, self.to.host);
@@ -87,7 +87,8 @@ impl Pipe {
         None
     }
 
-    /// Runs in the sender's process.
+    /// Sends statuses until the connection closes. The task runs in the sender's process, so it
+    /// stops when the sender does.
     async fn send_statuses(self, link: Arc<dyn Link>) -> Option<()> {
         let mut news = self.from.topology.borrow().news();
         loop {
@@ -99,7 +100,8 @@ impl Pipe {
         }
     }
 
-    /// Carries each call there and, by `back`, its answer home. Completes when the caller is gone.
+    /// Carries each call over this pipe, and its answer over `back`. Completes when the caller is
+    /// gone.
     async fn carry_calls(self, back: Self, calls: flume::Receiver<Call>) {
         while let Ok((topic, body, mut answer)) = calls.recv_async().await {
             let there = self.clone();
@@ -128,7 +130,8 @@ impl Pipe {
     }
 }
 
-/// Keeps a connection between two processes for as long as both live. It runs outside of both.
+/// Keeps two processes connected for as long as both live. The task belongs to neither process, so
+/// it runs on while they are paused.
 pub(super) async fn keep_connected(network: Rc<Network>, ends: [Rc<Process>; 2]) {
     let [one, other] = &ends;
     while !one.is_dead() && !other.is_dead() {
@@ -141,7 +144,7 @@ pub(super) async fn keep_connected(network: Rc<Network>, ends: [Rc<Process>; 2])
     }
 }
 
-/// Completes when the connection has timed out.
+/// Connects two processes. Completes when the connection has timed out.
 async fn connect(network: &Rc<Network>, one: &Rc<Process>, other: &Rc<Process>) {
     let is_closed = Rc::new(Cell::new(false));
     let pipes = [(one, other), (other, one)].map(|(from, to)| Pipe {

@@ -27,9 +27,9 @@ pub(super) enum Outcome {
 
 pub(super) struct Oracle {
     world: Rc<World>,
-    /// By write.
+    /// The outcome of each write, indexed by its id.
     outcomes: RefCell<Vec<Outcome>>,
-    /// All that any node has ever shown.
+    /// Every write that any node has ever shown.
     shown: RefCell<BTreeSet<WriteId>>,
     /// For a process and a write that it lacks, since when it has heard a node that shows the write.
     lacking_since: RefCell<BTreeMap<(ProcessId, WriteId), Duration>>,
@@ -80,7 +80,7 @@ impl Oracle {
         }
     }
 
-    /// Never completes, unless it panics.
+    /// Checks the nodes' freshness at intervals, and panics at a violation. Never completes.
     pub(super) async fn keep_checking(&self) {
         loop {
             sleep(CHECK_INTERVAL).await;
@@ -88,7 +88,8 @@ impl Oracle {
         }
     }
 
-    /// No ready node may be behind for long while it hears one that is not.
+    /// Asserts that no ready node lacks a write for long while it can reach a node that has the
+    /// write.
     fn check_freshness(&self) {
         let now = self.world.elapsed();
         let before = self.lacking_since.take();
@@ -110,7 +111,8 @@ impl Oracle {
         }
     }
 
-    /// For a cluster at rest. Returns every write's outcome, which a replay must repeat.
+    /// Asserts that all nodes of a cluster at rest show every acknowledged write, and no refused
+    /// one. Returns every write's outcome, which a replay must repeat.
     pub(super) fn check_settled(&self) -> Vec<Outcome> {
         self.check_freshness();
         let ever_shown = self.shown.borrow();

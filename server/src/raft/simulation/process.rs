@@ -25,7 +25,7 @@ use crate::raft::group::Group;
 use crate::raft::maintenance::Compaction;
 use crate::raft::{self, Freshness, Store};
 
-/// So small that a node which misses a few seconds needs a snapshot.
+/// These limits are so small that a node which misses a few seconds needs a snapshot.
 const COMPACTION: Compaction = Compaction { growth_bytes_min: 6000, tail_bytes: 3000 };
 
 /// A write registers one instance, and is known by that instance's port.
@@ -43,9 +43,9 @@ pub(super) struct Process {
     pub(super) host: Host,
     pub(super) state: Arc<NodeState>,
     pub(super) topology: RefCell<Topology>,
-    /// The writes that its shards would list.
+    /// The writes that the node's shards would list.
     pub(super) shown: RefCell<BTreeSet<WriteId>>,
-    /// `None` until its store has been read.
+    /// The node's Raft group, or `None` until its store has been read.
     pub(super) group: RefCell<Option<Rc<Group>>>,
     members: RefCell<BTreeSet<Host>>,
     is_listed: watch::Sender<bool>,
@@ -134,7 +134,7 @@ impl Process {
         }
     }
 
-    /// Has it read the list of members again.
+    /// Gives the node a new list of members, as an edit of its `cluster.conf` would.
     pub(super) fn set_members(&self, members: &BTreeSet<Host>) {
         let others = members.iter().filter(|&&host| host != self.host);
         self.topology.borrow_mut().set_members(&Vec::from_iter(others.map(|&host| endpoint(host))));
@@ -190,7 +190,7 @@ fn endpoint(host: Host) -> Endpoint {
     Endpoint::new(&format!("127.0.0.{host}"), Endpoint::DEFAULT_PORT).unwrap()
 }
 
-/// All that may explain why a run has failed.
+/// Shows the state that may explain why a run has failed.
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "host {}: {:?}", self.host, self.state.report())?;

@@ -1,8 +1,8 @@
 //! Runs the tasks of all simulated nodes on one thread, in an order that a seed decides.
 //!
-//! It plugs into openraft's [`AsyncRuntime`] hook, and keeps tokio's channels and its paused clock.
-//! tokio's own scheduler will not do: its `watch` channels wake tasks in a random order, and it
-//! cannot pause or kill one node's tasks.
+//! The scheduler implements openraft's [`AsyncRuntime`], and keeps tokio's channels and its paused
+//! clock. tokio's own scheduler will not do: its `watch` channels wake tasks in a random order, and
+//! it cannot pause or kill one node's tasks.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +23,8 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use tokio::time::sleep;
 
-/// Tasks that are paused or killed together. A task belongs to the process of the one that spawns it.
+/// Identifies a set of tasks that are paused or killed together. A new task belongs to the same
+/// process as the task that spawns it.
 pub(super) type ProcessId = u32;
 /// The process of the test itself.
 const ROOT: ProcessId = 0;

@@ -27,7 +27,7 @@ struct Contents {
 }
 
 impl Drive {
-    /// With an empty log, as a node makes it at its first start.
+    /// Makes a drive with an empty log, as a node does at its first start.
     pub(super) fn new() -> Self {
         let drive = Self::default();
         disk::initialize(&drive.mount().open_log(&Builder::new()).unwrap()).unwrap();

@@ -58,7 +58,7 @@ impl World {
         self.machines.borrow().get(&host)?.process.clone()
     }
 
-    /// Those that run or are paused.
+    /// Returns the processes that are running or paused.
     pub(super) fn processes(&self) -> Vec<Rc<Process>> {
         self.machines.borrow().values().filter_map(|machine| machine.process.clone()).collect()
     }
@@ -80,7 +80,7 @@ impl World {
         self.machines.borrow_mut().remove(&host);
     }
 
-    /// Does nothing if the host's process is there already.
+    /// Starts a process on `host`, unless the host has one already.
     pub(super) fn start(&self, host: Host) {
         let others = self.processes();
         let mut machines = self.machines.borrow_mut();
