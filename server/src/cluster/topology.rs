@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::stream::{self, LocalBoxStream};
 use rollcall_model::Origin;
-use rollcall_transport::peer::{Link, Membership, PeerRoute as Route, PeerStatus};
+use rollcall_transport::peer::{Link, Membership, PeerRoute, PeerStatus};
 use rollcall_wire::Endpoint;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -254,7 +254,7 @@ impl Membership for Topology {
         in_reach.extend(self.destinations.clone());
         let route = |(node, destination): (&u32, &Destination)| {
             let link = peers.get(destination.path.first()?)?.link.clone();
-            Some((*node, Route { link, path: destination.path.clone() }))
+            Some((*node, PeerRoute { link, path: destination.path.clone() }))
         };
         self.state.rpc.set_routes(in_reach.iter().filter_map(route).collect());
         self.publish_members(&in_reach);
