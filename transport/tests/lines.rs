@@ -77,6 +77,13 @@ async fn two_transports_on_one_thread_each_push_a_change_in_their_own_bytes() {
     let address = tokio::time::timeout(PATIENCE, listed_over_grpc).await.unwrap();
     assert_eq!(address, "127.0.0.2:80".parse().unwrap());
 
+    // A notice reaches a client that is idle, and the client can answer it.
+    let mut rival = Terminal::connect(ip).await;
+    assert_eq!(rival.ask("register pay 127.0.0.2:80").await, "ok");
+    assert_eq!(provider.read().await, "ping");
+    assert_eq!(provider.ask("pong").await, "ok");
+    drop(rival);
+
     assert!(provider.ask("dance").await.starts_with("error: say `register"));
     drop(provider);
     assert_eq!(watcher.read().await, "pay");
@@ -84,5 +91,5 @@ async fn two_transports_on_one_thread_each_push_a_change_in_their_own_bytes() {
     let http = HttpClient::new(&endpoint);
     let metrics = http.call(Method::GET, "/actuator/prometheus", &Params::default()).await.unwrap();
     let metrics = String::from_utf8_lossy(&metrics);
-    assert!(metrics.contains(r#"_count{protocol="lines",operation="register"} 1"#), "{metrics}");
+    assert!(metrics.contains(r#"_count{protocol="lines",operation="register"} 2"#), "{metrics}");
 }

@@ -253,8 +253,9 @@ impl Session {
         Some(NextPush::List(shared_push))
     }
 
-    /// Takes the next notice. A notice also wakes the task that last called
-    /// [`poll_can_push`](Self::poll_can_push).
+    /// Takes the next notice. A notice wakes the task that last called
+    /// [`poll_can_push`](Self::poll_can_push), but does not make that method ready. So take notices
+    /// at every poll, before calling it.
     pub fn take_notice(&self) -> Option<Notice> {
         self.inbox.borrow_mut().notices.pop()
     }

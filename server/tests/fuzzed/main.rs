@@ -31,7 +31,8 @@ fn corpus() -> Vec<Vec<u8>> {
         let (path, params) = rest.split_once(['?', ' ']).unwrap_or((rest, ""));
         let route =
             rollcall::http_routes().position(|route| route.method == method && route.path == path);
-        corpus.extend(route.map(|route| [&[0, route as u8], params.as_bytes()].concat()));
+        let route = route.map(|index| u8::try_from(index).unwrap());
+        corpus.extend(route.map(|route| [&[0, route], params.as_bytes()].concat()));
         corpus.push(format!("\x02\x00{method} /nacos{path}?{params} HTTP/1.1\r\nAuthorization: Basic YTpi\r\n\r\n").into());
     }
     for (choice, kind) in (0..).zip(REQUEST_TYPES.iter().chain(&["ConnectionSetupRequest"])) {

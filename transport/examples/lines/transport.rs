@@ -1,17 +1,21 @@
 //! A whole transport: lines of text over TCP.
 //!
 //! ```text
-//! > register pay 127.0.0.2:80     the instance stays listed until this connection closes
+//! > register pay 127.0.0.2:80     listed until this connection closes or registers in `pay` again
 //! < ok
 //! > watch pay
 //! < ok
-//! < pay 127.0.0.2:80              the service's healthy instances, now and at each change
+//! < pay 127.0.0.2:80              the healthy instances, soon after `watch` and at each change
+//! < ping                          another client has registered the same address
+//! > pong                          this one is still there, so its registration counts too
+//! < ok
 //! ```
 
 use std::error::Error;
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -63,13 +67,12 @@ impl Protocol for Lines {
                         Some(Ok(line)) => answer(&front, &session, &line).await,
                         _ => return,
                     },
-                    () = poll_fn(|cx| session.poll_can_push(cx)) => next_push(&session),
+                    news = poll_fn(|cx| poll_news(&session, cx)) => match news {
+                        Some(bytes) => bytes,
+                        None => return,
+                    },
                 };
-                // A node that has fallen behind sends its clients away, rather than let them
-                // keep old lists.
-                let mut notices = std::iter::from_fn(|| session.take_notice());
-                let must_close = notices.any(|notice| matches!(notice, Notice::Close));
-                if must_close || lines.get_mut().write_all(&output).await.is_err() {
+                if lines.get_mut().write_all(&output).await.is_err() {
                     return;
                 }
             }
@@ -85,6 +88,10 @@ async fn answer(front: &Front, session: &Session, line: &str) -> Bytes {
             (Purpose::Register, register(front, session, name, address).await)
         }
         ["watch", name] => (Purpose::Subscribe, watch(front, session, name)),
+        ["pong"] => {
+            session.confirm_alive();
+            (Purpose::Beat, Ok(()))
+        }
         _ => (Purpose::Other, Err("say `register NAME IP:PORT` or `watch NAME`".into())),
     };
     front.registry.meter().requests("lines", purpose).record(started.elapsed(), outcome.is_err());
@@ -107,9 +114,23 @@ async fn register(
 
 fn watch(front: &Front, session: &Session, name: &str) -> Result<(), Box<dyn Error>> {
     front.context.serving.check_serving()?;
-    // The future would give the current list, but a push of it follows anyway.
+    // The future would give the current list, but each new subscriber is soon pushed it anyway.
     drop(session.subscribe(&ServiceKey::new("", "", name)?, &Filter::default())?);
     Ok(())
+}
+
+/// What the node has to tell the client, or `None` if the connection is to close.
+fn poll_news(session: &Session, cx: &Context) -> Poll<Option<Bytes>> {
+    while let Some(notice) = session.take_notice() {
+        match notice {
+            Notice::CheckAlive => return Poll::Ready(Some("ping\n".into())),
+            // The node has fallen behind, and its clients must not keep old lists.
+            Notice::Close => return Poll::Ready(None),
+            // Only a session that has called `allow_moves` is asked to move.
+            Notice::Move(_) => {}
+        }
+    }
+    session.poll_can_push(cx).map(|()| Some(next_push(session)))
 }
 
 fn next_push(session: &Session) -> Bytes {
