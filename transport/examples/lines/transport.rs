@@ -26,7 +26,7 @@ use rollcall_core::metrics::Purpose;
 use rollcall_core::push::ListContent;
 use rollcall_core::runtime::{NextPush, Notice};
 use rollcall_core::shard::Instances;
-use rollcall_model::{Filter, Instance, ServiceKey};
+use rollcall_model::{Filter, Instance, InstanceSpec, ServiceKey};
 use rollcall_transport::listener::{Front, Port, Protocol, Setup, SetupError, Socket, Transport};
 use tokio::io::AsyncWriteExt;
 use tokio_util::codec::{Framed, LinesCodec};
@@ -108,7 +108,7 @@ async fn register(
     address: &str,
 ) -> Result<(), Box<dyn Error>> {
     front.context.serving.check_serving()?;
-    let instances = Instances::from_iter([Instance::bare(address.parse()?)]);
+    let instances = Instances::from_iter([InstanceSpec::at(address.parse()?).validate()?]);
     Ok(session.publish(ServiceKey::new("", "", name)?, instances).await?)
 }
 
