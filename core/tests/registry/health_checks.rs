@@ -45,7 +45,7 @@ impl Cluster {
     fn write(&mut self, write: Write) {
         if let Write::SetHealth { address, healthy, .. } = &write {
             let (count, last) = self.health.entry(address.port()).or_default();
-            *count = *count + 1;
+            *count += 1;
             *last = *healthy;
         }
         self.tables.apply(write).unwrap();

@@ -16,7 +16,6 @@ mod discovery;
 mod health;
 mod instances;
 mod json_stream;
-mod lazy_timeout;
 mod multipart;
 mod namespaces;
 mod operation;

@@ -21,7 +21,6 @@ use rollcall_wire::tls::Socket;
 
 use super::body::Sending;
 use super::call::run;
-use super::lazy_timeout::lazy_timeout;
 use super::refusal::Code;
 use super::reply::{self, Outcome, Response};
 use super::tracked_socket::{TrackedSocket, refuse_and_close};
@@ -249,6 +248,5 @@ async fn read(mut body: Incoming) -> Result<Bytes, Refusal> {
         }
         Err(Refusal::TooLarge)
     };
-    // If the body arrived together with the head, hyper yields it at the second poll.
-    lazy_timeout(2, IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))
+    tokio::time::timeout(IDLE_TIMEOUT, reading).await.unwrap_or(Err(Refusal::Truncated))
 }
