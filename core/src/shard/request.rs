@@ -1,6 +1,6 @@
 //! The commands that return a value, each with the type of that value.
 //!
-//! A request travels to its shard as a [`Command`], and its response comes back as a [`Reply`].
+//! A request travels to its shard as a [`Command`], and its response comes back as a `Reply`.
 //! Those two enums let one queue carry every kind without an allocation. [`Request::Response`] ties
 //! the two ends together: the shard has to produce that type, and the caller receives it.
 
