@@ -107,12 +107,14 @@ async fn too_many_connections_are_told_to_retry_and_their_beats_are_not_missed()
     let mut idle = join_all([(); 3].map(|()| TcpStream::connect((server.ip, PORT)))).await;
     let beat = "PUT /v1/ns/instance/beat?serviceName=s2500&ip=127.0.0.2&port=1";
     let started = std::time::Instant::now();
-    // A place may come free late, as the server sees an earlier connection close.
+    // A place may come free late, as the server sees an earlier connection close. It is filled
+    // only at the next try, when the connection of the beat that found it has closed too.
+    let mut is_refused = true;
     eventually(async || {
-        let is_refused = server.http(beat, "").await.0 == 503;
         if !is_refused {
             idle.push(TcpStream::connect((server.ip, PORT)).await);
         }
+        is_refused = server.http(beat, "").await.0 == 503;
         is_refused && started.elapsed().as_secs() >= 4
     })
     .await;
