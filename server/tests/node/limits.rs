@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use futures_util::future::{join_all, select_all};
+use futures_util::future::{join_all, select_ok};
 use rollcall_client::{Client, Connection, Error};
 use rollcall_core::runtime::{FUZZY_PATTERNS_MAX, INSTANCES_MAX, SUBSCRIPTIONS_MAX};
 use serde_json::{Value, json};
@@ -167,8 +167,9 @@ async fn oversize_and_half_sent_requests_are_refused_under_a_memory_cap() {
         stream.send_data(message.clone(), false).unwrap();
         streams.push((response, stream));
     }
-    let (refused, ..) = soon(select_all(streams.iter_mut().map(|(response, _)| response))).await;
-    let refused = refused.unwrap();
+    // A client that is dropped while it writes may see a broken pipe before it reads the refusal.
+    let responses = streams.iter_mut().map(|(response, _)| response);
+    let (refused, _) = soon(select_ok(responses)).await.unwrap();
     assert_eq!(refused.headers()["grpc-status"], "14");
     assert!(refused.headers()["grpc-message"].to_str().unwrap().contains("256 MiB"));
     server.ok("POST /v1/ns/instance", "serviceName=pay&ip=127.0.0.2&port=1").await;

@@ -32,7 +32,7 @@ impl ChargedReader {
             _ => self.reader.partial_bytes(),
         };
         self.charge.account().note_moved(bytes.saturating_sub(bytes_before));
-        self.charge.resize(bytes);
+        self.charge.resize(bytes.max(self.reader.buffer_bytes()));
         next.map_err(StreamError::Read)
     }
 

@@ -51,6 +51,11 @@ impl Reader {
         self.partial.len()
     }
 
+    /// The memory that the unfinished message takes, with the room that it has to grow.
+    pub fn buffer_bytes(&self) -> usize {
+        self.partial.capacity()
+    }
+
     /// Waits for the next message. Returns `None` when the stream has ended.
     pub async fn next(&mut self) -> Result<Option<Message>, ReadError> {
         std::future::poll_fn(|cx| self.poll_next(cx)).await
