@@ -18,8 +18,8 @@ fn instance(port: i32) -> ServiceInstance {
 
 #[tokio::test]
 async fn register_and_query() -> Result<()> {
-let provider = connect().await?;
-let consumer = connect().await?;
+    let provider = connect().await?;
+    let consumer = connect().await?;
     let group = || Some("shop".to_owned());
     let sent = ServiceInstance {
         instance_id: Some("first".into()),
@@ -39,8 +39,8 @@ let consumer = connect().await?;
 
 #[tokio::test]
 async fn additions_and_removals_are_pushed() -> Result<()> {
-let provider = connect().await?;
-let consumer = connect().await?;
+    let provider = connect().await?;
+    let consumer = connect().await?;
     let service = || "pushed".to_owned();
     let watcher = Arc::new(Watcher::default());
     provider.register_instance(service(), None, instance(1)).await?;
