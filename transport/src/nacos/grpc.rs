@@ -4,6 +4,7 @@
 //! the TCP connection ties the two together, so a connection is one task and one session.
 
 mod call;
+mod calls;
 mod charged_reader;
 mod connection;
 mod cork;

@@ -7,7 +7,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use h2::server::SendResponse;
 use h2::{Reason, RecvStream};
 use http::StatusCode;
@@ -19,6 +18,7 @@ use rollcall_wire::tls::Socket;
 use tokio::time::{Sleep, sleep_until, timeout};
 
 use super::call::{Caller, reject};
+use super::calls::RunningCalls;
 use super::cork::Corked;
 use super::push_stream::{Heard, PushStream};
 use super::status::StreamError;
@@ -86,13 +86,14 @@ pub(super) fn serve(socket: Socket, peer: SocketAddr, front: Front) -> LocalBoxF
         let now = registry.clock().now();
         let caller = Caller::new(front, peer);
         let timer = pin!(sleep_until(registry.clock().instant(now.moment).into()));
+        let first_call = pin!(None);
         let mut connection = Connection {
             http2,
             wake_filter: WakeFilter::new().await,
             socket,
             caller: &caller,
             start_call: |body, respond| caller.answer(body, respond),
-            calls: FuturesUnordered::new(),
+            calls: RunningCalls::new(first_call),
             stream: None,
             is_evicted: false,
             buffers: caller.account.charge(0),
@@ -121,7 +122,7 @@ struct Connection<'a, Start, Call> {
     /// Makes the future of one call. Calls run within the connection's task, because spawning a
     /// task would cost more than most calls do.
     start_call: Start,
-    calls: FuturesUnordered<Call>,
+    calls: RunningCalls<'a, Call>,
     stream: Option<PushStream>,
     /// Whether the node wants the client gone, whatever its SDK.
     is_evicted: bool,
@@ -147,7 +148,7 @@ where
         let mut is_stream_due = true;
         loop {
             self.wake_filter.shut();
-            self.poll_calls(cx);
+            self.calls.poll(cx);
             // If more arrives on the stream in this turn, h2 wakes the task for it.
             if std::mem::take(&mut is_stream_due) {
                 heard = heard.max(self.drive_stream(cx));
@@ -192,16 +193,11 @@ where
         Poll::Ready(Ending::Evicted)
     }
 
-    /// Runs every call that can make progress.
-    fn poll_calls(&mut self, cx: &mut Context) {
-        while self.calls.poll_next_unpin(cx) == Poll::Ready(Some(())) {}
-    }
-
     /// Fails the calls whose requests are still arriving. Returns whether there were any.
     fn fail_unfinished_calls(&mut self, cx: &mut Context) -> bool {
         let calls_before = self.calls.len();
         self.caller.eviction.notify_waiters();
-        self.poll_calls(cx);
+        self.calls.poll(cx);
         self.calls.len() < calls_before
     }
 
